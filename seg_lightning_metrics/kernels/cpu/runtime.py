@@ -1,0 +1,139 @@
+"""Compiling kernels, and running them on this process's share of the cores."""
+
+from __future__ import annotations
+
+import os
+import threading
+import types
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, wraps
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+from ..types import Array
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_FLAGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_MOST_THREADS = 8  # past this, memory is the limit
+_LARGEST_KEPT_SCRATCH = 1 << 23  # words
+_thread = threading.local()
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_FLAGS)(function)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    try:
+        return numba.njit(cache=True, **_FLAGS)(function)
+    except RuntimeError:  # neither the install nor the home folder can be written
+        return numba.njit(**_FLAGS)(function)
+
+
+def kernel_per_dtype(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel with a cache file for each dtype of its first two arguments.
+
+    Numba numbers the variants in one file without a lock, so ranks that compile different ones at
+    the same time could swap them.
+    """
+
+    @cache
+    def variant(first: np.dtype, second: np.dtype) -> Any:
+        copy = types.FunctionType(function.__code__, function.__globals__)
+        copy.__qualname__ = f"{function.__qualname__}_{first}_{second}"
+        return kernel(copy)
+
+    @wraps(function)
+    def call(first: np.ndarray, second: np.ndarray, *others: Any) -> Any:
+        first = first.view()
+        first.flags.writeable = False  # else read-only input would be one more variant
+        return variant(first.dtype, second.dtype)(first, second, *others)
+
+    return call
+
+
+def on_host(array: Array) -> np.ndarray:
+    """The values in C order, in a dtype that Numba reads."""
+    if not isinstance(array, np.ndarray):
+        if array.is_floating_point() and array.element_size() < 4:
+            array = array.cpu().float()
+        array = array.contiguous().cpu().numpy()
+    if array.dtype == np.float16:
+        return array.astype(np.float32, order="C")
+    array = np.ascontiguousarray(array)
+    return array.view(np.uint8) if array.dtype == np.bool_ else array
+
+
+@contextmanager
+def scratch(words: int) -> Iterator[np.ndarray]:
+    """Zeroed memory, which the caller must leave zeroed. It is kept, because fresh pages are slow."""
+    kept = _thread.__dict__.pop("scratch", None)
+    if kept is None or len(kept) < words:
+        kept = np.zeros(words, np.int64)
+    yield kept[:words]
+    if len(kept) <= _LARGEST_KEPT_SCRATCH:
+        _thread.scratch = kept
+
+
+def threads() -> int:
+    """The threads that this call may use: one inside a task, else this rank's share of the cores."""
+    if getattr(_thread, "busy", False):
+        return 1
+    if wanted := os.environ.get("SEG_METRICS_THREADS"):
+        return max(1, int(wanted))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    ranks = int(os.environ.get("LOCAL_WORLD_SIZE") or min(int(os.environ.get("WORLD_SIZE") or 1), 8))
+    return max(1, min(cores // ranks, _MOST_THREADS))
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keep kernels on the calling thread, which is already one of several."""
+    before, _thread.busy = getattr(_thread, "busy", False), True
+    try:
+        yield
+    finally:
+        _thread.busy = before
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(64, thread_name_prefix="seg-metrics")  # threads start only when needed
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a forked child has none of the threads
+
+
+def run(work: Callable[[Task], Result], tasks: Sequence[Task], parallel: bool = True) -> list[Result]:
+    """Do the tasks in this thread and the pool's. Numba's own threads are unsafe beside forked workers."""
+    if not parallel or len(tasks) < 2 or (count := min(threads(), len(tasks))) < 2:
+        return [work(task) for task in tasks]
+    results: list[Any] = [None] * len(tasks)
+    waiting = iter(range(len(tasks)))
+
+    def drain() -> None:
+        with alone():
+            for index in waiting:
+                results[index] = work(tasks[index])
+
+    others = [_pool().submit(drain) for _ in range(count - 1)]
+    drain()
+    for other in others:
+        if not other.cancel():
+            other.result()
+    return results
+
+
+def pieces(total: int, count: int) -> list[tuple[int, int]]:
+    """Cut `range(total)` into at most `count` even ranges."""
+    count = max(1, min(count, total))
+    return [(total * piece // count, total * (piece + 1) // count) for piece in range(count)]

@@ -1,0 +1,281 @@
+"""From scores to labels and histograms, a slab at a time, with no softmax volume."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..types import BINS, LOGIT_LIMIT, Array, BadValueError, Histograms, Members, Rule, Survey, flatten
+from .histograms import FLAGS, TABLE_WORDS, drain, join, pool
+from .masks import Masks, Outside, ignored_bits
+from .reals import bin_of, exp, log
+from .runtime import helper, kernel_per_dtype, on_host, pieces, run, scratch, threads
+from .simd import lowest_bit
+
+_CHUNK = 2048  # voxels whose running values stay in the first-level cache
+_SLAB = 1 << 20  # voxels in one task
+_COPIED_SLAB = 1 << 23  # values in one task, where they must be converted first
+_VALUES_WORTH_A_THREAD = 1 << 17
+_FIRST = np.zeros(1, np.int64)
+
+
+class _Slab(NamedTuple):
+    """Some rows of one case. A 3D case is cut between planes."""
+
+    case: int
+    first_row: int
+    end_row: int
+
+    def read(self, scores: Array) -> tuple[np.ndarray, int, int]:
+        """`(channels, voxels)` values, and the slab's range in them. Only odd input is copied."""
+        channels, depth, height, width = scores.shape[1:]
+        case = scores[self.case]
+        if isinstance(case, np.ndarray) and case.flags.c_contiguous and case.dtype != np.float16:
+            return on_host(case).reshape(channels, -1), self.first_row * width, self.end_row * width
+        if depth > 1:
+            case = case[:, self.first_row // height : self.end_row // height]
+        else:
+            case = case[:, :, self.first_row : self.end_row]
+        return on_host(case).reshape(channels, -1), 0, (self.end_row - self.first_row) * width
+
+
+def _slabs(scores: Array) -> tuple[list[list[_Slab]], bool]:
+    """Each case's slabs, and whether they are worth threads."""
+    cases, channels, depth, height, width = scores.shape
+    voxels = depth * height * width
+    parallel = cases * channels * voxels > _VALUES_WORTH_A_THREAD
+    direct = isinstance(scores, np.ndarray) and scores[0].flags.c_contiguous and scores.dtype != np.float16
+    count = math.ceil(voxels / (_SLAB if direct else min(_SLAB, _COPIED_SLAB // channels)))
+    if parallel and cases < threads():
+        count = math.ceil(count / threads()) * threads()
+    rows, ranges = (height, pieces(depth, count)) if depth > 1 else (1, pieces(height, count))
+    return [[_Slab(case, first * rows, end * rows) for first, end in ranges] for case in range(cases)], parallel
+
+
+@kernel_per_dtype
+def _survey(values: np.ndarray, sums: np.ndarray, start: int, end: int) -> tuple[float, float, bool, float, float]:
+    lows, highs = np.empty(_CHUNK, sums.dtype), np.empty(_CHUNK, sums.dtype)
+    for voxel in range(min(_CHUNK, end - start)):
+        lows[voxel], highs[voxel] = np.inf, -np.inf
+    least, most = lows.copy(), highs.copy()
+    fractional = broken = False
+    for first in range(start, end, _CHUNK):
+        count = min(_CHUNK, end - first)
+        for voxel in range(count):
+            sums[voxel] = 0
+        for channel in range(len(values)):
+            row = values[channel, first : first + count]
+            for voxel in range(count):
+                value = sums.dtype.type(row[voxel])
+                lows[voxel], highs[voxel] = min(lows[voxel], value), max(highs[voxel], value)
+                sums[voxel] += value
+                fractional |= value != np.floor(value)
+                broken |= value != value
+        for voxel in range(count):
+            least[voxel], most[voxel] = min(least[voxel], sums[voxel]), max(most[voxel], sums[voxel])
+    low, high, least_sum, most_sum = np.inf, -np.inf, np.inf, -np.inf
+    for voxel in range(min(_CHUNK, end - start)):
+        low, high = min(low, lows[voxel]), max(high, highs[voxel])
+        least_sum, most_sum = min(least_sum, least[voxel]), max(most_sum, most[voxel])
+    return np.nan if broken else low, high, fractional, least_sum, most_sum
+
+
+def survey(channels: Array) -> Survey:
+    def look(slab: _Slab) -> tuple[float, float, bool, float, float]:
+        values, start, end = slab.read(channels)
+        found = _survey(values, np.empty(_CHUNK, np.promote_types(values.dtype, np.float32)), start, end)
+        if math.isnan(found[0]):
+            raise BadValueError(slab.case, math.nan)
+        return found
+
+    slabs, parallel = _slabs(channels)
+    low, high, fractional, least, most = zip(*run(look, [s for case in slabs for s in case], parallel), strict=True)
+    return Survey(min(low), max(high), any(fractional), min(least), max(most))
+
+
+@kernel_per_dtype
+def _label(values: np.ndarray, labels: np.ndarray, span: tuple, softmax: bool, cut: float) -> bool:
+    """Write the first best channel, or each channel's mask. Gives whether a score is NaN."""
+    start, end, offset = span
+    best, winner = np.empty(_CHUNK, values.dtype), np.empty(_CHUNK, np.int32)
+    limit, broken = values.dtype.type(cut), False
+    for first in range(start, end, _CHUNK):
+        count, place = min(_CHUNK, end - first), offset + first - start
+        for channel in range(len(values)):
+            row = values[channel, first : first + count]
+            if softmax:
+                for voxel in range(count):
+                    better = (row[voxel] > best[voxel]) | (channel == 0)
+                    best[voxel] = row[voxel] if better else best[voxel]
+                    winner[voxel] = np.int32(channel) if better else winner[voxel]
+                    broken |= row[voxel] != row[voxel]
+            else:
+                mask = labels[channel, place : place + count]
+                for voxel in range(count):
+                    mask[voxel] = row[voxel] > limit
+                    broken |= row[voxel] != row[voxel]
+        if softmax:
+            mask = labels[0, place : place + count]
+            for voxel in range(count):
+                mask[voxel] = winner[voxel]
+    return broken
+
+
+@helper
+def _finite(value: float, limit: float) -> float:
+    return max(min(value, limit), -limit)
+
+
+@helper
+def _softmax_parts(values: np.ndarray, channels: np.ndarray, first: int, top: np.ndarray, rest: np.ndarray) -> None:
+    """Over the given channels: the top logit, and the log of the sum of the exponentials of the others."""
+    real, count = values.dtype.type, len(top)
+    limit, sums = real(LOGIT_LIMIT), np.zeros(count, values.dtype)
+    for voxel in range(count):
+        top[voxel] = rest[voxel] = real(-2) * limit
+    for index in range(len(channels)):
+        row = values[channels[index], first : first + count]
+        for voxel in range(count):  # `rest` is the runner-up so far, and `sums` is relative to it
+            value = _finite(row[voxel], limit)
+            loser, second = min(value, top[voxel]), rest[voxel]
+            share = exp(-abs(loser - second))
+            sums[voxel] = sums[voxel] * share + real(1) if loser > second else sums[voxel] + share
+            top[voxel], rest[voxel] = max(value, top[voxel]), max(loser, second)
+    for voxel in range(count):
+        rest[voxel] += log(sums[voxel])
+
+
+@helper
+def _log_sum_exp(values: np.ndarray, channels: np.ndarray, first: int, total: np.ndarray, lead: np.ndarray) -> None:
+    """Over the given channels: the log of the sum of exponentials, and the log-odds of the top one."""
+    _softmax_parts(values, channels, first, total, lead)
+    one = values.dtype.type(1)
+    for voxel in range(len(total)):
+        top, rest = total[voxel], lead[voxel]
+        total[voxel], lead[voxel] = max(top, rest) + log(one + exp(-abs(top - rest))), top - rest
+
+
+@helper
+def _bin_class(values: np.ndarray, own: np.ndarray, first: int, rule: tuple, parts: tuple, bins: np.ndarray) -> None:
+    """The bin of one class's score at each voxel of a chunk. `own` lists its channels."""
+    (softmax, logits), (total, lead) = rule, parts
+    real, count = values.dtype.type, len(bins)
+    row, one, limit = values[own[0], first : first + count], real(1), real(LOGIT_LIMIT)
+    if not logits:
+        sums = np.zeros(count, values.dtype)
+        for index in range(len(own)):
+            row = values[own[index], first : first + count]
+            for voxel in range(count):
+                sums[voxel] += row[voxel]
+        for voxel in range(count):
+            chance = sums[voxel]
+            bins[voxel] = bin_of(-limit if chance <= 0 else limit if chance >= 1 else log(chance / (one - chance)))
+    elif not softmax:
+        for voxel in range(count):
+            bins[voxel] = bin_of(row[voxel])
+    elif len(own) == 1:
+        for voxel in range(count):  # 1 - p loses its digits only for the top class, whose log-odds are known
+            share = _finite(row[voxel], limit) - total[voxel]
+            others = share - log(one - exp(min(share, real(-0.5))))
+            bins[voxel] = bin_of(lead[voxel] if share > real(-0.5) else others)
+    else:
+        others_of, made = np.empty(len(values), np.int64), 0
+        for channel in range(len(values)):
+            others_of[made], member = channel, False
+            for index in range(len(own)):
+                member |= own[index] == channel
+            made += not member
+        work = np.empty((3, count), values.dtype)
+        _log_sum_exp(values, own, first, work[0], work[2])
+        _log_sum_exp(values, others_of[:made], first, work[1], work[2])
+        for voxel in range(count):
+            bins[voxel] = bin_of(work[0, voxel] - work[1, voxel])
+
+
+@helper
+def _tally(table: np.ndarray, bins: np.ndarray, start: int, bits: int, change: int) -> None:
+    while bits:
+        table[bins[start + lowest_bit(bits)]] += change
+        bits &= bits - 1
+
+
+@kernel_per_dtype
+def _histograms(
+    values: np.ndarray, table: np.ndarray, span: tuple, rule: tuple, members: tuple, truth: tuple, layout: tuple
+) -> tuple[np.ndarray, np.ndarray]:
+    start, end, first_row = span
+    (firsts, channels), (truth_starts, words, ignored) = members, truth
+    _, height, width, row_words, plane, origin, _ = layout
+    count, classes = end - start, len(firsts) - 1
+    total, lead, bins = np.empty(count, values.dtype), np.empty(count, values.dtype), np.empty(count, np.uint32)
+    if rule[0] and rule[1]:
+        every = np.arange(len(values))
+        for at in range(0, count, _CHUNK):
+            _log_sum_exp(values, every, start + at, total[at : at + _CHUNK], lead[at : at + _CHUNK])
+    starts, levels = np.zeros(classes + 1, np.int64), np.empty((classes * min(count, BINS), 3), np.int64)
+    end_row = first_row + count // width
+    first_word = origin + first_row // height * plane + first_row % height * row_words
+    end_word = origin + end_row // height * plane + end_row % height * row_words
+    for index in range(classes):
+        own = channels[firsts[index] : firsts[index + 1]]
+        for at in range(0, count, _CHUNK):
+            chunk = bins[at : at + _CHUNK]
+            _bin_class(values, own, start + at, rule, (total[at : at + _CHUNK], lead[at : at + _CHUNK]), chunk)
+            for voxel in range(len(chunk)):
+                table[chunk[voxel]] += 1
+                table[np.uint64(FLAGS + (chunk[voxel] >> 6))] = 1
+        positives = table[BINS:]
+        for entry in range(truth_starts[index], truth_starts[index + 1]):
+            if first_word <= words[entry, 0] < end_word:
+                word = words[entry, 0] - origin
+                row = word // plane * height + word % plane // row_words
+                _tally(positives, bins, (row - first_row) * width + word % row_words * 64, words[entry, 1], np.int64(1))
+        for row in range(first_row, end_row if len(ignored) else first_row):
+            word = origin + row // height * plane + row % height * row_words
+            for x in range(0, width, 64):
+                _tally(table, bins, (row - first_row) * width + x, ignored[word + (x >> 6)], np.int64(-1))
+        starts[index + 1] = drain(table, levels, starts[index])
+    return starts, levels[: starts[classes]]
+
+
+def _waves(slabs: list[list[_Slab]]) -> Iterator[list[_Slab]]:
+    """The slabs a few at a time, so that a large case's histograms are added up as they come."""
+    flat = [slab for case in slabs for slab in case]
+    size = len(flat) if len(slabs[0]) == 1 else 4 * threads()
+    return (flat[first : first + size] for first in range(0, len(flat), size))
+
+
+def decide(
+    scores: Array, rule: Rule, members: Members = (), reference: Masks | None = None, ignored: Outside | None = None
+) -> tuple[np.ndarray, Histograms | None]:
+    """Labels (softmax) or a mask per channel and, given the reference, a histogram per case and class."""
+    cases, channels, *shape = scores.shape
+    dtype = np.uint16 if rule.softmax and channels > 256 else np.uint8
+    labels = np.empty((cases, 1 if rule.softmax else channels, math.prod(shape)), dtype)
+    flat_members, classes = flatten(members), len(members)
+
+    def work(slab: _Slab) -> Histograms | None:
+        values, start, end = slab.read(scores)
+        if _label(values, labels[slab.case], (start, end, slab.first_row * shape[2]), rule.softmax, rule.cut):
+            raise BadValueError(slab.case, math.nan)
+        if reference is None:
+            return None
+        size, own = reference.layout.size, reference.starts[slab.case * classes : (slab.case + 1) * classes + 1]
+        truth = own, reference.words, ignored_bits(ignored)[slab.case * size : (slab.case + 1) * size]
+        with scratch(TABLE_WORDS) as table:
+            span = start, end, slab.first_row
+            return Histograms(*_histograms(values, table, span, rule[:2], flat_members, truth, tuple(reference.layout)))
+
+    slabs, parallel = _slabs(scores)
+    by_case: list[list[Histograms]] = [[] for _ in range(cases)]
+    for wave in _waves(slabs):
+        for slab, found in zip(wave, run(work, wave, parallel), strict=True):
+            by_case[slab.case] += [] if found is None else [found]
+        for parts in by_case:
+            if len(parts) > 1:
+                parts[:] = [pool([(part, _FIRST) for part in parts], classes)]
+    histograms = None if reference is None else join([parts[0] for parts in by_case])
+    return labels.reshape(cases, -1, *shape), histograms

@@ -1,0 +1,24 @@
+"""Averaging: over the cases in which a class is defined, then over the classes that are defined."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..scoring.metrics.registry import ratio
+
+
+def class_means(values: np.ndarray) -> np.ndarray:
+    """Of `(cases, classes)`. Summed in sorted order, so that the order of the cases changes no bit."""
+    if len(values) == 1:
+        return values[0].astype(float)
+    ordered = np.sort(np.ascontiguousarray(values.T))
+    defined = ordered == ordered
+    return ratio(np.where(defined, ordered, 0).sum(axis=1), defined.sum(axis=1))
+
+
+def mean_over_classes(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Along the last axis. A single column stands for all classes."""
+    if scores.shape[-1] == 1:
+        return scores[..., 0]
+    weights = weights * (scores == scores)
+    return ratio((np.where(weights > 0, scores, 0) * weights).sum(axis=-1), weights.sum(axis=-1))

@@ -1,0 +1,1 @@
+"""From arrays to per-case records and scores. Nothing here knows of Lightning, files or figures."""

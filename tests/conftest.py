@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+os.environ |= {
+    "WANDB_MODE": "offline",
+    "WANDB_SILENT": "true",
+    "WANDB_ERROR_REPORTING": "false",
+    "COMET_MODE": "offline",
+    "COMET_DISABLE_AUTO_LOGGING": "1",
+    "COMET_ERROR_TRACKING_ENABLE": "false",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "DO_NOT_TRACK": "true",
+}
+os.environ["PYTHONPATH"] = os.pathsep.join(  # for the processes that tests start
+    filter(None, [str(Path(__file__).parent), str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
+)
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # must be set before the kernels are imported
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("SEG_METRICS_DATA", "no such folder"))
+    if not folder.is_dir():
+        pytest.skip("real data: set SEG_METRICS_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def backend(request):
+    """Without a GPU, `cuda` runs the Triton kernels under Triton's interpreter."""
+    if request.param == "cuda":
+        pytest.importorskip("triton")
+    return request.param
+
+
+@pytest.fixture
+def fast_backend(backend):
+    """For inputs that are too large for the interpreter."""
+    if backend == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return backend

@@ -1,0 +1,1 @@
+"""Reading, pairing and aligning label files."""

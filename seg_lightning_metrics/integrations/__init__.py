@@ -1,0 +1,1 @@
+"""The engine inside other frameworks: torchmetrics, Lightning, experiment trackers and MONAI."""

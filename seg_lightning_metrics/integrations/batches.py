@@ -1,0 +1,285 @@
+"""Finding the prediction, reference, spacing and case id in a step's output and its batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from ..files.names import case_name
+from ..scoring.arrays import is_array, is_float, is_tensor
+from ..scoring.errors import InputError, listed
+from ..scoring.geometry import Spacing, parse_spacing, spacing_of_affine
+from ..scoring.scorer import is_case_list, parse_ids
+
+PRED_NAMES = ("pred", "preds", "logits", "y_pred")
+TARGET_NAMES = ("label", "target", "mask", "seg", "y")
+_FILE_NAME = "filename_or_obj"
+
+
+class Keys(NamedTuple):
+    """Dotted paths into the step's output or the batch."""
+
+    pred_key: str | None = None
+    target_key: str | None = None
+    spacing_key: str | None = None
+    case_id_key: str | None = None
+    image_key: str | None = None
+    slice_key: str | None = None
+
+
+@dataclass
+class Found:
+    """A batch's parts, each with a row for each case."""
+
+    pred: Any
+    target: Any
+    spacing: Spacing | None
+    ids: list[str | None] | None
+    files: list[str] | None  # of the references
+    affines: np.ndarray | None
+    image: Any
+    slices: Any
+    named: bool  # the ids were given, and not taken from file names
+
+    def first(self, rows: int) -> Found:
+        cut = {
+            one.name: value[:rows]
+            for one in fields(self)
+            if isinstance(value := getattr(self, one.name), list) or is_array(value)
+        }
+        return replace(self, **cut, spacing=self.spacing and self.spacing.of_cases(slice(rows)))  # type: ignore[arg-type]
+
+
+def _is_records(value: Any) -> bool:
+    return isinstance(value, list) and len(value) > 0 and all(isinstance(one, Mapping) for one in value)
+
+
+def _child(value: Any, name: str) -> Any:
+    if isinstance(value, Mapping):
+        return value.get(name, value.get(int(name)) if name.isdecimal() else None)
+    if isinstance(value, list | tuple) and name.lstrip("-").isdecimal():
+        return value[int(name)] if -len(value) <= int(name) < len(value) else None
+    if _is_records(value):  # a decollated batch
+        children = [_child(one, name) for one in value]
+        return None if children[0] is None else children
+    child = getattr(value, name, None)
+    return None if callable(child) else child
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"a dict of {listed(value)}"
+    return (
+        f"a tensor of shape {tuple(value.shape)}"
+        if is_array(value)
+        else "None"
+        if value is None
+        else f"a {type(value).__name__}"
+    )
+
+
+def _at(path: str | int, option: str, output: Any, batch: Any) -> Any:
+    for value in (output, batch):
+        whole = value.get(path) if isinstance(value, Mapping) else None
+        for name in str(path).split("."):
+            value = None if value is None else _child(value, name)
+        if whole is not None or value is not None:
+            return value if whole is None else whole
+    raise InputError(
+        f"{option}={path!r} is in neither the step's output ({_describe(output)}) nor the batch ({_describe(batch)}). Correct it."
+    )
+
+
+def _data(value: Any) -> Any:
+    """TorchIO keeps an image's tensor under "data"."""
+    return _child(value, "data") if isinstance(value, Mapping) or _is_records(value) else value
+
+
+def _is_images(value: Any) -> bool:
+    value = _data(value)
+    return value.ndim >= 3 if is_array(value) else is_case_list(value) and value[0].ndim >= 2
+
+
+def _named(value: Any, names: tuple[str, ...], option: str) -> Any:
+    found = {name: child for name in names if _is_images(child := _child(value, name))}
+    if len({id(child) for child in found.values()}) > 1:
+        raise InputError(f"There is more than one candidate: {listed(found)}. Choose with `{option}`.")
+    return next(iter(found.values()), None)
+
+
+def _split_output(output: Any) -> tuple[Any, Any]:
+    """The prediction, and the reference if the step gives one."""
+    if isinstance(output, Mapping) or _is_records(output) or hasattr(output, "_fields"):
+        return _named(output, PRED_NAMES, "pred_key"), _named(output, TARGET_NAMES, "target_key")
+    if not isinstance(output, tuple):
+        return output if _is_images(output) else None, None
+    images = [one for one in output if _is_images(one)]
+    if len(images) == 2 and not (_is_smaller_level(*images)):
+        return images[0], images[1]
+    return images[0] if len(images) == 1 else images or None, None
+
+
+def _is_smaller_level(first: Any, second: Any) -> bool:
+    both = is_array(first) and is_array(second) and is_float(second)
+    return both and first.shape[:2] == second.shape[:2] and first.shape[1] > 1 and first.shape[2:] != second.shape[2:]
+
+
+def _full_resolution(pred: Any, target: Any) -> Any:
+    """Of a deep-supervision list, the level of the reference's size. A list of cases stays as it is."""
+    if not is_case_list(pred) or not is_array(target):
+        return pred
+    first, alike = pred[0], all(one.shape == target.shape for one in pred) and len(pred) == len(target)
+    batched = first.ndim == target.ndim and len(first) == len(target) and not alike
+    if not (first.ndim > target.ndim or (batched and any(one.shape[2:] == target.shape[2:] for one in pred))):
+        return pred
+    levels = [level for level in pred if level.shape[2:] == target.shape[2 - level.ndim :]]
+    if len(levels) != 1:
+        raise InputError(
+            f"The step gives {len(pred)} outputs, of which {len(levels)} have the reference's size. Return one "
+            "prediction, or a tuple (prediction, reference), or choose with `pred_key`, such as '0' or 'pred.0'."
+        )
+    return levels[0]
+
+
+def _meta(value: Any, name: str) -> list[Any] | None:
+    """An entry of MONAI's or TorchIO's metadata, for each case."""
+    if isinstance(value, list | tuple):
+        entries = [_meta(one, name) for one in value]
+        return [entry[0] for entry in entries] if entries and all(entries) else None  # type: ignore[index]
+    source: Any = value if isinstance(value, Mapping) else getattr(value, "meta", {})
+    entry = source.get(name)
+    if entry is None or (isinstance(entry, str) and not entry):
+        return None
+    single = isinstance(entry, str | int | PurePath) or getattr(entry, "ndim", 1) == (2 if "affine" in name else 0)
+    return [entry] if single else list(entry)
+
+
+def _places(batch: Any) -> list[Any]:
+    """Where names are looked up: the batch, or the dicts in a tuple."""
+    in_tuple = isinstance(batch, list | tuple) and not _is_records(batch) and not hasattr(batch, "_fields")
+    return [one for one in batch if isinstance(one, Mapping)] if in_tuple else [batch]
+
+
+def _extras(batch: Any) -> list[Any]:
+    """What follows (image, target) in a tuple."""
+    return list(batch[2:]) if isinstance(batch, list | tuple) and not _is_records(batch) else []
+
+
+def _is_spacing(value: Any, cases: int) -> bool:
+    if is_case_list(value):
+        return len(value) in (2, 3) and all(one.shape == (cases,) and is_float(one) for one in value)
+    return is_array(value) and value.shape in ((cases, 2), (cases, 3)) and is_float(value)
+
+
+def _shape(images: Any) -> Any:
+    return tuple(images[0].shape[-2:]), images[0].shape[-3] if images[0].ndim > 3 else None
+
+
+def batch_target(batch: Any, keys: Keys) -> Any:
+    for place in _places(batch):
+        if (
+            target := _named(place, TARGET_NAMES, "target_key")
+            if not keys.target_key
+            else _child(place, keys.target_key)
+        ) is not None:
+            return target
+    in_tuple = isinstance(batch, list | tuple) and len(batch) > 1 and not _is_records(batch)
+    return batch[1] if in_tuple and _is_images(batch[1]) else None
+
+
+def find(output: Any, batch: Any, keys: Keys, step: str, restore: Callable[[Any], Any] = lambda value: value) -> Found:
+    """`restore` undoes a cast of the batch to half precision."""
+
+    def lookup(option: str, name: str | None = None) -> Any:
+        if (path := getattr(keys, option)) is not None:
+            return _at(path, option, output, batch)
+        places = [output] * (isinstance(output, Mapping) or _is_records(output)) + _places(batch)
+        return next((value for place in places if name and (value := _child(place, name)) is not None), None)
+
+    if keys.pred_key is None:
+        pred, target = _split_output(output)
+    else:
+        pred = lookup("pred_key")
+        target = (
+            _named(output, TARGET_NAMES, "target_key") if isinstance(output, Mapping) and not keys.target_key else None
+        )
+    if not _is_images(pred):
+        raise InputError(
+            f"{step} gives no prediction: it returns {_describe(output)}. End it with the line\n\n"
+            '    return logits    # or: return {"loss": loss, "pred": logits}\n\n'
+            f"A prediction under another name than {listed(PRED_NAMES)} needs `pred_key`."
+        )
+    target = lookup("target_key") if keys.target_key is not None else target
+    try:
+        loaded = batch_target(batch, keys)
+    except InputError:
+        if target is None:
+            raise
+        loaded = None
+    if not _is_images(source := loaded if target is None else target):
+        raise InputError(
+            f"No reference was found in the batch ({_describe(batch)}). Name it {listed(TARGET_NAMES)}, "
+            f"return (logits, target) from {step}, or set `target_key`."
+        )
+    target = restore(_data(source))
+    pred, cases = _full_resolution(_data(pred), target), len(target)
+
+    # The step's own reference may have lost its metadata, or have kept an affine that is no longer true.
+    affines, same_grid = _meta(source, "affine"), _is_images(loaded) and _shape(_data(loaded)) == _shape(target)
+    old_style = [
+        _child(place, f"{keys.target_key or name}_meta_dict") for place in _places(batch) for name in TARGET_NAMES
+    ]
+    sources = [source, loaded, *filter(None, old_style)]
+
+    def from_meta(name: str, among: list[Any]) -> list[Any] | None:
+        return next((entry for one in among if (entry := _meta(one, name)) and len(entry) == cases), None)
+
+    spacing = lookup("spacing_key", "spacing")
+    spacing = next((one for one in _extras(batch) if _is_spacing(one, cases)), None) if spacing is None else spacing
+    if spacing is not None:
+        spacing = restore(spacing)
+        collated = (
+            is_case_list(spacing) and is_tensor(spacing[0]) and is_array(_data(loaded)) and _is_spacing(spacing, cases)
+        )
+        spacing = parse_spacing(torch.stack(list(spacing), dim=1) if collated else spacing, cases)
+    affines = from_meta("affine", sources if same_grid else [source])
+    files = from_meta(_FILE_NAME, sources) or from_meta("path", sources)
+    files = (
+        [str(file) for file in files]
+        if files and all(isinstance(file, str | PurePath) and str(file) for file in files)
+        else None
+    )
+    if spacing is None and (theirs := _meta(loaded, "affine")) and not same_grid:
+        if affines is None or np.array_equal(np.asarray(affines[0].tolist()), np.asarray(theirs[0].tolist())):
+            spacing = STALE
+    if spacing is None and affines:
+        spacing = spacing_of_affine(
+            affines,
+            from_meta("original_affine", sources) is not None
+            or from_meta("stem", sources) is not None
+            and files is not None,
+        )
+
+    ids = lookup("case_id_key", "case_id")
+    ids = (
+        next((one for one in _extras(batch) if isinstance(one, list | tuple) and isinstance(one[0], str)), None)
+        if ids is None
+        else ids
+    )
+    named = ids is not None
+    if named:  # a path names its case, and its folders stay private
+        ids = [case_name(PurePath(one)) if PurePath(str(one)).is_absolute() else one for one in parse_ids(ids, cases)]  # type: ignore[arg-type]
+    elif files:
+        ids = [case_name(PurePath(file)) for file in files]
+    if ids and not keys.slice_key and (patches := from_meta("patch_index", sources)):
+        ids = [f"{name}[{int(patch)}]" for name, patch in zip(ids, patches, strict=True)]
+    matrices = None if affines is None else np.array([one.tolist() for one in affines])
+    return Found(pred, target, spacing, ids, files, matrices, _data(lookup("image_key")), lookup("slice_key"), named)
+
+
+STALE = Spacing(np.empty((1, 0)))  # the step resized the reference, so the batch's affine no longer holds

@@ -101,6 +101,19 @@ def log_odds_of(bins: np.ndarray) -> np.ndarray:
     return np.sign(steps) * (pattern.astype(np.int32).view(np.float32).astype(np.float64) - BIN_FLOOR)
 
 
+def nearest_offsets(
+    shape: tuple[int, ...], spacing: tuple[float, ...], count: int, reach: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (z, y, x) and the length of every offset in a ball of up to about `count` voxels, shortest first."""
+    kept, steps = np.array([shape[0] > 1, shape[1] > 1, True]), np.array(spacing)
+    radius = min((count / 4 * steps[kept].prod()) ** (1 / kept.sum()), reach * steps[kept].min())
+    limits = (radius / steps * kept).astype(int)
+    offsets = np.indices(2 * limits + 1).reshape(3, -1).T - limits
+    lengths = np.sqrt(((offsets * steps) ** 2).sum(axis=1))
+    order = np.argsort(lengths, kind="stable")[: np.count_nonzero(lengths < radius)]
+    return offsets[order], lengths[order]
+
+
 def flatten(members: Members) -> tuple[np.ndarray, np.ndarray]:
     """Where each class's members start, and the members."""
     starts = np.cumsum([0, *map(len, members)])

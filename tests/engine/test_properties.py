@@ -81,6 +81,15 @@ def test_more_points_than_one_branch_holds(backend):
     assert_like_brute_force(pred, target, (0.7, 1.9), ["hd95", "assd"], backend)
 
 
+def test_noise_with_a_spacing_for_each_case(backend):
+    pred, target = np.random.default_rng(0).random((2, 2, 5, 14, 19)) < 0.5
+    target[1, :, :, :4] = False
+    spacings = [(2.0, 0.8, 0.7), (0.5, 1.1, 3.0)]
+    report = evaluate(pred, target, spacing=spacings, metrics="hd assd", backend=backend)
+    expected = [brute.scores(*case) for case in zip(pred, target, spacings, strict=True)]
+    np.testing.assert_allclose(report.cases[["hd", "assd"]], [[one["hd"], one["assd"]] for one in expected], rtol=1e-6)
+
+
 TARGET = np.stack([brute.blobs(seed, (4, 7, 9)) for seed in (0, 1)])
 LOGITS = torch.tensor(brute.noisy_logits(2, TARGET, signal=3)).bfloat16().float().numpy()
 PRED = LOGITS.argmax(1)

@@ -28,11 +28,9 @@ def step(batch):
 
 
 trainer = L.Trainer(
-    strategy=DDPStrategy(
-        accelerator=L.accelerators.CUDAAccelerator(),
-        parallel_devices=[torch.device("cuda", 0)] * ranks,
-        process_group_backend=backend,
-    ),
+    accelerator="cuda",
+    devices=1,
+    strategy=DDPStrategy(parallel_devices=[torch.device("cuda", 0)] * ranks, process_group_backend=backend),
     callbacks=[callback, L.callbacks.EarlyStopping("val/dice/mean")],
     max_epochs=2,
     deterministic=True,

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..types import Distances, Request
+from ..types import Distances, Request, nearest_offsets
 from .layout import MARGIN, Layout
 from .masks import Masks
 from .nearest import points_of, search, tree_of
@@ -27,13 +27,8 @@ _WORDS_WORTH_A_THREAD = 3000
 @lru_cache(256)
 def _probes(layout: Layout, spacing: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The nearest voxels' offsets in bits, and their distances, nearest first."""
-    kept = np.array([layout.depth > 1, layout.height > 1, True])
-    steps = np.array(spacing)
-    radius = min((_PROBES / 4 * steps[kept].prod()) ** (1 / kept.sum()), MARGIN * steps[kept].min())
-    z, y, x = np.ogrid[tuple(slice(-reach, reach + 1) for reach in (radius / steps * kept).astype(int))]
-    lengths = np.sqrt((z * steps[0]) ** 2 + (y * steps[1]) ** 2 + (x * steps[2]) ** 2).ravel()
-    order = np.argsort(lengths, kind="stable")[: np.count_nonzero(lengths < radius)]
-    return (64 * (z * layout.plane + y * layout.row) + x).ravel()[order], lengths[order]
+    offsets, lengths = nearest_offsets(layout.shape, spacing, _PROBES, MARGIN)
+    return offsets @ [64 * layout.plane, 64 * layout.row, 1], lengths
 
 
 @helper

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+import math
+from functools import lru_cache
+
 import numpy as np
 import torch
 import triton
 import triton.language as tl
 
-from ..types import AREA_SLACK, Distances, Request
+from ..types import AREA_SLACK, nearest_offsets, Distances, Request
 from .masks import Masks
-from .nearest import LEVELS, enclose, lay_out, search
+from .nearest import LEVELS, PROBES, enclose, lay_out, search
 from .runtime import blocks_of, launch
 from .surfaces import surfaces
 
 _BLOCK = 2048
+_FEW_POINTS = 2000  # so few are not worth marks
+_VOXELS_PER_POINT = 32  # at most so many bytes of marks are spent on a point
+
+
+@lru_cache(64)
+def _probes(spacings: tuple[tuple[float, ...], ...], grid: tuple[int, ...], device: torch.device) -> torch.Tensor:
+    """For each case, the nearest offsets but the zero one. A short list repeats, which changes nothing."""
+    lists = (np.column_stack(nearest_offsets(grid, spacing, 2 * PROBES, PROBES))[1:] for spacing in spacings)
+    return torch.from_numpy(np.stack([np.resize(rows, (PROBES, 4)) for rows in lists])).to(device)
 
 
 @triton.jit
@@ -99,19 +111,23 @@ def distances(pred: Masks, reference: Masks, spacing: np.ndarray, request: Reque
     on_device = torch.from_numpy(numbers).to(pred.volume.device)
     table = on_device.new_zeros((cases, classes, 2, 3 + percentiles))
     keys, order, details, bits, grid = surfaces(pred, reference, request.points)
-    if count := len(keys):
+    if count := keys.numel():
+        segments, marks, probes = 2 * cases * classes, None, None
+        if count > _FEW_POINTS and segments * math.prod(grid) < _VOXELS_PER_POINT * count:
+            marks = table.new_zeros((segments, *grid), dtype=torch.int8)
+            probes = _probes(tuple(map(tuple, spacing.tolist())), grid, table.device)
         nodes = [blocks_of(count, 32 ** (level + 1)) for level in range(LEVELS)]
-        points, *boxes = table.new_empty(128 * nodes[0] + 8 * sum(nodes), dtype=torch.float32).split(
-            [128 * nodes[0], *(8 * size for size in nodes)]
-        )
-        ranges = table.new_zeros((2 * cases * classes, 2), dtype=torch.int64)
-        launch(lay_out, nodes[0], keys, order, details, points, boxes[0], ranges, count, bits, *grid[1:])
+        sizes = [128 * nodes[0], *(8 * size for size in nodes)]
+        points, *boxes = table.new_empty(sum(sizes), dtype=torch.float32).split_with_sizes(sizes)
+        ranges = table.new_zeros((segments, 2), dtype=torch.int64)
+        launch(lay_out, nodes[0], keys, order, details, points, boxes[0], ranges, marks, count, bits, *grid)
         for level in range(1, LEVELS):
             launch(enclose, nodes[level], boxes[level - 1], boxes[level], nodes[level - 1])
         found, ranked = details.view(torch.float64), order  # both are free again
-        launch(search, nodes[0], keys, points, *boxes, ranges, on_device, found, ranked, count, bits, classes, pooled)
+        pointers = keys, points, *boxes, ranges, on_device, marks, probes, found, ranked
+        launch(search, nodes[0], *pointers, count, bits, classes, pooled, *grid)
         order = torch.argsort(ranked, stable=True) if percentiles else order
         sums = request.sums or request.tolerance is not None
         arguments = found, order, points, ranges, on_device, table, cases, classes, percentiles, pooled
-        launch(_summarise, 2 * cases * classes, *arguments, warps=8, SUMS=sums, BY_AREA=by_area, BLOCK=_BLOCK)
+        launch(_summarise, segments, *arguments, warps=8, SUMS=sums, BY_AREA=by_area, BLOCK=_BLOCK)
     return Distances.of(table.cpu().numpy())

@@ -62,8 +62,14 @@ def _labels_at(labels: tl.tensor, offsets: tl.tensor, inside: tl.tensor, ignore:
 def _find(labels: tl.tensor, seen: tl.tensor, size: tl.tensor, ignore: tl.tensor, BLOCK: tl.constexpr) -> None:
     offsets = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     found = _labels_at(labels, offsets, offsets < size, ignore)
-    if tl.max(found, 0) > 0:
-        new = tl.load(seen + found, mask=found > 0, other=1) == 0
+    top, rounds = tl.max(found, 0), 0
+    while (top > 0) & (rounds < 4):  # thousands of stores to one byte would queue up
+        if tl.load(seen + top, cache_modifier=".cg") == 0:
+            tl.store(seen + top, 1)
+        found = tl.where(found == top, 0, found)
+        top, rounds = tl.max(found, 0), rounds + 1
+    if top > 0:
+        new = tl.load(seen + found, mask=found > 0, other=1, cache_modifier=".cg") == 0
         tl.store(seen + found, tl.full([BLOCK], 1, tl.int8), mask=new)
 
 

@@ -1,6 +1,7 @@
 """Exact nearest points: each tile of 32 queries descends a tree of boxes with 32 children to a node.
 
 One tree covers the sorted points of all segments. A box that spans two segments is merely loose.
+Where surfaces are dense, as noise makes them, the nearest voxels are looked up first in a volume of marks.
 """
 
 from __future__ import annotations
@@ -11,11 +12,13 @@ import triton.language as tl
 
 
 LEVELS = 3
+PROBES = 64
+_PROBES = tl.constexpr(PROBES)
 _TOP = tl.constexpr(LEVELS - 1)
 _CLOSED = tl.constexpr(0x7FFFFFFF)
 
 
-@triton.jit(do_not_specialize=["count", "key_bits", "height", "width"])
+@triton.jit(do_not_specialize=["count", "key_bits", "depth", "height", "width"])
 def lay_out(
     keys: tl.tensor,
     order: tl.tensor,
@@ -23,8 +26,10 @@ def lay_out(
     points: tl.tensor,
     boxes: tl.tensor,
     ranges: tl.tensor,
+    marks: tl.tensor,
     count: tl.tensor,
     key_bits: tl.tensor,
+    depth: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
 ) -> None:
@@ -39,6 +44,8 @@ def lay_out(
     tl.store(ranges + 2 * segment + 1, at + 1, mask=after != segment)
     tl.store(points + 4 * slot + 3, (detail & 511).to(tl.float32))
     flat = detail >> 9
+    if marks is not None:
+        tl.store(marks + segment.to(tl.int64) * depth * height * width + flat, tl.full([32], 1, tl.int8))
     for axis in tl.static_range(3):
         values = (flat // width // height if axis == 0 else flat // width % height if axis == 1 else flat % width).to(
             tl.float32
@@ -71,12 +78,17 @@ def _box_distance(box: tl.tensor, low: tl.tuple, high: tl.tuple, weights: tl.tup
 
 
 @triton.jit
-def _point_distance(points: tl.tensor, at: tl.tensor, query: tl.tuple, weights: tl.tuple) -> tl.tensor:
-    """Squared, from the queries along axis 1 to the points `at`."""
-    z = tl.load(points + 4 * at) - query[0][None, :]
-    y = tl.load(points + 4 * at + 1) - query[1][None, :]
-    x = tl.load(points + 4 * at + 2) - query[2][None, :]
-    return z * z * weights[0] + y * y * weights[1] + x * x * weights[2]
+def _visit(
+    points: tl.tensor, first: tl.tensor, last: tl.tensor, best: tl.tensor, nearest: tl.tensor, tile: tl.tuple
+) -> tl.tuple:
+    """Try a leaf's points in turn, each against all queries at once. A 32 x 32 block would spill its registers."""
+    query, weights = tile[0], tile[4]
+    for point in tl.range(first, last + 1, loop_unroll_factor=8):
+        row = points + 4 * tl.cast(point, tl.int64)
+        z, y, x = tl.load(row) - query[0], tl.load(row + 1) - query[1], tl.load(row + 2) - query[2]
+        found = z * z * weights[0] + y * y * weights[1] + x * x * weights[2]
+        nearest, best = tl.where(found < best, point, nearest), tl.minimum(found, best)
+    return best, nearest
 
 
 @triton.jit
@@ -89,7 +101,7 @@ def _largest(values: tl.tensor) -> tl.tensor:
 def _descend(
     parent: tl.tensor,
     best: tl.tensor,
-    leaf: tl.tensor,
+    nearest: tl.tensor,
     tree: tl.tuple,
     span: tl.tuple,
     tile: tl.tuple,
@@ -108,14 +120,13 @@ def _descend(
         node = 32 * parent + (chosen & 31)
         if tl.max((_box_distance(boxes + 8 * node, query, query, weights) < best).to(tl.int32), 0) > 0:
             if LEVEL == 0:
-                at = tl.minimum(tl.maximum(32 * node + lanes, span[0]), span[1])
-                found = tl.min(_point_distance(tree[0], at[:, None], query, weights), 0)
-                leaf, best = tl.where(found < best, node, leaf), tl.minimum(found, best)
+                own = tl.maximum(32 * node, span[0]), tl.minimum(32 * node + 31, span[1])
+                best, nearest = _visit(tree[0], own[0], own[1], best, nearest, tile)
             else:
-                best, leaf = _descend(node, best, leaf, tree, span, tile, LEVEL - 1)
+                best, nearest = _descend(node, best, nearest, tree, span, tile, LEVEL - 1)
         turn = tl.where((turn != chosen) & (bound < _largest(best)), turn, _CLOSED)
         chosen = tl.min(turn, 0)
-    return best, leaf
+    return best, nearest
 
 
 @triton.jit
@@ -123,7 +134,25 @@ def _extent(values: tl.tensor, searching: tl.tensor) -> tl.tuple:
     return tl.min(tl.where(searching, values, float("inf")), 0), tl.max(tl.where(searching, values, 0.0), 0)
 
 
-@triton.jit(do_not_specialize=["count", "key_bits", "classes", "pooled"])
+@triton.jit
+def _probe(
+    marks: tl.tensor, probes: tl.tensor, query: tl.tuple, grid: tl.tuple, searching: tl.tensor, distance: tl.tensor
+) -> tl.tuple:
+    """Settle the queries that have a marked voxel at one of the nearest offsets, which are rows of (z, y, x, mm)."""
+    turn = 0
+    while (turn < _PROBES) & (tl.max(searching.to(tl.int32), 0) > 0):
+        for _ in tl.static_range(4):
+            at, inside = tl.zeros([32], tl.int64), searching
+            for axis in tl.static_range(3):
+                place = query[axis].to(tl.int32) + tl.load(probes + 4 * turn + axis).to(tl.int32)
+                at, inside = at * grid[axis] + place, inside & (place >= 0) & (place < grid[axis])
+            hit = tl.load(marks + at, mask=inside, other=0) != 0
+            distance, searching = tl.where(hit, tl.load(probes + 4 * turn + 3), distance), searching & ~hit
+            turn += 1
+    return searching, distance
+
+
+@triton.jit(do_not_specialize=["count", "key_bits", "classes", "pooled", "depth", "height", "width"])
 def search(
     keys: tl.tensor,
     points: tl.tensor,
@@ -132,50 +161,45 @@ def search(
     trunks: tl.tensor,
     ranges: tl.tensor,
     spacings: tl.tensor,
+    marks: tl.tensor,
+    probes: tl.tensor,
     distances: tl.tensor,
     ranked: tl.tensor,
     count: tl.tensor,
     key_bits: tl.tensor,
     classes: tl.tensor,
     pooled: tl.tensor,
+    depth: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
 ) -> None:
     """One tile's distances to the other side, in float64, and the keys that sort them within their segment."""
-    lanes = tl.arange(0, 32)
     start = 32 * tl.program_id(0).to(tl.int64)
-    slot, end = start + lanes, tl.minimum(start + 32, count)
+    slot, end = start + tl.arange(0, 32), tl.minimum(start + 32, count)
     query = tl.load(points + 4 * slot), tl.load(points + 4 * slot + 1), tl.load(points + 4 * slot + 2)
     apart = tl.load(points + 4 * slot + 3) < 256
     while start < end:  # a tile may hold several segments
         segment = (tl.load(keys + start) >> key_bits).to(tl.int64)
-        own = (slot >= start) & (slot < tl.load(ranges + 2 * segment + 1))
-        span = tl.load(ranges + 2 * (segment ^ 1)), tl.load(ranges + 2 * (segment ^ 1) + 1) - 1
-        searching, distance = own & apart, tl.zeros([32], tl.float64)
+        own, other = (slot >= start) & (slot < tl.load(ranges + 2 * segment + 1)), segment ^ 1
+        span = tl.load(ranges + 2 * other).to(tl.int32), tl.load(ranges + 2 * other + 1).to(tl.int32) - 1
+        searching, distance, case = own & apart, tl.zeros([32], tl.float64), segment // 2 // classes
+        if marks is not None:
+            theirs, grid = marks + other * depth * height * width, (depth, height, width)
+            searching, distance = _probe(theirs, probes + 4 * _PROBES * case, query, grid, searching, distance)
         if (tl.max(searching.to(tl.int32), 0) > 0) & (span[1] >= span[0]):
-            spacing = spacings + 3 * (segment // 2 // classes)
-            exact = tl.load(spacing), tl.load(spacing + 1), tl.load(spacing + 2)
-            weights = (
-                (exact[0] * exact[0]).to(tl.float32),
-                (exact[1] * exact[1]).to(tl.float32),
-                (exact[2] * exact[2]).to(tl.float32),
-            )
+            mm = tl.load(spacings + 3 * case), tl.load(spacings + 3 * case + 1), tl.load(spacings + 3 * case + 2)
+            weights = (mm[0] * mm[0]).to(tl.float32), (mm[1] * mm[1]).to(tl.float32), (mm[2] * mm[2]).to(tl.float32)
             z, y, x = _extent(query[0], searching), _extent(query[1], searching), _extent(query[2], searching)
             middle = (z[0] + z[1]) / 2, (y[0] + y[1]) / 2, (x[0] + x[1]) / 2
-            tile = query, (z[0], y[0], x[0]), (z[1], y[1], x[1]), middle, weights
-            best, leaf = tl.where(searching, float("inf"), 0.0), tl.zeros([32], tl.int64)
+            tile, tree = (query, (z[0], y[0], x[0]), (z[1], y[1], x[1]), middle, weights), (points, leaves, branches, trunks)
+            best, nearest = tl.where(searching, float("inf"), 0.0), tl.zeros([32], tl.int32)
             for root in range(span[0] >> 20, (span[1] >> 20) + 1):
-                best, leaf = _descend(
-                    tl.cast(root, tl.int64), best, leaf, (points, leaves, branches, trunks), span, tile, _TOP
-                )
-            # Float32 has found the leaf. Its nearest point is measured again in float64, as the CPU does.
-            at = tl.minimum(tl.maximum(32 * leaf[None, :] + lanes[:, None], span[0]), span[1])
-            nearest = 32 * leaf + tl.argmin(_point_distance(points, at, query, weights), 0)
-            nearest = tl.minimum(tl.maximum(nearest, span[0]), span[1])
+                best, nearest = _descend(tl.cast(root, tl.int32), best, nearest, tree, span, tile, _TOP)
+            squared = tl.zeros([32], tl.float64)  # float32 has found the point; float64 measures it, as the CPU does
             for axis in tl.static_range(3):
-                gap = (tl.load(points + 4 * nearest + axis) - query[axis]).to(tl.float64) * exact[axis]
-                distance += gap * gap
-            distance = tl.where(searching, tl.sqrt(distance), 0.0)
+                gap = (tl.load(points + 4 * nearest.to(tl.int64) + axis) - query[axis]).to(tl.float64) * mm[axis]
+                squared += gap * gap
+            distance = tl.where(searching, tl.sqrt(squared), distance)
         tl.store(distances + slot, distance, mask=own)
-        tl.store(
-            ranked + slot, (segment >> pooled) << 32 | distance.to(tl.float32).to(tl.int32, bitcast=True), mask=own
-        )
+        tl.store(ranked + slot, (segment >> pooled) << 32 | distance.to(tl.float32).to(tl.int32, bitcast=True), mask=own)
         start = tl.load(ranges + 2 * segment + 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -11,8 +12,9 @@ import triton.language as tl
 
 def launch(kernel: Any, programs: int, *arguments: Any, warps: int = 1, **constants: Any) -> None:
     """The first argument is a tensor, on whose device the kernel runs."""
-    with torch.cuda.device_of(arguments[0]):
-        kernel[(programs,)](*arguments, num_warps=warps, enable_fp_fusion=True, **constants)
+    device = arguments[0].get_device()
+    with nullcontext() if device < 0 or device == torch.cuda.current_device() else torch.cuda.device(device):
+        kernel.run(*arguments, grid=(programs,), warmup=False, num_warps=warps, enable_fp_fusion=True, **constants)
 
 
 def blocks_of(size: int, block: int) -> int:

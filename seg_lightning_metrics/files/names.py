@@ -6,7 +6,7 @@ import re
 import unicodedata
 from pathlib import PurePath
 
-_ENDING = re.compile(r"(\.seg)?\.(nii\.gz|nii|nrrd|nhdr|mha|mhd|png|bmp|gif|tiff?|npy|npz|dcm)$", re.IGNORECASE)
+_ENDING = re.compile(r"(\.seg)?\.(nii\.gz|nii|nrrd|nhdr|mha|mhd|png|bmp|gif|jpe?g|tiff?|npy|npz|dcm)$", re.IGNORECASE)
 _GENERIC = {"label", "labels", "seg", "segmentation", "mask", "gt", "truth", "reference", "pred", "prediction"}
 
 

@@ -1,0 +1,210 @@
+"""The command line. Heavy imports wait until a command needs them, so that --help answers at once."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shutil
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from . import __version__
+from .scoring.errors import InputError, listed, suggestion
+from .scoring.metrics import METRICS
+from .scoring.options import FIELDS
+
+_EXPERIMENTS = {
+    "demo": "Train a small UNet on generated phantoms, in about a minute.",
+    "fit": "Train the experiment in --config FILE.",
+    "validate": "Score its validation set, with --ckpt_path FILE.",
+    "test": "Score its test set, with --ckpt_path FILE.",
+}
+_FILE_OPTIONS = {
+    "missing": "error, or empty to score a reference without a prediction as a miss.",
+    "geometry": "For equal sizes whose headers disagree: index (voxel by voxel) or physical (resample).",
+    "pred_labels": "From the prediction's labels to the reference's, such as 127=128.",
+}
+_LISTS = ("classes", "metrics", "spacing", "tolerance", "class_weights", "pred_labels")
+_SETTINGS_FILE = re.compile(r"\.(ya?ml|json)$", re.IGNORECASE)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("seg-lightning-metrics", description="Exact, fast segmentation metrics.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, description in _EXPERIMENTS.items():
+        commands.add_parser(name, help=description)
+    evaluate = commands.add_parser(
+        "evaluate",
+        help="Score two label files, or two folders of them.",
+        epilog=f"Write a list as a,b,c and a mapping as liver=1,tumour=2. Metrics: {', '.join(METRICS)}.",
+    )
+    evaluate.add_argument("pred", metavar="PRED", help="A file or a folder of predictions.")
+    evaluate.add_argument("reference", metavar="REFERENCE", help="A file or a folder of references.")
+    evaluate.add_argument("--out", metavar="DIR", type=Path, help="Where to save the tables and the report.")
+    evaluate.add_argument("--config", metavar="FILE", type=Path, help="Options in YAML or JSON. Flags win over it.")
+    for name, description in ({name: one.metadata["help"] for name, one in FIELDS.items()} | _FILE_OPTIONS).items():
+        form: dict[str, Any] = {"nargs": "?", "const": "true"} if name == "include_background" else {}
+        form = {"nargs": "+"} if name in _LISTS else form
+        description += " Or a YAML or JSON file, such as nnU-Net's dataset.json." * (name == "classes")
+        evaluate.add_argument(
+            *dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]), metavar="X", help=description, **form
+        )
+    compare = commands.add_parser("compare", help="Compare two saved reports, case by case.")
+    compare.add_argument("a", metavar="DIR_A", help="The first report's folder.")
+    compare.add_argument("b", metavar="DIR_B", help="The second's. Differences are B minus A.")
+    compare.add_argument("--out", metavar="FILE", type=Path, help="Where to save the table as CSV.")
+    return parser
+
+
+def _word(text: str) -> Any:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _value(name: str, given: str | list[str]) -> Any:
+    """A flag's text as plain data."""
+    import yaml
+
+    from .files.settings import parse_yaml
+
+    if isinstance(given, str):
+        return _word(given)
+    if given[0].startswith(("[", "{")):
+        try:
+            return parse_yaml(" ".join(given))
+        except (ValueError, yaml.YAMLError) as error:
+            raise InputError(f"--{name} is not valid YAML: {error}") from None
+    if name == "classes" and len(given) == 1 and (_SETTINGS_FILE.search(given[0]) or Path(given[0]).is_file()):
+        return Path(given[0])
+    words = [word.strip() for part in given for word in part.split(",") if word.strip()]
+    pairs = [re.split("[=:]", word, maxsplit=1) for word in words]
+    if any(len(pair) == 2 for pair in pairs):
+        if len({pair[0] for pair in pairs if len(pair) == 2}) < len(pairs):
+            raise InputError(
+                f"--{name} {' '.join(given)} is no mapping. Write a=1,b=2, or YAML such as '{{a: [1, 2]}}'."
+            )
+        return {key.strip(): _word(value) for key, value in pairs}
+    if name == "classes":
+        return (
+            int(words[0])
+            if len(words) == 1 and words[0].isdecimal()
+            else [int(one) if one.isdecimal() else one for one in words]
+        )
+    return _word(words[0]) if len(words) == 1 else list(map(_word, words))
+
+
+def _options(arguments: argparse.Namespace) -> dict[str, Any]:
+    from .files.settings import read_settings
+
+    known, options = [*FIELDS, *_FILE_OPTIONS], {}
+    if arguments.config:
+        if not isinstance(stored := read_settings(arguments.config) or {}, dict):
+            raise InputError(f"{arguments.config} holds no options. Write lines such as 'metrics: [dice, hd95]'.")
+        options = {str(name).replace("-", "_"): value for name, value in stored.items() if value is not None}
+        for name in options.keys() - known:
+            raise InputError(f"{arguments.config} has the unknown option {name!r}. {suggestion(name, known)}")
+        if isinstance(classes := options.get("classes"), str):
+            options["classes"] = (
+                arguments.config.parent / classes if _SETTINGS_FILE.search(classes) else _value("classes", [classes])
+            )
+    return options | {name: _value(name, given) for name in known if (given := getattr(arguments, name)) is not None}
+
+
+@contextmanager
+def _rank() -> Iterator[int | None]:
+    """Under torchrun, this process's rank in a group that is open meanwhile."""
+    if int(os.environ.get("WORLD_SIZE", "1")) < 2 or "RANK" not in os.environ:
+        yield None
+        return
+    import torch.distributed as dist
+
+    dist.init_process_group("gloo", timeout=timedelta(days=1))  # ranks may finish hours apart
+    try:
+        yield dist.get_rank()
+    finally:
+        dist.destroy_process_group()
+
+
+def _evaluate(arguments: argparse.Namespace) -> int:
+    from .files.evaluation import IncompleteError, evaluate_files
+
+    options, out = _options(arguments), arguments.out
+    if (
+        out
+        and not os.access(next(folder for folder in (out, *out.absolute().parents) if folder.exists()), os.W_OK)
+        or out
+        and out.is_file()
+    ):
+        raise InputError(f"{out} cannot be written. Give --out a folder that can.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop keeps the work too
+    with _rank() as rank:
+
+        def keep(report: Any) -> None:
+            report.save(out if rank is None else out / f"unfinished-rank-{rank}")
+
+        try:
+            details = {"progress": True, "distributed": rank is not None, "keep": keep if out else None}
+            report: Any = evaluate_files(arguments.pred, arguments.reference, **details, **options)  # type: ignore[arg-type]
+        except IncompleteError as error:
+            if not error.report or not error.report.results.cases and not out:
+                raise
+            report = error.report
+    if not rank:
+        print(report)
+        if out and (report.results.cases or not (out / "report.json").exists()):
+            print(f"Saved in {report.save(out)}")
+        for draft in out.glob("unfinished-rank-*") if out else ():
+            shutil.rmtree(draft)
+    if report.failures and not rank:
+        print(f"error: not scored: {listed(report.failures)}", file=sys.stderr)
+    return int(bool(report.failures))
+
+
+def _compare(arguments: argparse.Namespace) -> int:
+    from .report import tables
+    from .report.comparison import compare
+    from .report.report import Report
+    from .report.storage import write_csv
+
+    first = Report.load(arguments.a)
+    table = compare(first, Report.load(arguments.b))
+    rows = [
+        [name, tables.heading(first, metric), *(tables.number(value, metric) for value in values), f"{p:.2g}", str(n)]
+        for name, metric, *values, p, n in table.itertuples(index=False)
+    ]
+    print(tables.text([list(table.columns), *rows], left=2))
+    print("Differences are B minus A, with 95% intervals. The Wilcoxon p-values are Holm-corrected over all rows.")
+    if unpaired := table.attrs["unpaired"]:
+        print(f"{unpaired} values are defined in one report only, as for a spurious class, and are left out.")
+    if arguments.out:
+        write_csv(arguments.out, table)
+    return 0
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    try:
+        if argv and argv[0] in _EXPERIMENTS:
+            from .experiment import run
+
+            run.demo(argv[1:]) if argv[0] == "demo" else run.run(argv)
+            return 0
+        arguments = _parser().parse_args(argv)
+        return _evaluate(arguments) if arguments.command == "evaluate" else _compare(arguments)
+    except (InputError, FileNotFoundError, PermissionError, NotADirectoryError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted. With --out, the finished cases are saved.", file=sys.stderr)
+        return 130

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from ..files.names import case_name
-from ..scoring.arrays import is_array, is_float, is_tensor
+from ..scoring.arrays import is_array, is_float
 from ..scoring.errors import InputError, listed
-from ..scoring.geometry import Spacing, parse_spacing, spacing_of_affine
+from ..scoring.geometry import NO_SPACING, Spacing, parse_spacing, spacing_of_affine
 from ..scoring.scorer import is_case_list, parse_ids
 
 PRED_NAMES = ("pred", "preds", "logits", "y_pred")
@@ -39,12 +39,13 @@ class Found:
     pred: Any
     target: Any
     spacing: Spacing | None
-    ids: list[str | None] | None
+    ids: list[str] | None
+    named: bool  # the ids were given, and not taken from file names
     files: list[str] | None  # of the references
     affines: np.ndarray | None
+    original_affines: np.ndarray | None
     image: Any
     slices: Any
-    named: bool  # the ids were given, and not taken from file names
 
     def first(self, rows: int) -> Found:
         cut = {
@@ -114,8 +115,6 @@ def _named(value: Any, names: tuple[str, ...], option: str) -> Any:
 
 def _split_output(output: Any) -> tuple[Any, Any]:
     """The prediction, and the reference if the step gives one."""
-    if isinstance(output, Mapping) or _is_records(output) or hasattr(output, "_fields"):
-        return _named(output, PRED_NAMES, "pred_key"), _named(output, TARGET_NAMES, "target_key")
     if not isinstance(output, tuple):
         return output if _is_images(output) else None, None
     images = [one for one in output if _is_images(one)]
@@ -176,110 +175,139 @@ def _is_spacing(value: Any, cases: int) -> bool:
     return is_array(value) and value.shape in ((cases, 2), (cases, 3)) and is_float(value)
 
 
-def _shape(images: Any) -> Any:
-    return tuple(images[0].shape[-2:]), images[0].shape[-3] if images[0].ndim > 3 else None
-
-
 def batch_target(batch: Any, keys: Keys) -> Any:
+    """The reference as it was loaded."""
     for place in _places(batch):
-        if (
-            target := _named(place, TARGET_NAMES, "target_key")
-            if not keys.target_key
-            else _child(place, keys.target_key)
-        ) is not None:
+        target = _child(place, keys.target_key) if keys.target_key else _named(place, TARGET_NAMES, "target_key")
+        if target is not None:
             return target
     in_tuple = isinstance(batch, list | tuple) and len(batch) > 1 and not _is_records(batch)
     return batch[1] if in_tuple and _is_images(batch[1]) else None
 
 
-def find(output: Any, batch: Any, keys: Keys, step: str, restore: Callable[[Any], Any] = lambda value: value) -> Found:
-    """`restore` undoes a cast of the batch to half precision."""
+class Finder:
+    """Looks through one step's output and its batch. `restore` undoes a cast of the batch to half precision."""
 
-    def lookup(option: str, name: str | None = None) -> Any:
-        if (path := getattr(keys, option)) is not None:
-            return _at(path, option, output, batch)
-        places = [output] * (isinstance(output, Mapping) or _is_records(output)) + _places(batch)
+    def __init__(self, output: Any, batch: Any, keys: Keys, step: str, restore: Callable[[Any], Any]) -> None:
+        self.output, self.batch, self.keys, self.restore = output, batch, keys, restore
+        self.pred, self.given = self._outputs(step)
+        try:
+            self.loaded = batch_target(batch, keys)
+        except InputError:
+            if self.given is None:
+                raise
+            self.loaded = None
+        if not _is_images(source := self.loaded if self.given is None else self.given):
+            raise InputError(
+                f"No reference was found in the batch ({_describe(batch)}). Name it {listed(TARGET_NAMES)}, "
+                f"return (logits, target) from {step}, or set `target_key`."
+            )
+        self.target = restore(_data(source))
+        names = [keys.target_key] if keys.target_key else TARGET_NAMES
+        old_style = [_child(place, f"{name}_meta_dict") for place in _places(batch) for name in names]
+        self.sources = [source, self.loaded, *filter(None, old_style)]  # of metadata, the most trusted first
+
+    def _lookup(self, option: str, name: str | None = None) -> Any:
+        if (path := getattr(self.keys, option)) is not None:
+            return _at(path, option, self.output, self.batch)
+        places = [self.output] * (isinstance(self.output, Mapping) or _is_records(self.output)) + _places(self.batch)
         return next((value for place in places if name and (value := _child(place, name)) is not None), None)
 
-    if keys.pred_key is None:
-        pred, target = _split_output(output)
-    else:
-        pred = lookup("pred_key")
-        target = (
-            _named(output, TARGET_NAMES, "target_key") if isinstance(output, Mapping) and not keys.target_key else None
-        )
-    if not _is_images(pred):
-        raise InputError(
-            f"{step} gives no prediction: it returns {_describe(output)}. End it with the line\n\n"
-            '    return logits    # or: return {"loss": loss, "pred": logits}\n\n'
-            f"A prediction under another name than {listed(PRED_NAMES)} needs `pred_key`."
-        )
-    target = lookup("target_key") if keys.target_key is not None else target
-    try:
-        loaded = batch_target(batch, keys)
-    except InputError:
-        if target is None:
-            raise
-        loaded = None
-    if not _is_images(source := loaded if target is None else target):
-        raise InputError(
-            f"No reference was found in the batch ({_describe(batch)}). Name it {listed(TARGET_NAMES)}, "
-            f"return (logits, target) from {step}, or set `target_key`."
-        )
-    target = restore(_data(source))
-    pred, cases = _full_resolution(_data(pred), target), len(target)
+    def _outputs(self, step: str) -> tuple[Any, Any]:
+        """The prediction, and the reference if the step or `target_key` gives one."""
+        named = isinstance(self.output, Mapping) or _is_records(self.output) or hasattr(self.output, "_fields")
+        pred, target = self._lookup("pred_key"), self._lookup("target_key")
+        if named:
+            pred = _named(self.output, PRED_NAMES, "pred_key") if pred is None else pred
+            target = _named(self.output, TARGET_NAMES, "target_key") if target is None else target
+        elif pred is None:
+            pred, second = _split_output(self.output)
+            target = second if target is None else target
+        if not _is_images(pred):
+            raise InputError(
+                f"{step} gives no prediction: it returns {_describe(self.output)}. End it with the line\n\n"
+                '    return logits    # or: return {"loss": loss, "pred": logits}\n\n'
+                f"A prediction under another name than {listed(PRED_NAMES)} needs `pred_key`."
+            )
+        return _data(pred), target
 
-    # The step's own reference may have lost its metadata, or have kept an affine that is no longer true.
-    affines, same_grid = _meta(source, "affine"), _is_images(loaded) and _shape(_data(loaded)) == _shape(target)
-    old_style = [
-        _child(place, f"{keys.target_key or name}_meta_dict") for place in _places(batch) for name in TARGET_NAMES
-    ]
-    sources = [source, loaded, *filter(None, old_style)]
-
-    def from_meta(name: str, among: list[Any]) -> list[Any] | None:
-        return next((entry for one in among if (entry := _meta(one, name)) and len(entry) == cases), None)
-
-    spacing = lookup("spacing_key", "spacing")
-    spacing = next((one for one in _extras(batch) if _is_spacing(one, cases)), None) if spacing is None else spacing
-    if spacing is not None:
-        spacing = restore(spacing)
-        collated = (
-            is_case_list(spacing) and is_tensor(spacing[0]) and is_array(_data(loaded)) and _is_spacing(spacing, cases)
-        )
-        spacing = parse_spacing(torch.stack(list(spacing), dim=1) if collated else spacing, cases)
-    affines = from_meta("affine", sources if same_grid else [source])
-    files = from_meta(_FILE_NAME, sources) or from_meta("path", sources)
-    files = (
-        [str(file) for file in files]
-        if files and all(isinstance(file, str | PurePath) and str(file) for file in files)
-        else None
-    )
-    if spacing is None and (theirs := _meta(loaded, "affine")) and not same_grid:
-        if affines is None or np.array_equal(np.asarray(affines[0].tolist()), np.asarray(theirs[0].tolist())):
-            spacing = STALE
-    if spacing is None and affines:
-        spacing = spacing_of_affine(
-            affines,
-            from_meta("original_affine", sources) is not None
-            or from_meta("stem", sources) is not None
-            and files is not None,
+    def _metadata(self, name: str) -> list[Any] | None:
+        return next(
+            (entry for one in self.sources if (entry := _meta(one, name)) and len(entry) == len(self.target)), None
         )
 
-    ids = lookup("case_id_key", "case_id")
-    ids = (
-        next((one for one in _extras(batch) if isinstance(one, list | tuple) and isinstance(one[0], str)), None)
-        if ids is None
-        else ids
-    )
-    named = ids is not None
-    if named:  # a path names its case, and its folders stay private
-        ids = [case_name(PurePath(one)) if PurePath(str(one)).is_absolute() else one for one in parse_ids(ids, cases)]  # type: ignore[arg-type]
-    elif files:
-        ids = [case_name(PurePath(file)) for file in files]
-    if ids and not keys.slice_key and (patches := from_meta("patch_index", sources)):
-        ids = [f"{name}[{int(patch)}]" for name, patch in zip(ids, patches, strict=True)]
-    matrices = None if affines is None else np.array([one.tolist() for one in affines])
-    return Found(pred, target, spacing, ids, files, matrices, _data(lookup("image_key")), lookup("slice_key"), named)
+    def _affines(self, name: str) -> np.ndarray | None:
+        return np.array([one.tolist() for one in found]) if (found := self._metadata(name)) else None
 
+    def _resized(self) -> bool:
+        """Whether the step has resized the reference, but not its affine, as `F.interpolate` does."""
+        if self.given is None or not _is_images(self.loaded) or not (before := _meta(self.loaded, "affine")):
+            return False
+        dims = len(_data(self.loaded)[0].shape) - 1
+        now = self._metadata("affine") or before
+        return (
+            self.target[0].shape[-dims:] != _data(self.loaded)[0].shape[-dims:]
+            and now[0].tolist() == before[0].tolist()
+        )
 
-STALE = Spacing(np.empty((1, 0)))  # the step resized the reference, so the batch's affine no longer holds
+    def _spacing(self) -> Spacing | None:
+        cases, spacing = len(self.target), self._lookup("spacing_key", "spacing")
+        if spacing is None:
+            spacing = next((one for one in _extras(self.batch) if _is_spacing(one, cases)), None)
+        if spacing is None:
+            return None
+        spacing = self.restore(spacing)
+        if (
+            is_case_list(spacing)
+            and _is_spacing(spacing, cases)
+            and is_array(_data(self.sources[0] if self.loaded is None else self.loaded))
+        ):
+            spacing = torch.stack([torch.as_tensor(axis) for axis in spacing], dim=1)  # a collated tuple
+        return parse_spacing(spacing, cases)
+
+    def _ids(self) -> list[str] | None:
+        ids = self._lookup("case_id_key", "case_id")
+        if ids is None:
+            ids = next(
+                (one for one in _extras(self.batch) if isinstance(one, list | tuple) and isinstance(one[0], str)), None
+            )
+        if ids is None:
+            return None
+        paths = [PurePath(str(one)) for one in parse_ids(ids, len(self.target))]
+        # A path names its case, and its folders stay private.
+        return [
+            case_name(path) if path.is_absolute() else str(one)
+            for path, one in zip(paths, parse_ids(ids, len(paths)), strict=True)
+        ]
+
+    def find(self, spacing_wanted: bool) -> Found:
+        """`spacing_wanted` is false where an option gives it, or no metric needs it."""
+        files = self._metadata(_FILE_NAME) or self._metadata("path")
+        files = (
+            [str(file) for file in files]
+            if files and all(isinstance(file, str | PurePath) and file for file in files)
+            else None
+        )
+        affines, originals = None if self._resized() else self._affines("affine"), self._affines("original_affine")
+        spacing = self._spacing()
+        if spacing is None and affines is not None:
+            spacing = spacing_of_affine(
+                affines, originals is not None or (files is not None and not self._metadata(_FILE_NAME))
+            )
+        elif spacing is None and self._resized():
+            if spacing_wanted:
+                raise InputError(
+                    "The step gives a reference of another size than the batch's, whose affine no longer holds. "
+                    "Return its 'spacing' too, or set the option `spacing`."
+                )
+            spacing = NO_SPACING
+        named = self._ids()
+        ids = named or (files and [case_name(PurePath(file)) for file in files])
+        if ids and not self.keys.slice_key and (patches := self._metadata("patch_index")):
+            ids = [f"{name}[{int(patch)}]" for name, patch in zip(ids, patches, strict=True)]
+        pred, image, slices = (
+            _full_resolution(self.pred, self.target),
+            _data(self._lookup("image_key")),
+            self._lookup("slice_key"),
+        )
+        return Found(pred, self.target, spacing, ids, bool(named), files, affines, originals, image, slices)

@@ -11,7 +11,7 @@ from ..scoring.geometry import parse_spacing
 from ..scoring.ranks import Ranks
 from ..scoring.scorer import Scorer
 from ..scoring.slices import Stacker
-from .batches import STALE, Keys, batch_target, find
+from .batches import Finder, Keys, batch_target
 from .sampling import Sampling
 
 
@@ -42,18 +42,14 @@ class Epoch:
             self.fault = error
 
     def _update(self, output: Any, batch: Any, step: str, restore: Callable[[Any], Any]) -> None:
-        found, options = find(output, batch, self.keys, step, restore), self.scorer.options
+        options = self.scorer.options
+        measures = any(
+            metric.statistic in ("distances", "lesions") or metric.unit == "volume"
+            for metric in options.metrics_for(False)
+        )
+        found = Finder(output, batch, self.keys, step, restore).find(measures and options.spacing is None)
         if options.spacing is not None:
             found.spacing = parse_spacing(options.spacing, 1)
-        elif found.spacing is STALE:
-            if self.space == "current" and any(
-                metric.statistic != "counts" or metric.unit == "volume" for metric in options.metrics_for(False)
-            ):
-                raise InputError(
-                    f"{step} gives a reference of another size than the batch's, whose affine no longer holds. "
-                    "Return its 'spacing' too, or set the option `spacing`."
-                )
-            found.spacing = found.affines = None
         order, distinct = self.sampling.next_batch(found, lambda one: len(batch_target(one, self.keys)))
         if not order:
             return

@@ -191,7 +191,10 @@ def search(
             weights = (mm[0] * mm[0]).to(tl.float32), (mm[1] * mm[1]).to(tl.float32), (mm[2] * mm[2]).to(tl.float32)
             z, y, x = _extent(query[0], searching), _extent(query[1], searching), _extent(query[2], searching)
             middle = (z[0] + z[1]) / 2, (y[0] + y[1]) / 2, (x[0] + x[1]) / 2
-            tile, tree = (query, (z[0], y[0], x[0]), (z[1], y[1], x[1]), middle, weights), (points, leaves, branches, trunks)
+            tile, tree = (
+                (query, (z[0], y[0], x[0]), (z[1], y[1], x[1]), middle, weights),
+                (points, leaves, branches, trunks),
+            )
             best, nearest = tl.where(searching, float("inf"), 0.0), tl.zeros([32], tl.int32)
             for root in range(span[0] >> 20, (span[1] >> 20) + 1):
                 best, nearest = _descend(tl.cast(root, tl.int32), best, nearest, tree, span, tile, _TOP)
@@ -201,5 +204,7 @@ def search(
                 squared += gap * gap
             distance = tl.where(searching, tl.sqrt(squared), distance)
         tl.store(distances + slot, distance, mask=own)
-        tl.store(ranked + slot, (segment >> pooled) << 32 | distance.to(tl.float32).to(tl.int32, bitcast=True), mask=own)
+        tl.store(
+            ranked + slot, (segment >> pooled) << 32 | distance.to(tl.float32).to(tl.int32, bitcast=True), mask=own
+        )
         start = tl.load(ranges + 2 * segment + 1)

@@ -1,0 +1,1 @@
+../seg_lightning_metrics/experiment/demo.yaml

@@ -43,7 +43,7 @@ def monai(workload, device="cpu"):
 
 
 def mikan(workload):
-    """It takes 3D uint8 maps, and its HD95 is MedPy's. It has no answer where a mask is empty."""
+    """It takes 3D uint8 maps. It has no answer where a mask is empty."""
     import mikan
 
     if workload.pred.ndim != 4:

@@ -9,7 +9,7 @@ os.environ |= {
     "WANDB_MODE": "offline",
     "WANDB_SILENT": "true",
     "WANDB_ERROR_REPORTING": "false",
-    "COMET_MODE": "offline",
+    "COMET_START_ONLINE": "0",
     "COMET_DISABLE_AUTO_LOGGING": "1",
     "COMET_ERROR_TRACKING_ENABLE": "false",
     "MLFLOW_DISABLE_TELEMETRY": "true",

@@ -1,11 +1,17 @@
 """Cases of uneven quality, and a module that plays back their logits. Spawned processes import this too."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import brute
 import lightning.pytorch as L
 import torch
 
 from seg_lightning_metrics import evaluate
 
+ROOT = Path(__file__).parents[1]
+PROGRAMS = ROOT / "tests" / "programs"
 CLASSES = ["background", "liver", "tumour"]
 QUIET = {"accelerator": "cpu", "enable_progress_bar": False, "enable_model_summary": False}
 BARE = QUIET | {"logger": False, "enable_checkpointing": False}
@@ -54,3 +60,10 @@ class Playback:
 
 class Module(Playback, L.LightningModule):
     pass
+
+
+def torchrun(ranks, *arguments, **settings):
+    """Run a program on real processes, which talk over loopback."""
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
+    command = [sys.executable, *(launcher if ranks > 1 else []), *map(str, arguments)]
+    return subprocess.run(command, **{"check": True, "timeout": 600} | settings)

@@ -58,7 +58,8 @@ def match(pred: Path, reference: Path, missing: str) -> tuple[list[Case], list[s
             raise InputError(f"There is no file or folder {path}. Check the path.")
     single = [path.is_file() or is_series(path) for path in (pred, reference)]
     if any(single):
-        if not all(single) and any(path.is_dir() for path in visible(reference if single[0] else pred)):
+        one, other = (pred, reference) if single[0] else (reference, pred)
+        if not all(single) and _ROLE.sub("", stem(one)) in (_ROLE.sub("", stem(path)) for path in visible(other)):
             raise InputError(
                 f"{pred} and {reference} are one case and a folder of cases. Give two files or two folders."
             )

@@ -159,7 +159,6 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
             sampling = Sampling(loader, ranks.size, cycles=several and combined._mode == "max_size_cycle")
             key = f"{prefix}/{name}" if several and sequential else prefix
             self._epochs[key] = Epoch(scorer, sampling, self.keys, self.space, ranks, whole=not trial)
-        self._resumed = trainer._active_loop.batch_progress.current.ready > 0
 
     def on_validation_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
@@ -189,13 +188,13 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
 
     def _log(self, trainer: Any, pl_module: Any) -> None:
         """The values are the same on all ranks, so their maximum is exact where their mean would round."""
-        trackers, values = Trackers(trainer), iter(as_tensor(list(self._logged.values()), pl_module.device))
-        settings = {"sync_dist": True, "reduce_fx": "max", "batch_size": 1, "add_dataloader_idx": False}
-        for prefix, report in self._reports.items():
-            for key, accepted, value in zip(report.scalars, trackers.keys(prefix, report), values, strict=False):
-                pl_module.log(accepted, value, **settings)
-                if accepted != f"{prefix}/{key}":
-                    pl_module.log(f"{prefix}/{key}", value, logger=False, **settings)
+        trackers, step = Trackers(trainer), _step_of_scalars(trainer)
+        sent = set().union(*(trackers.log_awkward_scalars(*entry, step) for entry in self._reports.items()))
+        for key, value in zip(self._logged, as_tensor(list(self._logged.values()), pl_module.device), strict=True):
+            logger = False if key in sent else None
+            pl_module.log(
+                key, value, logger=logger, sync_dist=True, reduce_fx="max", batch_size=1, add_dataloader_idx=False
+            )
 
     def _remember(self, prefix: str, report: Report, trainer: Any) -> None:
         history = self.history.setdefault(prefix, {"epochs": [], "scalars": {}})
@@ -211,7 +210,7 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
             return
         trackers, fitting = Trackers(trainer), trainer.state.fn == "fit"
         trackers.lay_out([one.name for peer in self._peers(trainer) for one in peer.options.metrics_for(True)])
-        self._undrawn_step = trainer.fit_loop.epoch_loop._batches_that_stepped  # where the scalars landed
+        self._undrawn_step = _step_of_scalars(trainer)
         if not fitting or self._is_due():
             self._draw(trainer, self.history if fitting else {})
         if not fitting:
@@ -234,6 +233,11 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
     on_test_batch_end = on_validation_batch_end
     on_test_epoch_end = on_validation_epoch_end
     on_test_end = on_validation_end
+
+
+def _step_of_scalars(trainer: Any) -> int:
+    """During `fit` it is one before `global_step`."""
+    return trainer.fit_loop.epoch_loop._batches_that_stepped
 
 
 def _run_without_batches(loop: Any) -> None:

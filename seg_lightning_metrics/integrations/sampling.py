@@ -35,7 +35,7 @@ class Sampling:
             if type(batches) is not BatchSampler:
                 return
             sampler = batches.sampler
-        self.batch_size = batches.batch_size if batches else 1
+        self.batch_size = 1 if batches is None else batches.batch_size
         if type(sampler).__iter__ is DistributedSampler.__iter__ and sampler.num_replicas == ranks:  # type: ignore[attr-defined]
             size, self.indices, self.shuffled = len(sampler.dataset), list(sampler), sampler.shuffle  # type: ignore[attr-defined,arg-type]
             self.real, self.padded = len(range(sampler.rank, size, ranks)), sampler.total_size > size  # type: ignore[attr-defined]

@@ -120,7 +120,16 @@ def _spread(report: Report, metrics: list[str]) -> Figure:
             jitter = (np.arange(len(dots)) * 0.618 % 1 - 0.5) * 0.55 * (len(dots) > 1)
             axes.plot(dots, row + jitter, "o", color=colours[row], ms=3.5, mew=0, alpha=0.7, clip_on=False)
         means = report.means[metric][1][shown]
-        axes.plot(means, range(len(shown)), "|", color="k", ms=16 if len(shown) <= 10 else 8, mew=1.3, clip_on=False)
+        axes.plot(
+            means,
+            range(len(shown)),
+            "|",
+            color="k",
+            ms=16 if len(shown) <= 10 else 8,
+            mew=1.3,
+            clip_on=False,
+            zorder=1.5,
+        )
         axes.hlines(range(len(shown)), 0, 1, transform=axes.get_yaxis_transform(), color="0.94", lw=0.6, zorder=0)
         if find_metric(metric).unit == "distance":
             axes.set_xlim(left=0)
@@ -128,7 +137,7 @@ def _spread(report: Report, metrics: list[str]) -> Figure:
                 axes.set_xscale("symlog", linthresh=1, linscale=0.3)
                 axes.xaxis.set_major_formatter("{x:g}")
         else:
-            axes.xaxis.set_major_locator(MaxNLocator(4))
+            axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         axes.set(ylim=(len(shown) - 0.5, -0.5), yticks=[], title=heading(report, metric))
         axes.tick_params(labeltop=len(shown) > 25)
         axes.grid(True, axis="x")

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.cpu.runtime import on_host
 from ..kernels.types import Array
 from .arrays import is_array, plain
 from .errors import InputError, listed
@@ -85,6 +86,9 @@ def count_cases(target: Any) -> int:
 
 
 def _arranged_image(image: Any, geometry: Geometry) -> Array:
+    if is_case_list(image):
+        scans = [plain(one, "image") for one in image]
+        image = scans[0][None] if len(scans) == 1 else np.stack([on_host(one) for one in scans])
     image = plain(image, "image")
     size = math.prod(geometry.shape)
     if math.prod(image.shape[1:]) == size and image.shape[1] != 1:
@@ -141,9 +145,7 @@ class Scorer:
                 batch = read_batch(inputs[0], inputs[1], inputs[2], reading, self.options)  # type: ignore[arg-type]
                 reading, pair, scans = batch.reading, make_pair(batch, self.options), None
                 if image is not None and self.worst_cases:
-                    scans = _arranged_image(
-                        image[rows.start][None] if is_case_list(image) else image[rows], batch.geometry
-                    )
+                    scans = _arranged_image(image[rows], batch.geometry)
                 measured.append(self.record(pair, reading, ids[rows], order[rows], distinct, scans))
         return measured
 

@@ -48,3 +48,5 @@ report = metrics.report()
 if trainer.is_global_zero:
     callback.report.save(out / "callback")
     report.save(out / "metrics")
+if torch.distributed.is_initialized():  # gloo's threads can abort a process that exits with its group open
+    torch.distributed.destroy_process_group()

@@ -1,4 +1,4 @@
-"""Figures, tables and reports for a Trainer's loggers. Only rank 0 calls this."""
+"""Figures, tables and reports for a Trainer's loggers."""
 
 from __future__ import annotations
 
@@ -36,14 +36,20 @@ class Trackers:
         self.trainer = trainer
         self.loggers = [] if trainer.fast_dev_run else trainer.loggers
 
-    def keys(self, prefix: str, report: Report) -> list[str]:
-        """The report's scalar keys, in a spelling that every logger takes."""
+    def log_awkward_scalars(self, prefix: str, report: Report, step: int) -> set[str]:
+        """Send, in each logger's own spelling, the keys that MLflow would refuse. They are given back."""
         if not any(_kind(logger) == "MLFlowLogger" for logger in self.loggers):
-            return [f"{prefix}/{key}" for key in report.scalars]
+            return set()
         names = key_names(tuple(report.classes))
-        plain = dict(zip(names, key_names(names, plain=True), strict=True))
-        parts = (key.partition("/") for key in report.scalars)
-        return [f"{_as_path(prefix)}/{metric}{slash}{plain.get(name, name)}" for metric, slash, name in parts]
+        plain, own, spelt = dict(zip(names, key_names(names, plain=True), strict=True)), {}, {}
+        for key, value in report.scalars.items():
+            metric, slash, name = key.partition("/")
+            if (accepted := f"{_as_path(prefix)}/{metric}{slash}{plain.get(name, name)}") != f"{prefix}/{key}":
+                own[f"{prefix}/{key}"] = spelt[accepted] = value
+        for logger in self.loggers if own and self.trainer.is_global_zero else ():
+            with _at_worst_a_warning(f"write to {type(logger).__name__}"):
+                logger.log_metrics(spelt if _kind(logger) == "MLFlowLogger" else own, step)
+        return set(own)
 
     def lay_out(self, metrics: list[str]) -> None:
         for logger in self.loggers:

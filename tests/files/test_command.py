@@ -1,0 +1,131 @@
+"""The evaluate and compare commands."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import brute
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+import scenes
+
+from seg_lightning_metrics import Report, evaluate_files
+from seg_lightning_metrics.cli import main
+
+
+@pytest.fixture(autouse=True)
+def five_cases(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for item in scenes.with_ids(scenes.cases()):
+        for folder, labels in (("pred", item["image"].argmax(0)), ("ref", item["label"][0])):
+            (tmp_path / folder).mkdir(exist_ok=True)
+            image = nibabel.Nifti1Image(labels.byte().numpy(), np.diag([*item["spacing"], 1]))
+            nibabel.save(image, f"{folder}/{item['case_id']}.nii.gz")
+
+
+def test_files_score_as_the_arrays_did(capsys):
+    assert main("evaluate pred ref --out a --classes background,liver,tumour".split()) == 0
+    expected = scenes.expected(scenes.with_ids(scenes.cases()), metrics="dice iou hd95")
+    brute.assert_same_report(Report.load("a"), expected, rtol=1e-6)
+    assert repr(expected) in capsys.readouterr().out
+
+
+def test_flags_win_over_the_config(tmp_path):
+    (tmp_path / "settings").mkdir()
+    (tmp_path / "settings/names.yml").write_text("- background\n- a\n- b\n")
+    (tmp_path / "settings/options.yaml").write_text(
+        "classes: names.yml\nmetrics: dice, nsd\nsmooth: 1e-5\nconvention: medpy\nmissing-distance: inf\n"
+    )
+    flags = (
+        "--config settings/options.yaml --convention simpleitk --tolerance background=1,a=2 b=0.5 --include-background"
+    )
+    assert main(f"evaluate pred ref --out a {flags}".split()) == 0
+    options = {
+        "metrics": "dice nsd",
+        "smooth": 1e-5,
+        "convention": "simpleitk",
+        "missing_distance": np.inf,
+        "include_background": True,
+    }
+    expected = evaluate_files("pred", "ref", classes=["background", "a", "b"], tolerance=[1, 2, 0.5], **options)
+    assert (Report.load("a").scalars, Report.load("a").protocol) == (expected.scalars, expected.protocol)
+
+
+def test_compare(capsys):
+    for command in ("evaluate pred ref --out a", "evaluate ref ref --out b", "compare a b --out table.csv"):
+        assert main(command.split()) == 0
+    assert pd.read_csv("table.csv")["difference"][2] == pytest.approx(1 - Report.load("a").scalars["dice/mean"])
+    assert "Holm" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("evaluate nowhere ref", "no file or folder nowhere"),
+        ("evaluate pred ref --metrics dise", "Did you mean 'dice'"),
+        ("evaluate pred ref --classes missing.json", "cannot be opened"),
+        ("evaluate pred ref --classes a=1,b", "no mapping"),
+        ("evaluate pred ref --classes {a:", "not valid YAML"),
+        ("evaluate pred ref --classes 2", "unknown labels: 2"),
+        ("evaluate pred ref --pred-labels 3", "whole numbers"),
+        ("evaluate pred ref --geometry voxel", "Choose from"),
+        ("evaluate pred ref --out pred/case0.nii.gz", "cannot be written"),
+        ("evaluate pred/case0.nii.gz ref", "two files or two folders"),
+        ("compare pred ref", "There is no pred/report.json"),
+    ],
+)
+def test_a_users_error_is_one_message(capsys, command, words):
+    assert main(command.split()) == 2
+    assert words in capsys.readouterr().err
+
+
+def test_a_damaged_file_is_named_and_the_rest_saved(tmp_path, capsys):
+    (tmp_path / "pred/case3.nii.gz").write_bytes(b"\x1f\x8b")
+    assert main("evaluate pred ref --out a".split()) == 1
+    assert "case3" in capsys.readouterr().err
+    assert (Report.load("a").scalars["cases"], list(Report.load("a").failures)) == (4, ["case3"])
+    assert "Not scored: case3" in (tmp_path / "a/report.html").read_text()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_keeps_what_it_finished(tmp_path, stop):
+    """The last file is a pipe, so the run waits there for as long as the test likes."""
+    (tmp_path / "pred/case4.nii.gz").unlink()
+    os.mkfifo("pred/case4.nii.gz")
+    command = [sys.executable, "-m", "seg_lightning_metrics", "evaluate", "pred", "ref", "--out", "a"]
+    environment = os.environ | {"SEG_METRICS_THREADS": "1", "TQDM_MININTERVAL": "0", "TQDM_MINITERS": "1"}
+    interruptible = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True, **interruptible) as process:
+        assert any("4/5" in line or "3/5" in line for line in process.stderr)
+        process.send_signal(stop)
+        while not (tmp_path / "a/report.html").exists() and process.poll() is None:
+            os.close(os.open("pred/case4.nii.gz", os.O_RDWR))
+            process.stderr.flush()
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert Report.load("a").results.cases[:3] == ["case0", "case1", "case2"]
+    assert "case4" in Report.load("a").failures
+
+
+def test_torchrun_writes_the_same_report(tmp_path):
+    main("evaluate pred ref --out alone".split())
+    scenes.torchrun(3, "-m", "seg_lightning_metrics", "evaluate", "pred", "ref", "--out", "shared")
+    for name in ("report.json", "cases.csv", "summary.csv", "report.html"):
+        assert (tmp_path / "shared" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [("--help", "numba pandas torch"), ("pred ref --out a", "torch monai lightning pytorch_lightning")],
+)
+def test_heavy_libraries_stay_unloaded(arguments, unwanted):
+    command = [sys.executable, "-X", "importtime", "-m", "seg_lightning_metrics", "evaluate", *arguments.split()]
+    loaded = {
+        line.split("|")[-1].strip()
+        for line in subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    }
+    assert "numpy" in loaded
+    assert not loaded & set(unwanted.split())

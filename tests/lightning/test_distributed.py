@@ -1,0 +1,143 @@
+"""Real processes. Every rank must end with the report of one call on the same cases, or with one message."""
+
+import os
+import pickle
+import shutil
+import socket
+import subprocess
+import sys
+
+import brute
+import pytest
+import scenes
+
+from seg_lightning_metrics import Report
+
+HARD_CASES = scenes.PROGRAMS / "hard_cases.py"
+pytestmark = pytest.mark.xdist_group("distributed")
+
+
+def outcomes_in(folder):
+    return [pickle.loads(path.read_bytes()) for path in sorted(folder.glob("rank*.pickle"))]
+
+
+@pytest.fixture(scope="module")
+def by_size(tmp_path_factory):
+    folders = {ranks: tmp_path_factory.mktemp("ranks") for ranks in (1, 3)}
+    for ranks, folder in folders.items():
+        scenes.torchrun(ranks, HARD_CASES, folder, cwd=folder)
+    return {ranks: outcomes_in(folder) for ranks, folder in folders.items()}
+
+
+def everywhere(by_size, name):
+    return [outcomes[name] for ranks in by_size.values() for outcomes in ranks]
+
+
+@pytest.mark.parametrize("kind", ["plain", "named"])
+def test_each_case_counts_once(by_size, kind, subtests):
+    expected = scenes.expected(scenes.with_ids(scenes.cases()) if kind == "named" else scenes.cases(), worst_cases=3)
+    for name in (name for name in by_size[1][0] if name.startswith(kind)):
+        with subtests.test(name):
+            for report in everywhere(by_size, name):
+                brute.assert_same_report(report, expected)
+                assert report.confusion.equals(expected.confusion)
+                if report.results.pictures or "metric class" not in name:
+                    assert [one.case for one in report.results.pictures] in (
+                        [],
+                        [one.case for one in expected.results.pictures],
+                    )
+    assert len(by_size[3][2]["plain"].results.pictures) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "cases"),
+    [
+        ("fewer cases than ranks", 1),
+        ("crops", 10),
+        ("crops with ids of their own", 10),
+        ("crops of one item a batch", 10),
+        ("labels found on one rank", 4),
+    ],
+)
+def test_three_ranks_give_what_one_does(by_size, name, cases):
+    alone, *ranked = everywhere(by_size, name)
+    assert alone.scalars["cases"] == cases
+    for report in ranked:
+        brute.assert_same_report(report, alone)
+
+
+def test_compute_gathers_every_time(by_size):
+    assert set(everywhere(by_size, "computing between updates")) == {
+        scenes.expected(scenes.cases()).scalars["hd95/mean"]
+    }
+
+
+def test_cases_lost_to_drop_last_are_reported(by_size):
+    for report in everywhere(by_size, "drop_last"):
+        assert (report.scalars["cases"], report.notes[0][:36]) == (6, "drop_last=True has left out 1 cases.")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("undecidable stream", "Add a unique 'case_id'"),
+        ("undecidable batch sampler", "Add a unique 'case_id'"),
+        ("undecidable crops", "Add a unique 'case_id'"),
+        ("NaN", "On rank 1: Case 4: The prediction holds NaN"),
+        ("ranks that disagree", "Set `pred_type`"),
+        ("repeats that were pooled", "Give each case to one rank"),
+    ],
+)
+def test_every_rank_raises_one_message(by_size, name, words):
+    (message,) = {outcomes[name] for outcomes in by_size[3]}
+    assert words in message
+
+
+@pytest.mark.parametrize(
+    ("strategy", "devices"), [("ddp", 2), ("ddp", 3), ("ddp_spawn", 1), ("ddp_spawn", 2), ("ddp_spawn", 3)]
+)
+def test_lightnings_own_launchers(tmp_path, strategy, devices):
+    scenes.torchrun(1, scenes.PROGRAMS / "own_launcher.py", strategy, devices, tmp_path)
+    (logged,) = tmp_path.glob("lightning_logs/*/reports/*")
+    for folder in (logged, tmp_path / "kept"):
+        brute.assert_same_report(Report.load(folder), scenes.expected(scenes.cases()))
+
+
+def test_two_nodes_that_compile_at_once_from_a_read_only_install(tmp_path):
+    """Root writes anywhere, so a file takes the place of each folder that Numba would cache in."""
+    package = shutil.copytree(
+        scenes.ROOT / "seg_lightning_metrics",
+        tmp_path / "site" / "seg_lightning_metrics",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    (package / "kernels" / "cpu" / "__pycache__").touch()
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(package.parent), os.environ["PYTHONPATH"]])}
+    environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nnodes=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    nodes = [
+        subprocess.Popen(
+            [*launcher, f"--node-rank={node}", HARD_CASES, tmp_path, "plain"], env=environment, cwd=tmp_path
+        )
+        for node in (0, 1)
+    ]
+    assert [node.wait(600) for node in nodes] == [0, 0]
+    assert list((tmp_path / "cache").rglob("*.nbi"))
+    assert len(outcomes := outcomes_in(tmp_path)) == 2
+    for outcome in outcomes:
+        brute.assert_same_report(outcome["plain"], scenes.expected(scenes.cases()))
+
+    environment["XDG_CACHE_HOME"] = str(package / "py.typed")  # now there is no place at all
+    program = (
+        "import seg_lightning_metrics as s; print(s.evaluate([[[0, 1]]], [[[1, 1]]], metrics='iou').scalars['iou/1'])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, cwd=tmp_path) == b"0.5\n"

@@ -1,0 +1,161 @@
+"""Awkward loaders and faults, in one set of processes. Each scene's report or error message is pickled."""
+
+import os
+import pickle
+import sys
+import warnings
+from pathlib import Path
+
+import lightning.pytorch as L
+import scenes
+import torch
+from lightning.pytorch.utilities import CombinedLoader
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, default_collate
+
+from seg_lightning_metrics import HD95, InputError, SegmentationCallback, SegmentationMetrics
+
+RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+DEVICES = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+CASES, NAMED = scenes.cases(), scenes.with_ids(scenes.cases())
+OWN_SAMPLER = {"use_distributed_sampler": False}
+
+
+def run(loader, module=None, fit=False, options=(), **settings):
+    callback = SegmentationCallback(**{"classes": scenes.CLASSES, **dict(options)})
+    trainer = L.Trainer(
+        callbacks=[callback], devices=DEVICES, num_nodes=RANKS // DEVICES, max_epochs=2, **scenes.BARE | settings
+    )
+    if fit:
+        trainer.fit(module or scenes.Module(), DataLoader(CASES), loader)
+    else:
+        trainer.validate(module or scenes.Module(), loader, verbose=False)
+    logged = {key.removeprefix("val/"): value.item() for key, value in trainer.callback_metrics.items()}
+    assert str(logged) == str({key: float(value) for key, value in callback.report.scalars.items()})
+    return callback.report
+
+
+class Stream(IterableDataset):
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        return iter(self.items)
+
+
+def padded_batches():
+    own = list(DistributedSampler(CASES, RANKS, RANK, shuffle=False))
+    return [own[start : start + 2] for start in range(0, len(own), 2)]
+
+
+def crops(items):
+    return [
+        [item | {"image": item["image"][:, half], "label": item["label"][:, half]} for half in (slice(3), slice(3, 6))]
+        for item in items
+    ]
+
+
+def flattened(items):
+    return default_collate([crop for item in items for crop in item])
+
+
+def a_rank_without_batches():
+    module = scenes.Module()
+    module.allow_zero_length_dataloader_with_multiple_devices = True
+    return run(DataLoader(NAMED if RANK == 0 else []), module, fit=True, **OWN_SAMPLER)
+
+
+def nan_in_one_case():
+    return run(
+        DataLoader(
+            [item | {"image": item["image"] * (torch.nan if index == 4 else 1)} for index, item in enumerate(CASES)]
+        )
+    )
+
+
+def ranks_that_disagree():
+    return run(
+        DataLoader(
+            [item | {"image": item["image"].softmax(0)} if index % 3 == 1 else item for index, item in enumerate(CASES)]
+        )
+    )
+
+
+def metric_class(items, metric=None):
+    metric = metric or SegmentationMetrics(classes=scenes.CLASSES)
+    for item in items:
+        metric.update(item["image"][None], item["label"][None], item["spacing"], item["case_id"])
+    return metric
+
+
+def computing_between_updates():
+    metric = metric_class(NAMED[:1], HD95(classes=scenes.CLASSES))
+    metric.compute()
+    return metric_class(NAMED[1:] if RANK == RANKS - 1 else [], metric).compute().item()
+
+
+def labels_found_on_one_rank():
+    labels = [
+        {"image": torch.tensor([[0, label, label]]), "label": torch.tensor([[0, 0, label]])} for label in (0, 7, 3, 7)
+    ]
+    return run(DataLoader(labels), options={"classes": None})
+
+
+def repeats_that_were_pooled():
+    metric = SegmentationMetrics(classes=scenes.CLASSES)
+    metric.scorer.pool.hold_back = 1
+    return metric_class(NAMED, metric).report()
+
+
+SCENES = {
+    "plain": lambda: run(DataLoader(CASES, batch_size=2)),
+    "plain, in fit": lambda: run(DataLoader(CASES), fit=True, val_check_interval=0.5),
+    "plain, forked workers": lambda: run(DataLoader(CASES, num_workers=1, multiprocessing_context="fork"), fit=True),
+    "plain, unbatched": lambda: run(DataLoader([default_collate([item]) for item in CASES], batch_size=None)),
+    "plain, bf16-mixed": lambda: run(DataLoader(CASES), precision="bf16-mixed"),
+    "named, shuffled": lambda: run(DataLoader(NAMED, batch_size=2, shuffle=True)),
+    "named, batch sampler": lambda: run(DataLoader(NAMED, batch_sampler=padded_batches()), **OWN_SAMPLER),
+    "named, unsharded stream": lambda: run(DataLoader(Stream(NAMED), batch_size=2)),
+    "named, uneven batch counts": lambda: run(DataLoader(Stream(NAMED[RANK::RANKS])), fit=True),
+    "named, cycling": lambda: run(
+        CombinedLoader({"short": DataLoader(NAMED), "long": DataLoader(NAMED * 3)}, "max_size_cycle"),
+        scenes.Module(lambda batch: batch["short"] | {"pred": batch["short"]["image"]}),
+    ),
+    "named, a rank without batches": a_rank_without_batches,
+    "named, metric class": lambda: metric_class(
+        [NAMED[index] for batch in padded_batches() for index in batch]
+    ).report(),
+    "named, metric class with idle ranks": lambda: metric_class(NAMED if RANK == RANKS - 1 else []).report(),
+    "fewer cases than ranks": lambda: run(DataLoader(CASES[:1])),
+    "crops": lambda: run(DataLoader(crops(NAMED), batch_size=2, collate_fn=flattened)),
+    "crops with ids of their own": lambda: run(
+        DataLoader(
+            [
+                [crop | {"case_id": f"{crop['case_id']}-{half}"} for half, crop in enumerate(item)]
+                for item in crops(NAMED)
+            ],
+            batch_size=2,
+            collate_fn=flattened,
+        )
+    ),
+    "crops of one item a batch": lambda: run(DataLoader(crops(CASES), collate_fn=flattened)),
+    "labels found on one rank": labels_found_on_one_rank,
+    "computing between updates": computing_between_updates,
+    "drop_last": lambda: run(DataLoader(scenes.cases(7), batch_size=2, drop_last=True)),
+    "undecidable stream": lambda: run(DataLoader(Stream(CASES))),
+    "undecidable batch sampler": lambda: run(DataLoader(CASES, batch_sampler=padded_batches()), **OWN_SAMPLER),
+    "undecidable crops": lambda: run(DataLoader(crops(CASES), batch_size=2, collate_fn=flattened)),
+    "NaN": nan_in_one_case,
+    "ranks that disagree": ranks_that_disagree,
+    "repeats that were pooled": repeats_that_were_pooled,
+}
+
+warnings.simplefilter("ignore")
+outcomes = {}
+for name, scene in SCENES.items():
+    try:
+        outcomes[name] = scene() if name in sys.argv[2:] or len(sys.argv) == 2 else None
+    except InputError as error:
+        outcomes[name] = str(error)
+Path(sys.argv[1], f"rank{RANK}.pickle").write_bytes(pickle.dumps(outcomes))
+if torch.distributed.is_initialized():  # gloo's threads can abort a process that exits with its group open
+    torch.distributed.destroy_process_group()

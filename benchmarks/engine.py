@@ -33,7 +33,8 @@ def _dice_and_hd95(title, workloads, others):
         for peer in others:
             time, found = best_of(run) if (run := peer(workload)) else (NAN, values)
             agree(values[0], found[0])
-            agree(values[1], found[1])
+            if peer is not peers.mikan:  # which has another surface at the image's border, and another percentile
+                agree(values[1], found[1])
             theirs.append(time)
         ratios.append(np.nanmin(theirs) / own)
         memory = (peak_bytes(run) / 1e6 for run in (ours(workload, ["dice", "hd95"]), peers.exacta(workload)))
@@ -136,7 +137,7 @@ def lesions():
         regions = [exacta.lesions.brats_regions(torch.from_numpy(labels)) for labels in workload[:2]]
 
         def peer(regions=regions, spacing=workload.spacing):
-            return exacta.lesions.brats2023(*regions, spacing=spacing, dilation=1, min_target_volume=2, input_format="one-hot")
+            return exacta.lesions.brats2023(*regions, spacing=spacing, challenge="MET")
 
         peer.needs_no_warm_up = True
         time, found = best_of(peer)

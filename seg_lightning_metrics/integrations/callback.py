@@ -187,14 +187,17 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
                 self._remember(prefix, report, trainer)
 
     def _log(self, trainer: Any, pl_module: Any) -> None:
-        """The values are the same on all ranks, so their maximum is exact where their mean would round."""
-        trackers, step = Trackers(trainer), _step_of_scalars(trainer)
-        sent = set().union(*(trackers.log_awkward_scalars(*entry, step) for entry in self._reports.items()))
-        for key, value in zip(self._logged, as_tensor(list(self._logged.values()), pl_module.device), strict=True):
-            logger = False if key in sent else None
-            pl_module.log(
-                key, value, logger=logger, sync_dist=True, reduce_fx="max", batch_size=1, add_dataloader_idx=False
-            )
+        """`self.log` costs a collective for each key, so it serves only where `validate` and `test` must return them."""
+        trackers, fitting = Trackers(trainer), trainer.state.fn == "fit"
+        spellings = {key: other for entry in self._reports.items() for key, other in trackers.spellings(*entry).items()}
+        tensors = dict(zip(self._logged, as_tensor(list(self._logged.values()), pl_module.device), strict=True))
+        direct = {key: value for key, value in self._logged.items() if fitting or key in spellings}
+        trackers.log(direct, spellings, _step_of_scalars(trainer))
+        for key, value in tensors.items():
+            if key in direct:
+                trainer.callback_metrics[key] = trainer.logged_metrics[key] = value
+            else:  # the ranks' values are equal, so their maximum is exact where their mean would round
+                pl_module.log(key, value, sync_dist=True, reduce_fx="max", batch_size=1, add_dataloader_idx=False)
 
     def _remember(self, prefix: str, report: Report, trainer: Any) -> None:
         history = self.history.setdefault(prefix, {"epochs": [], "scalars": {}})

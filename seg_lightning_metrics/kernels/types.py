@@ -8,6 +8,7 @@ import numpy as np
 
 Array = Any  # a NumPy array or a tensor; torch is never imported for the sake of a type
 Members = tuple[tuple[int, ...], ...]  # the labels, or the channels, of each class
+Histograms = list[np.ndarray]  # by case and class: rows of (bin, voxels, voxels in the reference), bins rising
 
 MAX_LABEL = 65_535
 IGNORED = MAX_LABEL + 1  # where a scan files the ignore label, whatever its value
@@ -58,16 +59,6 @@ class Rule(NamedTuple):
     softmax: bool
     logits: bool
     cut: float = 0.0  # without softmax, a score above it is foreground
-
-
-class Histograms(NamedTuple):
-    """Sparse score histograms. Number `i` owns the rows `starts[i]:starts[i + 1]`, in rising order."""
-
-    starts: np.ndarray
-    levels: np.ndarray  # rows of (bin, voxels, voxels in the reference)
-
-    def split(self) -> list[np.ndarray]:
-        return np.split(self.levels, self.starts[1:-1])
 
 
 class Request(NamedTuple):

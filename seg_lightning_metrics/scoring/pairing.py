@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ..kernels.types import BINS, IGNORED, Array, BadValueError, Histograms, Rule
 from .arrays import kernels_for, plain, precision_of
@@ -80,10 +79,8 @@ def _check_labels(side: Side, labels: Array, scan: Any, plan: Plan, binary: bool
 
 def _with_background(histograms: Histograms, plan: Plan) -> Histograms:
     """A single channel says as much of the background as of its class. So far both are ranked as the class."""
-    parts, background = histograms.split(), plan.pred.index((0,))
-    for index in range(background, len(parts), len(plan.pred)):
-        parts[index] = parts[index][::-1] * [-1, 1, 1] + [BINS, 0, 0]
-    return Histograms(histograms.starts, np.concatenate(parts))
+    own = itertools.cycle(plan.pred)
+    return [levels[::-1] * [-1, 1, 1] + [BINS, 0, 0] if next(own) == (0,) else levels for levels in histograms]
 
 
 def make_pair(batch: Batch, options: Options) -> Pair:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,10 +12,37 @@ import numpy as np
 from ..kernels.cpu.histograms import pool
 from ..kernels.types import Histograms
 from .errors import InputError, listed
-from .pair import Pair
+from .pair import MOST_CONFUSED_CLASSES, Pair
 
-_ONLY = np.zeros(1, np.int64)
+_OVERHEAD = 200  # bytes of an array beside its values
 _BACKGROUND = ""  # no class has this name
+
+
+@dataclass
+class Share:
+    """One case's part of the sums."""
+
+    key: Any  # if it is not None, the case may turn out to be a repeat
+    histograms: Histograms | None
+    cells: np.ndarray | None = None  # of its confusion matrix: rows of (row, column, voxels)
+    names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, pair: Pair, keys: Sequence[Any], confusion: bool) -> list[Share]:
+        """With the confusion matrix if a metric needs it, or if `confusion` is wished for and there can be one."""
+        count, histograms = len(pair.plan.pred), pair.histograms
+        shares = [cls(key, histograms and histograms[case * count : (case + 1) * count]) for case, key in enumerate(keys)]
+        if (confusion and pair.can_confuse) or any(one.needs == "confusion" for one in pair.options.named_metrics):
+            cases, *used = pair.confusion.nonzero()
+            cells, names = np.column_stack([*used, pair.confusion[cases, *used]]), pair.plan.classes.foreground.names
+            starts = np.searchsorted(cases, np.arange(len(keys) + 1)).tolist()
+            for case, share in enumerate(shares):
+                share.cells, share.names = cells[starts[case] : starts[case + 1]], names
+        return shares
+
+    @property
+    def size(self) -> int:
+        return sum(part.nbytes + _OVERHEAD for part in [*(self.histograms or ()), self.cells] if part is not None)
 
 
 @dataclass
@@ -27,49 +54,35 @@ class Pooled:
 
     def __getstate__(self) -> dict[str, Any]:
         """Narrow integers, because this is most of what a rank sends."""
-        if self.histograms is None:
-            return vars(self)
-        starts, levels = self.histograms
-        columns = [column.astype(np.min_scalar_type(column.max(initial=0))) for column in levels.T]
-        return vars(self) | {"histograms": (starts, columns)}
+        narrow = [[column.astype(np.min_scalar_type(column.max(initial=0))) for column in levels.T] for levels in self.histograms or ()]
+        return vars(self) | {"histograms": narrow}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if state["histograms"] is not None:
-            starts, columns = state["histograms"]
-            self.histograms = Histograms(starts, np.stack(columns, axis=1, dtype=np.int64, casting="unsafe"))
+        wide = [np.stack(columns, axis=1, dtype=np.int64, casting="unsafe") for columns in state["histograms"]]
+        vars(self).update(state, histograms=wide or None)
 
     @classmethod
-    def add_up(cls, sums: Sequence[Pooled], batches: Sequence[tuple[Share, np.ndarray]] = ()) -> Pooled:
-        """The total of earlier sums and of some cases of each batch."""
-        parts = [(one.histograms, _ONLY) for one in sums if one.histograms]
-        classes = len(parts[0][0].starts) - 1 if parts else 0
-        total = cls()
+    def add_up(cls, sums: Sequence[Pooled], shares: Sequence[Share] = ()) -> Pooled:
+        """The total of earlier sums and of more cases."""
+        histograms = [one.histograms for ones in (sums, shares) for one in ones if one.histograms]
+        total, cells = cls(pool(histograms) if histograms else None), defaultdict(list)
         for one in sums:
             total.confusion.update(one.confusion)
-        cells: dict[tuple[str, ...], list[np.ndarray]] = {}
-        for share, cases in batches:
-            if share.histograms:
-                parts.append((share.histograms, cases))
-                classes = (len(share.histograms.starts) - 1) // len(share.keys)
+        for share in shares:
             if share.cells is not None:
-                whole = len(cases) == len(share.keys)
-                cells.setdefault(share.names, []).append(
-                    share.cells if whole else share.cells[np.isin(share.cells[:, 0], cases)]
-                )
+                cells[share.names].append(share.cells)
         for names, some in cells.items():
-            _, rows, columns, voxels = np.concatenate(some).T
+            rows, columns, voxels = np.concatenate(some).T
             table = np.zeros((len(names) + 1,) * 2, np.int64)
             np.add.at(table, (rows, columns), voxels)
             named, used = np.array([_BACKGROUND, *names], object), table.nonzero()
             pairs = zip(named[used[0]], named[used[1]], strict=True)
             total.confusion.update(dict(zip(pairs, table[used].tolist(), strict=True)))
-        total.histograms = pool(parts, classes) if parts else None
         return total
 
     def matrix(self, names: Sequence[str]) -> np.ndarray | None:
         """The confusion matrix of the background and the named classes."""
-        if not self.confusion:
+        if not self.confusion or len(names) > MOST_CONFUSED_CLASSES:
             return None
         places = {name: place for place, name in enumerate([_BACKGROUND, *names])}
         table = np.zeros((len(places),) * 2, np.int64)
@@ -78,32 +91,8 @@ class Pooled:
         return table
 
 
-@dataclass
-class Share:
-    """One batch's part of the sums, still case by case."""
-
-    keys: list[Any]  # by case; a key that is not None may turn out to be a repeat
-    histograms: Histograms | None
-    cells: np.ndarray | None = None  # of the confusion matrices: rows of (case, row, column, voxels)
-    names: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, pair: Pair, keys: list[Any], confusion: bool) -> Share:
-        """With the confusion matrix if a metric needs it, or if `confusion` is wished for and there can be one."""
-        if not (confusion and pair.can_confuse) and all(one.needs != "confusion" for one in pair.options.named_metrics):
-            return cls(keys, pair.histograms)
-        used = pair.confusion.nonzero()
-        return cls(
-            keys, pair.histograms, np.stack([*used, pair.confusion[used]], axis=1), pair.plan.classes.foreground.names
-        )
-
-    @property
-    def size(self) -> int:
-        return (self.histograms.levels.nbytes if self.histograms else 0) + getattr(self.cells, "nbytes", 0)
-
-
 class Pool:
-    """Adds batches up in bounded memory.
+    """Adds cases up in bounded memory.
 
     The newest cases with keys are held back, so that one that another rank also scored can still be left out.
     """
@@ -112,23 +101,21 @@ class Pool:
         self.hold_back = hold_back  # bytes
         self.total = Pooled()
         self.added: set[Any] = set()
-        self.waiting: list[tuple[Share, np.ndarray]] = []
+        self.waiting: deque[Share] = deque()
         self.size = 0
 
-    def add(self, share: Share, cases: Sequence[int]) -> None:
-        if not share.size or not cases:
+    def add(self, share: Share) -> None:
+        if not (size := share.size):
             return
-        self.waiting.append((share, np.array(cases, np.int64)))
-        self.size += share.size + 1000
+        self.waiting.append(share)
+        self.size += size
         if self.size > 2 * self.hold_back:
-            keep = self.hold_back if share.keys[0] is not None else -1
-            count = 0
-            while count < len(self.waiting) - (keep > 0) and self.size > keep:
-                self.size -= self.waiting[count][0].size + 1000
-                count += 1
-            oldest, self.waiting = self.waiting[:count], self.waiting[count:]
+            oldest = []
+            while self.waiting and (share.key is None or (self.size > self.hold_back and len(self.waiting) > 1)):
+                oldest.append(self.waiting.popleft())
+                self.size -= oldest[-1].size
             self.total = Pooled.add_up([self.total], oldest)
-            self.added.update(one.keys[case] for one, some in oldest for case in some)
+            self.added.update(one.key for one in oldest)
 
     def without(self, repeats: Collection[Any] = ()) -> Pooled:
         if late := self.added.intersection(repeats):
@@ -136,7 +123,5 @@ class Pool:
                 f"The cases {listed(sorted(late))} were scored on several ranks, too early in the epoch to be taken "
                 "out of the pooled curves. Give each case to one rank, as a DistributedSampler does."
             )
-        waiting = self.waiting
-        if repeats:
-            waiting = [(share, cases[[share.keys[case] not in repeats for case in cases]]) for share, cases in waiting]
+        waiting = [share for share in self.waiting if share.key not in repeats]
         return Pooled.add_up([self.total], waiting) if waiting else self.total

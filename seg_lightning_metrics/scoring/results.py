@@ -98,8 +98,7 @@ def _two_level_histograms(counts: Counts, classes: Classes, reading: Reading, op
     levels[..., 0] = bins_of(odds.ravel()).reshape(odds.shape)
     levels[..., 0, 1], levels[..., 0, 2] = counts.voxels - counts.predicted, counts.reference - counts.tp
     levels[..., 1, 1], levels[..., 1, 2] = counts.predicted, counts.tp
-    used = levels[..., 1] > 0
-    return Histograms(np.concatenate([[0], np.cumsum(used.sum(axis=-1))]), levels[used])
+    return [pair[pair[:, 1] > 0] for pair in levels.reshape(-1, 2, 3)]
 
 
 def _no_records(options: Options) -> Records:
@@ -157,8 +156,9 @@ def finish(parts: Sequence[Part], reading: Reading, options: Options, worst_case
         for metric in ranking:
             columns[metric.name] = columns.get(metric.name, counts.tp).astype(float)
             columns[metric.name][late] = metric.formula(masks).reshape(len(late), len(classes.names))
-        earlier = [(histograms, np.zeros(1, np.int64))] if histograms else []
-        histograms = pool([*earlier, (masks, np.arange(len(late)))], len(classes.names))
+        count = len(classes.names)
+        by_case = [masks[first : first + count] for first in range(0, len(masks), count)]
+        histograms = pool([histograms or [np.empty((0, 3), np.int64)] * count, *by_case])
 
     values = {}
     for metric in metrics:

@@ -35,7 +35,7 @@ class Measured:
     """All that is kept of one batch. It holds no input."""
 
     records: Records
-    share: Share
+    shares: list[Share]
     reading: Reading
     pictures: dict[int, Picture] = field(default_factory=dict)  # by row
 
@@ -159,8 +159,8 @@ class Scorer:
         image: Array | None = None,
     ) -> Measured:
         records = Records.of(pair, ids, order)
-        share = Share.of(pair, [None] * len(ids) if distinct else list(ids), self.confusion)
-        measured = Measured(records, share, reading)
+        shares = Share.of(pair, [None] * len(ids) if distinct else list(ids), self.confusion)
+        measured = Measured(records, shares, reading)
         if self.worst_cases:
             both, predicted, reference = pair.overlap
             dice = ratio(ratio(2 * both, predicted + reference, 0.0).sum(1), (predicted + reference > 0).sum(1))
@@ -182,7 +182,7 @@ class Scorer:
         reading, new, kept = self.reading, {}, []
         for batch in batches:
             reading, rows = reading.merge(batch.reading), []
-            keys, orders = batch.share.keys, batch.records.cases["order"].tolist()
+            keys, orders = [share.key for share in batch.shares], batch.records.cases["order"].tolist()
             prints = batch.records.fingerprints() if keys[0] is not None else []
             for row, key in enumerate(keys):
                 if key is not None and (earlier := self.seen.get(key) or new.get(key)):
@@ -199,10 +199,11 @@ class Scorer:
             self.count += len(records.ids)
             if rows:
                 self.records.append(records if len(rows) == len(records.ids) else records.take(rows))
-            self.pool.add(batch.share, rows)
+            for row in rows:
+                self.pool.add(batch.shares[row])
             for row in batch.pictures.keys() & rows:
                 picture = batch.pictures[row]
-                self.pictures.append((picture.dice, int(records.cases["order"][row]), batch.share.keys[row], picture))
+                self.pictures.append((picture.dice, int(records.cases["order"][row]), batch.shares[row].key, picture))
         self.pictures = sorted(self.pictures, key=lambda entry: entry[:2])[: self.worst_cases]
 
     def merge(self, other: Scorer) -> None:

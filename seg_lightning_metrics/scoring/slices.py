@@ -78,9 +78,8 @@ class Stacker:
                 self.scorer.settle(batch.reading)
 
     def _keep(self, pair: Pair, keys: list[tuple[str, int]]) -> None:
-        names, share = pair.plan.classes.names, Share.of(pair, keys, self.scorer.confusion)
+        names, shares = pair.plan.classes.names, Share.of(pair, keys, self.scorer.confusion)
         sides = [np.split(masks.words, masks.starts[1:-1]) for masks in pair.host_masks]
-        rows = defaultdict(list)
         for row, key in enumerate(keys):
             voxels = int(pair.voxels[row, 0])
             fingerprint = voxels, int(pair.overlap[2, row].sum())
@@ -92,9 +91,7 @@ class Stacker:
             geometry = pair.geometry._replace(spacing=pair.geometry.spacing[row : row + 1])
             self.slices[key] = Slice(geometry, pair.plan, words, voxels, pair.histograms is not None)
             self.seen[key] = Sighting(False, 0, fingerprint)
-            rows[key[0]].append(row)
-        for patient, some in rows.items():
-            self.pools.setdefault(patient, Pool(_HOLD_BACK)).add(share, some)
+            self.pools.setdefault(key[0], Pool(_HOLD_BACK)).add(shares[row])
 
     def _stack(self, slices: dict[int, Slice], pooled: Pooled) -> Pair:
         if self.whole and (missing := sorted(set(range(min(max(slices), len(slices) + 100))) - slices.keys())):

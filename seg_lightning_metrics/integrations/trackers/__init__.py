@@ -36,20 +36,24 @@ class Trackers:
         self.trainer = trainer
         self.loggers = [] if trainer.fast_dev_run else trainer.loggers
 
-    def log_awkward_scalars(self, prefix: str, report: Report, step: int) -> set[str]:
-        """Send, in each logger's own spelling, the keys that MLflow would refuse. They are given back."""
+    def spellings(self, prefix: str, report: Report) -> dict[str, str]:
+        """If MLflow is among the loggers, another spelling for each key that it would refuse."""
         if not any(_kind(logger) == "MLFlowLogger" for logger in self.loggers):
-            return set()
+            return {}
         names = key_names(tuple(report.classes))
-        plain, own, spelt = dict(zip(names, key_names(names, plain=True), strict=True)), {}, {}
-        for key, value in report.scalars.items():
+        plain, spelt = dict(zip(names, key_names(names, plain=True), strict=True)), {}
+        for key in report.scalars:
             metric, slash, name = key.partition("/")
-            if (accepted := f"{_as_path(prefix)}/{metric}{slash}{plain.get(name, name)}") != f"{prefix}/{key}":
-                own[f"{prefix}/{key}"] = spelt[accepted] = value
-        for logger in self.loggers if own and self.trainer.is_global_zero else ():
+            spelt[f"{prefix}/{key}"] = f"{_as_path(prefix)}/{metric}{slash}{plain.get(name, name)}"
+        return {key: other for key, other in spelt.items() if key != other}
+
+    def log(self, scalars: dict[str, float], spellings: dict[str, str], step: int) -> None:
+        for logger in self.loggers if scalars and self.trainer.is_global_zero else ():
             with _at_worst_a_warning(f"write to {type(logger).__name__}"):
-                logger.log_metrics(spelt if _kind(logger) == "MLFlowLogger" else own, step)
-        return set(own)
+                own = spellings if _kind(logger) == "MLFlowLogger" else {}
+                named = {own.get(key, key): value for key, value in scalars.items()}
+                logger.log_metrics(named | {"epoch": self.trainer.current_epoch}, step)
+                logger.save()
 
     def lay_out(self, metrics: list[str]) -> None:
         for logger in self.loggers:

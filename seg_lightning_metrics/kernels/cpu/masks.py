@@ -101,11 +101,33 @@ def _labels_in(entries: np.ndarray) -> np.ndarray:
     return found[:count]
 
 
+@kernel_per_dtype
+def _copy_in_tiles(source: np.ndarray, target: np.ndarray) -> None:
+    """For a source whose first axis is the fast one. NumPy would fetch a cache line for each value."""
+    for y in range(source.shape[1]):
+        for first in range(0, source.shape[2], 16):
+            for z in range(source.shape[0]):
+                for x in range(first, min(first + 16, source.shape[2])):
+                    target[z, y, x] = source[z, y, x]
+
+
+def _in_c_order(labels: Array) -> np.ndarray:
+    if not isinstance(labels, np.ndarray) or labels.flags.c_contiguous or labels.dtype == np.float16:
+        return on_host(labels)
+    if labels.shape[2] < 16 or abs(labels.strides[2]) > abs(labels.strides[4]):
+        return on_host(labels)
+    labels = labels.view(np.uint8) if labels.dtype == np.bool_ else labels
+    ordered, bands = np.empty(labels.shape, labels.dtype), pieces(labels.shape[3], threads())
+    for volume in np.ndindex(labels.shape[:2]):
+        run(lambda band, at=volume: _copy_in_tiles(labels[at][:, slice(*band)], ordered[at][:, slice(*band)]), bands)  # type: ignore[misc]
+    return ordered
+
+
 def scan(labels: Array, ignore: int | None = None, background: bool = False) -> Scan:
     """Check and pack labels in one pass. Label 0 is passed over unless `background` asks for it."""
     cases, channels, depth, height, width = labels.shape
     layout = layout_of(depth, height, width)
-    values = on_host(labels).reshape(-1)
+    values = _in_c_order(labels).reshape(-1)
     settings = tuple(layout), np.nan if ignore is None else float(ignore), background or ignore == 0
 
     def pack(rows: tuple[int, int]) -> list[np.ndarray]:

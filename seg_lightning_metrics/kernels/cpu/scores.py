@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..types import BINS, LOGIT_LIMIT, Array, BadValueError, Histograms, Members, Rule, Survey, flatten
-from .histograms import FLAGS, TABLE_WORDS, drain, join, pool
+from .histograms import FLAGS, TABLE_WORDS, drain, pool
 from .masks import Masks, Outside, ignored_bits
 from .reals import bin_of, exp, log
 from .runtime import helper, kernel_per_dtype, on_host, pieces, run, scratch, threads
@@ -19,7 +19,6 @@ _CHUNK = 2048  # voxels whose running values stay in the first-level cache
 _SLAB = 1 << 20  # voxels in one task
 _COPIED_SLAB = 1 << 23  # values in one task, where they must be converted first
 _VALUES_WORTH_A_THREAD = 1 << 17
-_FIRST = np.zeros(1, np.int64)
 
 
 class _Slab(NamedTuple):
@@ -100,7 +99,7 @@ def survey(channels: Array) -> Survey:
 def _label(values: np.ndarray, labels: np.ndarray, span: tuple, softmax: bool, cut: float) -> bool:
     """Write the first best channel, or each channel's mask. Gives whether a score is NaN."""
     start, end, offset = span
-    best, winner = np.empty(_CHUNK, values.dtype), np.empty(_CHUNK, np.int32)
+    best, winner = np.empty(_CHUNK, values.dtype), np.empty(_CHUNK, labels.dtype)
     limit, broken = values.dtype.type(cut), False
     for first in range(start, end, _CHUNK):
         count, place = min(_CHUNK, end - first), offset + first - start
@@ -110,7 +109,7 @@ def _label(values: np.ndarray, labels: np.ndarray, span: tuple, softmax: bool, c
                 for voxel in range(count):
                     better = (row[voxel] > best[voxel]) | (channel == 0)
                     best[voxel] = row[voxel] if better else best[voxel]
-                    winner[voxel] = np.int32(channel) if better else winner[voxel]
+                    winner[voxel] = labels.dtype.type(channel) if better else winner[voxel]
                     broken |= row[voxel] != row[voxel]
             else:
                 mask = labels[channel, place : place + count]
@@ -205,7 +204,7 @@ def _tally(table: np.ndarray, bins: np.ndarray, start: int, bits: int, change: i
 @kernel_per_dtype
 def _histograms(
     values: np.ndarray, table: np.ndarray, span: tuple, rule: tuple, members: tuple, truth: tuple, layout: tuple
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Histograms:
     start, end, first_row = span
     (firsts, channels), (truth_starts, words, ignored) = members, truth
     _, height, width, row_words, plane, origin, _ = layout
@@ -215,7 +214,7 @@ def _histograms(
         every = np.arange(len(values))
         for at in range(0, count, _CHUNK):
             _log_sum_exp(values, every, start + at, total[at : at + _CHUNK], lead[at : at + _CHUNK])
-    starts, levels = np.zeros(classes + 1, np.int64), np.empty((classes * min(count, BINS), 3), np.int64)
+    histograms = []
     end_row = first_row + count // width
     first_word = origin + first_row // height * plane + first_row % height * row_words
     end_word = origin + end_row // height * plane + end_row % height * row_words
@@ -237,8 +236,8 @@ def _histograms(
             word = origin + row // height * plane + row % height * row_words
             for x in range(0, width, 64):
                 _tally(table, bins, (row - first_row) * width + x, ignored[word + (x >> 6)], np.int64(-1))
-        starts[index + 1] = drain(table, levels, starts[index])
-    return starts, levels[: starts[classes]]
+        histograms.append(drain(table))
+    return histograms
 
 
 def _waves(slabs: list[list[_Slab]]) -> Iterator[list[_Slab]]:
@@ -267,7 +266,7 @@ def decide(
         truth = own, reference.words, ignored_bits(ignored)[slab.case * size : (slab.case + 1) * size]
         with scratch(TABLE_WORDS) as table:
             span = start, end, slab.first_row
-            return Histograms(*_histograms(values, table, span, rule[:2], flat_members, truth, tuple(reference.layout)))
+            return _histograms(values, table, span, rule[:2], flat_members, truth, tuple(reference.layout))
 
     slabs, parallel = _slabs(scores)
     by_case: list[list[Histograms]] = [[] for _ in range(cases)]
@@ -276,6 +275,6 @@ def decide(
             by_case[slab.case] += [] if found is None else [found]
         for parts in by_case:
             if len(parts) > 1:
-                parts[:] = [pool([(part, _FIRST) for part in parts], classes)]
-    histograms = None if reference is None else join([parts[0] for parts in by_case])
+                parts[:] = [pool(parts)]
+    histograms = None if reference is None else [levels for parts in by_case for levels in parts[0]]
     return labels.reshape(cases, -1, *shape), histograms

@@ -11,7 +11,6 @@ import triton
 import triton.language as tl
 
 from .. import types
-from ..cpu.histograms import join
 from ..types import BadValueError, Histograms, Members, Rule, Survey, flatten
 from .masks import Masks, Outside
 from .runtime import as_numbers, blocks_of, codes_at, launch, layer_of, place
@@ -270,8 +269,8 @@ def _sparse(table: torch.Tensor) -> Histograms:
     words = table.view(-1)[used]
     positives = words >> 32 & 0xFFFFFFFF
     levels = torch.stack([used % types.BINS, positives + (words & 0xFFFFFFFF), positives], dim=1)
-    starts = torch.searchsorted(used, torch.arange(len(table) + 1, device=table.device) * types.BINS)
-    return Histograms(starts.cpu().numpy(), levels.cpu().numpy())
+    starts = torch.searchsorted(used, torch.arange(1, len(table), device=table.device) * types.BINS)
+    return np.split(levels.cpu().numpy(), starts.tolist())
 
 
 def decide(
@@ -319,7 +318,7 @@ def decide(
             BLOCK=_BLOCK,
         )
         if table is not None:
-            histograms.append(_sparse(table.view(torch.int64)))
+            histograms += _sparse(table.view(torch.int64))
     if len(bad := np.flatnonzero(broken.cpu().numpy())):
         raise BadValueError(int(bad[0]), math.nan)
-    return labels, join(histograms) if histograms else None
+    return labels, histograms or None

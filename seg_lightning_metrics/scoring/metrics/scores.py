@@ -21,14 +21,15 @@ def probabilities() -> np.ndarray:
 def _ranking(histograms: Histograms) -> np.ndarray:
     from ...kernels.cpu.histograms import ranking_sums
 
-    return ranking_sums(*histograms)
+    return np.array([ranking_sums(levels) for levels in histograms]).reshape(-1, 4).T
 
 
 def calibration(histograms: Histograms) -> np.ndarray:
     """By histogram and equal step of probability: voxels, reference voxels, and sums of p and (p - y)²."""
     from ...kernels.cpu.histograms import calibration_sums
 
-    return calibration_sums(*histograms, probabilities(), CALIBRATION_BINS)
+    sums = [calibration_sums(levels, probabilities(), CALIBRATION_BINS) for levels in histograms]
+    return np.array(sums).reshape(-1, 4, CALIBRATION_BINS).swapaxes(0, 1)
 
 
 @metric("histograms", perfect=None)

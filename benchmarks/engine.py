@@ -25,7 +25,9 @@ def ours(workload, metrics, **options):
 
 
 def _dice_and_hd95(title, workloads, others):
-    heading(title, "Workload", "Ours", *(peer.__name__ for peer in others), "Ratio", "One read", "Our MB", "exacta's MB")
+    heading(
+        title, "Workload", "Ours", *(peer.__name__ for peer in others), "Ratio", "One read", "Our MB", "exacta's MB"
+    )
     ratios = []
     for name, make in workloads.items():
         workload, theirs = make(), []
@@ -70,14 +72,18 @@ def auc():
     }.items():
         classes, target = workload.classes, torch.from_numpy(workload.target).long()
         logits = torch.from_numpy(logits_for(workload.pred, classes))
-        own, (_, values) = best_of(ours(workload._replace(pred=logits, target=target), ["dice", "auc"], include_background=True))
+        own, (_, values) = best_of(
+            ours(workload._replace(pred=logits, target=target), ["dice", "auc"], include_background=True)
+        )
 
         def binned(logits=logits, target=target):
             return logits.max(1), exacta.functional.auroc(logits, target, from_logits=True, bins=1000)
 
         def exact(logits=logits, target=target, classes=classes):
             cases = zip(logits[:, None], target[:, None], strict=True)
-            return logits.max(1), torch.stack([multiclass_auroc(*case, classes, None, validate_args=False) for case in cases])
+            return logits.max(1), torch.stack(
+                [multiclass_auroc(*case, classes, None, validate_args=False) for case in cases]
+            )
 
         (first, rough), (second, found) = best_of(binned), best_of(exact)
         present = np.isfinite(values)
@@ -98,9 +104,12 @@ def deepmind():
 
         def with_exacta(pred=pred, target=target, classes=classes, spacing=workload.spacing):
             metrics = {"hd95": {"surface": "surfels"}, "nsd": {"surface": "surfels", "tolerance": 1.7}}
-            return exacta.functional.evaluate(pred, target, metrics=metrics, num_classes=classes, include_background=False, spacing=spacing).values()
+            return exacta.functional.evaluate(
+                pred, target, metrics=metrics, num_classes=classes, include_background=False, spacing=spacing
+            ).values()
 
-        def with_the_original(pred=pred[0].numpy(), target=target[0].numpy(), classes=classes, spacing=workload.spacing):  # noqa: B008
+        def with_the_original(pred=pred, target=target, classes=classes, spacing=workload.spacing):
+            pred, target = pred[0].numpy(), target[0].numpy()
             found = np.full((2, classes - 1), NAN)
             for label in range(1, classes):
                 if (masks := (target == label, pred == label))[0].any() and masks[1].any():
@@ -131,7 +140,12 @@ def lesions():
 
     heading("BraTS lesion-wise Dice and HD95, ms", "Workload", "Ours", "exacta", "Ratio")
     small = (155, 240, 240)
-    workloads = {"00132": brain_mets("00132", small), "00217": brain_mets("00217", small), "01325": brain_mets(), "5,000 lesions": specks()}
+    workloads = {
+        "00132": brain_mets("00132", small),
+        "00217": brain_mets("00217", small),
+        "01325": brain_mets(),
+        "5,000 lesions": specks(),
+    }
     for name, workload in workloads.items():
         own, values = best_of(ours(workload, ["lesion_dice", "lesion_hd95"], preset="brats2023-met"))
         regions = [exacta.lesions.brats_regions(torch.from_numpy(labels)) for labels in workload[:2]]
@@ -160,7 +174,9 @@ def forms():
         return metrics.compute()
 
     def changed(pred=lambda labels: labels, target=lambda labels: labels, metrics=("dice", "hd95"), **options):
-        return lambda: ours(workload._replace(pred=pred(workload.pred), target=target(workload.target)), metrics, **options)
+        return lambda: ours(
+            workload._replace(pred=pred(workload.pred), target=target(workload.target)), metrics, **options
+        )
 
     for name, make in {
         "uint8 labels": changed(),
@@ -193,7 +209,14 @@ def forms():
 
 
 def growth():
-    heading("At ten times the size: Dice, IoU, HD95 and the summary", "What grows", "ms before", "ms after", "Time", "Memory")
+    heading(
+        "At ten times the size: Dice, IoU, HD95 and the summary",
+        "What grows",
+        "ms before",
+        "ms after",
+        "Time",
+        "Memory",
+    )
     for name, (before, after) in {
         "voxels, 3 M to 31 M": [organs(shape, 10, 1) for shape in ((74, 200, 210), (160, 430, 450))],
         "classes, 20 to 200": [organs((100, 200, 210), classes, 1) for classes in (20, 200)],
@@ -202,4 +225,10 @@ def growth():
     }.items():
         runs = [lambda one=one: evaluate(one.pred, one.target, spacing=1).summary for one in (before, after)]
         first, second = (best_of(run, 0.3)[0] for run in runs)
-        row(name, first, second, times(second / first), " to ".join(f"{peak_bytes(run) / 1e6:.0f}" for run in runs) + " MB")
+        row(
+            name,
+            first,
+            second,
+            times(second / first),
+            " to ".join(f"{peak_bytes(run) / 1e6:.0f}" for run in runs) + " MB",
+        )

@@ -34,7 +34,15 @@ def _folders(root, workload, copies):
 
 
 def files():
-    heading("A folder of files, ms", "Folder", "evaluate_files", "SimpleITK's reading", "Ours / reading", "MB", "The command")
+    heading(
+        "A folder of files, ms",
+        "Folder",
+        "evaluate_files",
+        "SimpleITK's reading",
+        "Ours / reading",
+        "MB",
+        "The command",
+    )
     with tempfile.TemporaryDirectory() as scratch:
         for name, make in {
             "head_neck": lambda root: DATA / "head_neck" if DATA else _folders(root, head_neck(), 5),
@@ -82,9 +90,15 @@ def callback():
 
     def run(classes, trained):
         workload, spent, drawing = organs((64, 96, 96), classes - 1, (2.0, 1.0, 1.0), cases=6), [], []
-        cases = [{"image": torch.randn(1, *labels.shape), "label": torch.from_numpy(labels).long()} for labels in workload.target]
+        cases = [
+            {"image": torch.randn(1, 1, *labels.shape), "label": torch.from_numpy(labels[None]).long()}
+            for labels in workload.target
+        ]
         if trained:
-            cases = [case | {"trained": torch.from_numpy(logits_for(labels[None], classes)[0])} for case, labels in zip(cases, workload.pred, strict=True)]
+            cases = [
+                case | {"trained": torch.from_numpy(logits_for(labels[None], classes))}
+                for case, labels in zip(cases, workload.pred, strict=True)
+            ]
 
         class Timed(SegmentationCallback):
             def _draw(self, *arguments):
@@ -104,16 +118,45 @@ def callback():
             on_validation_epoch_start = on_validation_batch_end = on_validation_epoch_end = on_validation_end = tick
 
         with tempfile.TemporaryDirectory() as logs:
-            settings = {"enable_progress_bar": False, "enable_model_summary": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}
-            trainer = pl.Trainer(callbacks=[Clock(), Timed(spacing=workload.spacing), Clock()], max_epochs=4, limit_train_batches=1, default_root_dir=logs, accelerator="cpu", **settings)
-            trainer.fit(Model(classes), *[torch.utils.data.DataLoader(cases)] * 2)
+            settings = {
+                "enable_progress_bar": False,
+                "enable_model_summary": False,
+                "enable_checkpointing": False,
+                "num_sanity_val_steps": 0,
+            }
+            trainer = pl.Trainer(
+                callbacks=[Clock(), Timed(spacing=workload.spacing), Clock()],
+                max_epochs=4,
+                limit_train_batches=1,
+                default_root_dir=logs,
+                accelerator="cpu",
+                **settings,
+            )
+            trainer.fit(Model(classes), *[torch.utils.data.DataLoader(cases, batch_size=None)] * 2)
         # The time between the last two hooks is Lightning sending the callback's scalars to the logger.
-        epochs = [(sum(ticks[1::2]) - sum(ticks[::2]) + ticks[-2] - ticks[-3], ticks[-1] - ticks[0]) for ticks in spent if ticks]
+        epochs = [
+            (sum(ticks[1::2]) - sum(ticks[::2]) + ticks[-2] - ticks[-3], ticks[-1] - ticks[0])
+            for ticks in spent
+            if ticks
+        ]
         own, whole = min(epochs[1:-1])
         every = own + (drawing[-1] + max(0, epochs[-1][0] - own)) / SegmentationCallback().figures_every
-        row(f"{classes} classes, {'trained' if trained else 'untrained'}", 1000 * (whole - own), 1000 * own, 1000 * drawing[-1], f"{every / (whole - own):.1%}")
+        row(
+            f"{classes} classes, {'trained' if trained else 'untrained'}",
+            1000 * (whole - own),
+            1000 * own,
+            1000 * drawing[-1],
+            f"{every / (whole - own):.1%}",
+        )
 
-    heading("The callback with TensorBoard, beside a 16-filter SegResNet on six 64×96×96 cases, ms", "Logits", "Epoch without", "Callback", "Figures", "Mean cost")
+    heading(
+        "The callback with TensorBoard, beside a 16-filter SegResNet on six 64×96×96 cases, ms",
+        "Logits",
+        "Epoch without",
+        "Callback",
+        "Figures",
+        "Mean cost",
+    )
     for classes in (3, 14, 117):
         for trained in (True, False):
             run(classes, trained)
@@ -135,7 +178,10 @@ def reports():
         row("Save", best_of(lambda: report.save(folder))[0])
         row("Load", best_of(lambda: Report.load(folder))[0])
     small = evaluate(*workload[:2])
-    row("Compare two reports of 500 cases", best_of(lambda: compare(small, evaluate(workload.target, workload.target)))[0])
+    row(
+        "Compare two reports of 500 cases",
+        best_of(lambda: compare(small, evaluate(workload.target, workload.target)))[0],
+    )
     scored, large = SegmentationMetrics(), organs((64, 96, 96), 20, 1, cases=2)
     scored.update(logits_for(large.pred, 21), large.target)
     print(f"\nRecords: {len(pickle.dumps(part[0])) / 100_000:.0f} bytes a case.", end=" ")
@@ -148,10 +194,18 @@ def start_up():
 import time, numpy as np
 start = time.perf_counter()
 from seg_lightning_metrics import evaluate
-evaluate(np.random.default_rng(0).normal(size=(1, 3, 20, 30)).astype('f4'), np.arange(600).reshape(1, 20, 30) // 200).scalars
+logits = np.random.default_rng(0).normal(size=(1, 3, 20, 30)).astype('f4')
+evaluate(logits, np.arange(600).reshape(1, 20, 30) // 200).scalars
 print(time.perf_counter() - start)"""
     with tempfile.TemporaryDirectory() as cache:
         for name in ("Import and first call, compiling", "Import and first call, from the cache"):
-            row(name, float(subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"NUMBA_CACHE_DIR": cache})))
+            row(
+                name,
+                float(
+                    subprocess.check_output(
+                        [sys.executable, "-c", program], env=os.environ | {"NUMBA_CACHE_DIR": cache}
+                    )
+                ),
+            )
     command = [sys.executable, "-m", "seg_lightning_metrics", "--help"]
     row("--help", best_of(lambda: subprocess.run(command, capture_output=True, check=True))[0] / 1000)

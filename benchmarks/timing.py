@@ -18,7 +18,7 @@ def best_of(work, seconds=0.7, wait=lambda: None):
         result = work()
         wait()
         times.append(time.perf_counter() - before)
-        if len(times) > 1 and times[-1] > 1 or getattr(work, "needs_no_warm_up", False) and times[0] > 3:
+        if (len(times) > 1 and times[-1] > 1) or (getattr(work, "needs_no_warm_up", False) and times[0] > 3):
             break
     return 1000 * min(times), result
 

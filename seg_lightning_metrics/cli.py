@@ -140,12 +140,8 @@ def _evaluate(arguments: argparse.Namespace) -> int:
     from .files.evaluation import IncompleteError, evaluate_files
 
     options, out = _options(arguments), arguments.out
-    if (
-        out
-        and not os.access(next(folder for folder in (out, *out.absolute().parents) if folder.exists()), os.W_OK)
-        or out
-        and out.is_file()
-    ):
+    nearest = out and next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    if out and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"{out} cannot be written. Give --out a folder that can.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop keeps the work too
     with _rank() as rank:
@@ -157,7 +153,7 @@ def _evaluate(arguments: argparse.Namespace) -> int:
             details = {"progress": True, "distributed": rank is not None, "keep": keep if out else None}
             report: Any = evaluate_files(arguments.pred, arguments.reference, **details, **options)  # type: ignore[arg-type]
         except IncompleteError as error:
-            if not error.report or not error.report.results.cases and not out:
+            if not error.report or (not error.report.results.cases and not out):
                 raise
             report = error.report
     if not rank:

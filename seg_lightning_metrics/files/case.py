@@ -106,7 +106,7 @@ class CaseScorer:
             raise InputError("Named structures have no scores, background or ignore label. Leave out those options.")
         first = reference if isinstance(reference, Volume) else next(iter(reference.values()))()
         geometry = Geometry.of(np.broadcast_to(0, (1, 1, *first.grid.shape)), self._spacing(first))
-        resampled, one_sided = False, []
+        resampled, one_sided = False, list[str]()
 
         def packed(volume: Volume, role: str) -> Scan:
             nonlocal resampled

@@ -12,11 +12,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from ..kernels.cpu.runtime import alone, threads
-from ..kernels.types import MAX_LABEL
 from ..report.report import Report
 from ..scoring.errors import InputError, listed, suggestion
 from ..scoring.options import Options, takes_options
@@ -24,6 +22,7 @@ from ..scoring.ranks import ALONE, Ranks
 from ..scoring.scorer import Scorer
 from .align import GEOMETRIES
 from .case import CaseScorer, Findings
+from .labels import parse_labels, renumbering
 from .match import Case, match
 from .pictures import large_pictures
 from .settings import read_classes
@@ -128,47 +127,6 @@ class Run:
         return report
 
 
-def _renumbering(report: Report, in_pictures: bool) -> dict[int, int]:
-    """The mapping that two kinds of binary mask need. Other sets of labels that seem not to match are an error."""
-    counts, confusion = report.results.counts, report.results.confusion
-    if (
-        not all(name.isdecimal() for name in report.classes)
-        or "sigmoid" in report.results.reading
-        or "softmax" in report.results.reading
-    ):
-        return {}
-    labels = np.array([int(name) for name in report.classes])
-    ours, theirs = (set(labels[sizes.any(axis=0)].tolist()) - {0} for sizes in (counts.predicted, counts.reference))
-    if not (ours - theirs and theirs - ours):
-        return {}
-    if ours | theirs == {1, 255}:
-        return {ours.pop(): theirs.pop()}
-    places = {label: place for place, label in enumerate(sorted(ours | theirs), start=1)}
-    alike = [
-        (new, old)
-        for new in (ours - theirs if confusion is not None else ())
-        for old in theirs - ours
-        if 4 * confusion[places[old], places[new]] > confusion[places[old]].sum() + confusion[:, places[new]].sum()  # type: ignore[index]
-    ]
-    if alike or not ours & theirs or (in_pictures and 255 in ours | theirs):
-        new, old = min(alike, default=(min(ours - theirs), min(theirs - ours)))
-        raise InputError(
-            f"The references hold the labels {listed([0, *sorted(theirs)], 30)}, but the predictions "
-            f"{listed([0, *sorted(ours)], 30)}. Map the predictions' labels with pred_labels={{{new}: {old}}} "
-            f"(--pred-labels {new}={old}). If they do mean different classes, give `classes`."
-        )
-    return {}
-
-
-def _parse_labels(given: Any) -> dict[int, int]:
-    pairs = given.items() if isinstance(given, Mapping) else [(given, "")]
-    if not all(str(label).isdecimal() and int(label) <= MAX_LABEL for pair in pairs for label in pair):
-        raise InputError(
-            f"pred_labels={given!r} is not valid. Map whole numbers to whole numbers, such as {{127: 128}}."
-        )
-    return {int(old): int(new) for old, new in pairs}
-
-
 @takes_options
 def evaluate_files(
     pred: str | PathLike[str],
@@ -201,18 +159,18 @@ def evaluate_files(
             raise InputError(f"{name}={value!r} is not valid. {suggestion(str(value), choices)}")
     if isinstance(options.get("classes"), str | PathLike):
         options["classes"] = read_classes(Path(options["classes"]))
-    settings, labels = Options.of(options), _parse_labels(pred_labels or {})
+    settings, labels = Options.of(options), parse_labels(pred_labels or {})
     ranks = Ranks.current() if distributed else ALONE
     cases, spare = ranks.share(lambda: match(Path(pred), Path(reference), missing))[0]
 
     def scored(labels: dict[int, int]) -> tuple[Report, bool]:
-        scorer = Scorer(settings, 3 if settings.worst_cases is None else settings.worst_cases, confusion=True)
+        scorer = Scorer(settings, settings.pictures_for_people, confusion=True)
         run = Run(list(enumerate(cases))[ranks.rank :: ranks.size], CaseScorer(scorer, geometry, labels))
         ranks.share(lambda: run.work(progress and ranks.rank == 0, keep))
         return run.report(ranks), run.in_pictures
 
     report, in_pictures = scored(labels)
-    if not settings.classes and not labels and (labels := _renumbering(report, in_pictures)):
+    if not settings.classes and not labels and (labels := renumbering(report, in_pictures)):
         report, _ = scored(labels)
     if spare:
         report.notes.append(f"Left out, for want of a reference: {listed(spare, 50)}.")

@@ -29,7 +29,7 @@ def _stored(path: Path) -> tuple[Any, np.ndarray]:
         check_size(shape)
         file.read(max(0, header.get_data_offset() - kind.sizeof_hdr))
         values = np.empty(shape, header.get_data_dtype())
-        space = memoryview(values.reshape(-1).view(np.uint8))
+        space = values.reshape(-1).view(np.uint8).data
         if sum(file.readinto(space[at : at + _CHUNK]) for at in range(0, len(space), _CHUNK)) < len(space):
             raise EOFError("it ends early")
         file.read(_CHUNK)  # to the end, where gzip checks its sum

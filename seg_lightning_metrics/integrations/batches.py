@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from ..files.names import case_name
+from ..files.names import case_name, is_image
 from ..scoring.arrays import is_array, is_float
 from ..scoring.errors import InputError, listed
 from ..scoring.geometry import NO_SPACING, Spacing, parse_spacing, spacing_of_affine
@@ -48,12 +48,10 @@ class Found:
     slices: Any
 
     def first(self, rows: int) -> Found:
-        cut = {
-            one.name: value[:rows]
-            for one in fields(self)
-            if isinstance(value := getattr(self, one.name), list) or is_array(value)
+        others = {
+            name: value[:rows] for name, value in vars(self).items() if name != "spacing" and hasattr(value, "__len__")
         }
-        return replace(self, **cut, spacing=self.spacing and self.spacing.of_cases(slice(rows)))  # type: ignore[arg-type]
+        return replace(self, **others, spacing=self.spacing and self.spacing.of_cases(slice(rows)))
 
 
 def _is_records(value: Any) -> bool:
@@ -92,7 +90,8 @@ def _at(path: str | int, option: str, output: Any, batch: Any) -> Any:
         if whole is not None or value is not None:
             return value if whole is None else whole
     raise InputError(
-        f"{option}={path!r} is in neither the step's output ({_describe(output)}) nor the batch ({_describe(batch)}). Correct it."
+        f"{option}={path!r} is in neither the step's output ({_describe(output)}) "
+        f"nor the batch ({_describe(batch)}). Correct it."
     )
 
 
@@ -273,12 +272,9 @@ class Finder:
             )
         if ids is None:
             return None
-        paths = [PurePath(str(one)) for one in parse_ids(ids, len(self.target))]
-        # A path names its case, and its folders stay private.
-        return [
-            case_name(path) if path.is_absolute() else str(one)
-            for path, one in zip(paths, parse_ids(ids, len(paths)), strict=True)
-        ]
+        names = [str(one) for one in parse_ids(ids, len(self.target))]
+        # A file's path names its case, and its folders stay private.
+        return [case_name(path) if (path := PurePath(name)).is_absolute() or is_image(path) else name for name in names]
 
     def find(self, spacing_wanted: bool) -> Found:
         """`spacing_wanted` is false where an option gives it, or no metric needs it."""
@@ -291,9 +287,8 @@ class Finder:
         affines, originals = None if self._resized() else self._affines("affine"), self._affines("original_affine")
         spacing = self._spacing()
         if spacing is None and affines is not None:
-            spacing = spacing_of_affine(
-                affines, originals is not None or (files is not None and not self._metadata(_FILE_NAME))
-            )
+            from_file = originals is not None or (files is not None and not self._metadata(_FILE_NAME))
+            spacing = spacing_of_affine(affines, from_file, self._metadata("spatial_shape"))
         elif spacing is None and self._resized():
             if spacing_wanted:
                 raise InputError(

@@ -32,7 +32,7 @@ _BASES = tuple(dict.fromkeys(lightning.Callback for lightning in _LIGHTNINGS))
 
 
 class SegmentationCallback(*_BASES):  # type: ignore[misc]
-    """Scores what `validation_step` and `test_step` return, and logs it as `val/dice/mean`, `val/dice/<class>` and so on.
+    """Scores what `validation_step` and `test_step` return, and logs it under keys such as `val/dice/mean`.
 
     It takes the options of `evaluate`, and these:
 
@@ -109,7 +109,8 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
                 _run_without_batches(loop)
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
-        vars(self).pop("_originals").remove()
+        self._originals.remove()
+        del self._originals
         if trainer.is_global_zero and hasattr(trainer.strategy.launcher, "_start_method") and self._reports:
             self._handover.leave(self._reports)
 
@@ -140,12 +141,10 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         stage, combined = "test" if trainer.testing else "val", trainer._active_loop._combined_loader
         loaders, sequential = combined.flattened, combined._mode == "sequential"
-        names = list(combined.iterables) if isinstance(combined.iterables, Mapping) else []
-        names = key_names(tuple(map(str, names if len(names) == len(loaders) else range(len(loaders)))))
+        named = isinstance(combined.iterables, Mapping) and len(combined.iterables) == len(loaders)
+        names = key_names(tuple(map(str, combined.iterables if named else range(len(loaders)))))
         prefix = "/".join([stage, *(key_names((self.name,)) if self.name else ())])
-        worst_cases = (3 if self.options.worst_cases is None else self.options.worst_cases) * self._wants_pictures(
-            trainer
-        )
+        worst_cases = self.options.pictures_for_people if self._wants_pictures(trainer) else 0
         limit = trainer.limit_test_batches if trainer.testing else trainer.limit_val_batches
         trial = trainer.sanity_checking or bool(trainer.fast_dev_run)
         if self.keys.slice_key is not None and not trial and (limit != 1 or isinstance(limit, int)):
@@ -187,7 +186,7 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
                 self._remember(prefix, report, trainer)
 
     def _log(self, trainer: Any, pl_module: Any) -> None:
-        """`self.log` costs a collective for each key, so it serves only where `validate` and `test` must return them."""
+        """`self.log` costs a collective for each key, so it serves only `validate` and `test`, which return them."""
         trackers, fitting = Trackers(trainer), trainer.state.fn == "fit"
         spellings = {key: other for entry in self._reports.items() for key, other in trackers.spellings(*entry).items()}
         tensors = dict(zip(self._logged, as_tensor(list(self._logged.values()), pl_module.device), strict=True))

@@ -12,15 +12,21 @@ class Originals:
     """Stands in for the precision plugin's `convert_input`, which runs before any hook sees the batch."""
 
     def __init__(self, trainer: Any) -> None:
-        self.trainer, self.tensors = trainer, []  # type: ignore[var-annotated]
+        self.trainer = trainer
+        self.tensors: list[torch.Tensor] = []
         self.convert = trainer.precision_plugin.convert_input
         if str(trainer.precision).endswith("16-true"):
             trainer.precision_plugin.convert_input = self
 
     def __call__(self, batch: Any) -> Any:
+        self.tensors.clear()
         if self.trainer.evaluating or self.trainer.sanity_checking:
-            apply_to_collection(batch, torch.Tensor, self.tensors.append, allow_frozen=True)
+            apply_to_collection(batch, torch.Tensor, self._note, allow_frozen=True)
         return self.convert(batch)
+
+    def _note(self, tensor: torch.Tensor) -> torch.Tensor:
+        self.tensors.append(tensor)
+        return tensor
 
     def restore(self, value: Any) -> Any:
         """Each half-precision tensor as it was before the cast, if it is one of the batch's."""
@@ -28,7 +34,7 @@ class Originals:
         def original(cast: torch.Tensor) -> torch.Tensor:
             for tensor in self.tensors if cast.is_floating_point() and cast.element_size() == 2 else ():
                 if tensor.numel() == cast.numel() and tensor.is_floating_point():
-                    tensor = tensor.as_subclass(torch.Tensor).to(cast.device).reshape(cast.shape)  # noqa: PLW2901
+                    tensor = tensor.as_subclass(torch.Tensor).to(cast.device).reshape(cast.shape)
                     if torch.equal(tensor.to(cast.dtype), cast):
                         return tensor
             return cast

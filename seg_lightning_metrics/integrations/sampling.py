@@ -30,25 +30,22 @@ class Sampling:
         self.padded = self.shuffled = False
         if cycles or not isinstance(loader, DataLoader) or not getattr(loader, "in_order", True):
             return
-        sampler, batches = loader.sampler, loader.batch_sampler
-        if batches is not None:
-            if type(batches) is not BatchSampler:
-                return
-            sampler = batches.sampler
+        batches: Any = loader.batch_sampler
+        if batches is not None and type(batches) is not BatchSampler:
+            return
+        sampler: Any = loader.sampler if batches is None else batches.sampler
         self.batch_size = 1 if batches is None else batches.batch_size
-        if type(sampler).__iter__ is DistributedSampler.__iter__ and sampler.num_replicas == ranks:  # type: ignore[attr-defined]
-            size, self.indices, self.shuffled = len(sampler.dataset), list(sampler), sampler.shuffle  # type: ignore[attr-defined,arg-type]
-            self.real, self.padded = len(range(sampler.rank, size, ranks)), sampler.total_size > size  # type: ignore[attr-defined]
+        if type(sampler).__iter__ is DistributedSampler.__iter__ and sampler.num_replicas == ranks:
+            size, self.indices, self.shuffled = len(sampler.dataset), list(sampler), sampler.shuffle
+            self.real, self.padded = len(range(sampler.rank, size, ranks)), sampler.total_size > size
         elif ranks == 1 and type(sampler) in (SequentialSampler, RandomSampler):
-            size = self.real = len(sampler)  # type: ignore[arg-type]
+            size = self.real = len(sampler)
             self.indices, self.shuffled = range(size), type(sampler) is RandomSampler
         else:
             return
-        loaded = len(self.indices) - (
-            len(self.indices) % self.batch_size if loader.drop_last or getattr(batches, "drop_last", False) else 0
-        )
-        if loaded < len(self.indices) or getattr(sampler, "drop_last", False):
-            self.lost = max(0, size - loaded * ranks)
+        dropped = len(self.indices) % self.batch_size if getattr(batches, "drop_last", False) else 0
+        if dropped or getattr(sampler, "drop_last", False):
+            self.lost = max(0, size - (len(self.indices) - dropped) * ranks)
 
     def next_batch(self, found: Found, count_rows: Callable[[Any], int]) -> Rows:
         """`count_rows` gives the number of cases in a collated batch."""
@@ -84,5 +81,6 @@ class Sampling:
 
 def _needs_ids(cause: str) -> InputError:
     return InputError(
-        f"{cause}, and a repeat would bias the means. Add a unique 'case_id' to each item, or name one with `case_id_key`."
+        f"{cause}, and a repeat would bias the means. Add a unique 'case_id' to each item, "
+        "or name one with `case_id_key`."
     )

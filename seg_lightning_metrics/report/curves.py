@@ -55,9 +55,7 @@ def _class_curves(levels: np.ndarray, calibrated: np.ndarray) -> dict[str, dict[
 def curves_of(histograms: Histograms, classes: list[str]) -> dict[str, pd.DataFrame]:
     """One long table for each kind of curve. A class that no reference holds has only a reliability curve."""
     parts: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
-    for name, levels, calibrated in zip(
-        classes, histograms, calibration(histograms).swapaxes(0, 1), strict=True
-    ):
+    for name, levels, calibrated in zip(classes, histograms, calibration(histograms).swapaxes(0, 1), strict=True):
         for kind, columns in _class_curves(levels, calibrated).items() if len(levels) else ():
             parts[kind]["class"].append(np.full(len(next(iter(columns.values()))), name, object))
             for column, values in columns.items():

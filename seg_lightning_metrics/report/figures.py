@@ -16,9 +16,9 @@ from PIL.Image import Image
 
 from ..scoring.metrics import find_metric
 from .names import key_names
-from .worst import worst_cases
 from .style import PALETTE, colours_of, label, panels, rendered, room_for, styled
 from .tables import heading
+from .worst import worst_cases
 
 if TYPE_CHECKING:
     from .report import Report

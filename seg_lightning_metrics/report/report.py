@@ -100,7 +100,7 @@ class Report:
 
     @cached_property
     def curves(self) -> dict[str, pd.DataFrame]:
-        """`roc`, `pr`, `reliability`, `dice_threshold` and `best_threshold`, pooled over cases. Empty without scores."""
+        """`roc`, `pr`, `reliability`, `dice_threshold` and `best_threshold`, of all cases. Empty without scores."""
         from .curves import curves_of
 
         return curves_of(self.results.histograms, self.classes) if self.results.histograms else {}

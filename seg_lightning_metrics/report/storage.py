@@ -56,9 +56,9 @@ def _listed(values: np.ndarray) -> list[Any]:
     """Strict JSON has no NaN or infinity, so they are null and text. NumPy reads both back."""
     if values.dtype.kind != "f" or np.isfinite(values).all():
         return values.tolist()
-    return np.select(
-        [np.isnan(values), values == np.inf, values == -np.inf], [None, "inf", "-inf"], values.astype(object)
-    ).tolist()  # type: ignore[list-item]
+    plain = values.astype(object)
+    plain[np.isnan(values)], plain[values == np.inf], plain[values == -np.inf] = None, "inf", "-inf"
+    return plain.tolist()
 
 
 def _packed(pixels: np.ndarray) -> dict[str, Any]:

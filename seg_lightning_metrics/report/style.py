@@ -18,8 +18,18 @@ from .tables import printable
 
 # Okabe and Ito's colours, then Paul Tol's muted ones: both sets were made for colour-blind readers.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255", "#999933", "#332288", "#44AA99")
-_FALLBACK_FONTS = ("Noto Sans CJK", "Microsoft YaHei", "PingFang", "Hiragino Sans", "Malgun Gothic", "Arial Unicode")
-_FALLBACK_FONTS += ("WenQuanYi", "Noto Sans Devanagari", "Noto Sans Thai", "Nirmala UI")
+_FALLBACK_FONTS = (
+    "Noto Sans CJK",
+    "Microsoft YaHei",
+    "PingFang",
+    "Hiragino Sans",
+    "Malgun Gothic",
+    "Arial Unicode",
+    "WenQuanYi",
+    "Noto Sans Devanagari",
+    "Noto Sans Thai",
+    "Nirmala UI",
+)
 _LONGEST_NAME = 28
 
 

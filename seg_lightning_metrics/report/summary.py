@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from ..scoring.metrics import find_metric
-from ..scoring.metrics.counts import Counts
 from ..scoring.results import Results, with_empty_rules
 from .intervals import bounds, canonical_order, resample, resampled_means
 from .means import mean_over_classes
@@ -20,7 +19,7 @@ def _resampled(results: Results) -> dict[str, np.ndarray]:
     plain = [results.values[metric.name] for metric in metrics if not metric.pooled]
     counts = results.counts
     order = canonical_order(counts.reference, *plain, counts.predicted, counts.tp)
-    counts = Counts(*(column[order].astype(float) for column in counts[:6]), counts.smooth)  # type: ignore[attr-defined,call-arg,index,union-attr]
+    counts = counts.take(order)
     means = {one.name: resampled_means(results.values[one.name][order]) for one in metrics if not one.pooled}
     pooled = [metric for metric in metrics if metric.pooled and metric.statistic == "counts"]
     if not (means or pooled) or len(order) < 2:

@@ -94,7 +94,7 @@ def markdown(rows: Grid, left: int = 1) -> str:
 def latex(rows: Grid) -> str:
     head, *body, mean = (
         " & ".join(printable(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in rows
-    )  # type: ignore[arg-type]
+    )
     start = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
     return "\n".join(
         [start, r"\toprule", head, r"\midrule", *body, r"\midrule", mean, r"\bottomrule", r"\end{tabular}"]

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.types import Array
-from .arrays import is_tensor, permuted, precision_of, strides_of
+from .arrays import is_tensor, permuted, strides_of
 from .errors import InputError
+from .options import parse_sizes
 
 MOST_VOXELS = 2**32 - 1  # in one case
 LONGEST_AXIS = 2**20
@@ -21,9 +22,22 @@ class Spacing(NamedTuple):
     sizes: np.ndarray  # (cases, axes), (1, axes) or (1, 1)
     trust: int = KNOWN
     from_affine: bool = False  # then a 2D slice may have three values
+    volume: tuple[int, ...] = ()  # the size of the file that the affine came from, if known
 
     def of_cases(self, cases: Any) -> Spacing:
         return self if len(self.sizes) == 1 else self._replace(sizes=self.sizes[cases])
+
+    def for_slice(self, shape: tuple[int, ...]) -> Spacing:
+        """An affine's sizes with a slice's own two first. They are the volume's first two, unless its size says not."""
+        if len(self.volume) == self.sizes.shape[1] == 3 and self.volume[:2] != shape:
+            orders = [
+                order for order in ([0, 2, 1], [1, 2, 0]) if tuple(self.volume[axis] for axis in order[:2]) == shape
+            ]
+            if len(orders) > 1 and not np.allclose(self.sizes[:, 0], self.sizes[:, 1]):
+                raise InputError("The affine does not tell across which axis the slice was cut. Give the `spacing`.")
+            if orders:
+                return self._replace(sizes=self.sizes[:, orders[0]], volume=())
+        return self
 
 
 NO_SPACING = Spacing(np.ones((1, 1)), UNKNOWN)
@@ -33,17 +47,11 @@ def parse_spacing(value: Any, cases: int) -> Spacing:
     """From a number, a size for each axis, or those for each case."""
     if isinstance(value, Spacing):
         return value
-    parts = value if isinstance(value, list | tuple) else [value]
-    if any(is_tensor(part) and precision_of(part) < 64 for part in parts):
-        raise InputError("The spacing is in half precision, which rounds 0.7 to 0.6992. Keep it in float32 or float64.")
     try:
-        rows = [part.tolist() if hasattr(part, "tolist") else part for part in parts]
-        sizes = np.array(rows if parts is value else rows[0], float, ndmin=2)
-    except (TypeError, ValueError):
-        sizes = np.full((1, 1), math.nan)
-    if sizes.ndim > 2 or not sizes.size or not (sizes.min() >= 1e-9 and sizes.max() <= 1e9):
-        raise InputError(f"The spacing {value!r} is not valid. Give a positive size in mm for each axis.")
-    if parts is value and is_tensor(parts[0]) and parts[0].ndim == 1 and sizes.shape[1] == cases:
+        sizes = np.array(parse_sizes(value), ndmin=2)
+    except InputError as error:
+        raise InputError(f"The spacing {value!r} is not valid. {error}") from None
+    if isinstance(value, list | tuple) and is_tensor(value[0]) and value[0].ndim == 1 and sizes.shape[1] == cases:
         if len(sizes) == cases and (sizes != sizes.T).any():
             raise InputError(
                 "The spacing is a list of tensors that could be one per case or, as a DataLoader collates tuples, "
@@ -55,19 +63,28 @@ def parse_spacing(value: Any, cases: int) -> Spacing:
     return Spacing(sizes)
 
 
-def spacing_of_affine(affine: Any, from_file: bool) -> Spacing:
+def _plain(value: Any) -> Any:
+    """Nested lists, from tensors on any device."""
+    return (
+        [_plain(one) for one in value] if isinstance(value, list | tuple) else getattr(value, "tolist", lambda: value)()
+    )
+
+
+def spacing_of_affine(affine: Any, from_file: bool, volumes: Any = None) -> Spacing:
     """The lengths of the columns, which is right for oblique and permuted axes too."""
-    matrices = np.array(affine.tolist() if hasattr(affine, "tolist") else [one.tolist() for one in affine], ndmin=3)
+    matrices = np.array(_plain(affine), ndmin=3)
     default = not from_file and (matrices == np.eye(matrices.shape[-1])).all()
     sizes = parse_spacing(np.linalg.norm(matrices[:, :-1, :-1], axis=1), len(matrices)).sizes
-    return Spacing(sizes, ASSUMED if default else KNOWN, from_affine=True)
+    volume = () if volumes is None else tuple(np.atleast_2d(_plain(volumes))[0].tolist())
+    return Spacing(sizes, ASSUMED if default else KNOWN, True, volume)
 
 
 def spacing_in(target: Any) -> Spacing:
     """What a MONAI MetaTensor says of itself."""
     if not hasattr(target, "affine"):
         return NO_SPACING
-    return spacing_of_affine(target.affine, "original_affine" in getattr(target, "meta", ()))
+    meta = getattr(target, "meta", {})
+    return spacing_of_affine(target.affine, "original_affine" in meta, meta.get("spatial_shape"))
 
 
 class Geometry(NamedTuple):
@@ -83,7 +100,8 @@ class Geometry(NamedTuple):
     def of(cls, array: Array, spacing: Spacing) -> Geometry:
         """From `(cases, channels, *spatial)`."""
         cases, _, *spatial = array.shape
-        dims, sizes, padding = len(spatial), spacing.sizes, 3 - len(spatial)
+        dims, padding = len(spatial), 3 - len(spatial)
+        sizes = (spacing.for_slice(tuple(spatial)) if dims == 2 else spacing).sizes
         if math.prod(spatial) > MOST_VOXELS or max(spatial) > LONGEST_AXIS:
             raise InputError(
                 f"The size {tuple(spatial)} is past the limit of {MOST_VOXELS:,} voxels, or of {LONGEST_AXIS:,} "

@@ -63,9 +63,14 @@ def _metrics(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(find_metric(str(name).strip().lower()).name for name in names))
 
 
-def _spacing(value: Any) -> Any:
+def parse_sizes(value: Any) -> Any:
+    """Voxel sizes as plain numbers: one, one for each axis, or those for each case."""
+    parts = [value] if not isinstance(value, list | tuple) else value
+    if any("float16" in str(part.dtype) for part in parts if hasattr(part, "dtype")):
+        raise InputError("It is in half precision, which rounds 0.7 to 0.6992. Keep it in float32 or float64.")
     try:
-        sizes = np.array(value.tolist() if hasattr(value, "tolist") else value, float)
+        rows = [part.tolist() if hasattr(part, "tolist") else part for part in parts]
+        sizes = np.array(rows if parts is value else rows[0], float)
     except (TypeError, ValueError):
         sizes = np.array(math.nan)
     if sizes.ndim > 2 or not sizes.size or not (sizes.min() >= 1e-9 and sizes.max() <= 1e9):
@@ -101,7 +106,7 @@ class Options:
         None, list[str] | str, _metrics, "Metric names. By default dice, iou, hd95 and, where there are scores, auc."
     )
     spacing: Any = _option(
-        None, float | list[Any], _spacing, "mm per voxel, in the array's axis order. By default from the data."
+        None, float | list[Any], parse_sizes, "mm per voxel, in the array's axis order. By default from the data."
     )
     spatial_dims: int | str = _option(
         "auto", int | str, _choice("auto", 2, 3), "2 or 3, where axis 1 could be channels or depth."
@@ -171,6 +176,11 @@ class Options:
     @cached_property
     def needs_scores(self) -> bool:
         return any(metric.statistic == "histograms" for metric in self.named_metrics)
+
+    @property
+    def pictures_for_people(self) -> int:
+        """`worst_cases`, for the interfaces whose reports are looked at."""
+        return 3 if self.worst_cases is None else self.worst_cases
 
     def metrics_for(self, scores: bool) -> tuple[Metric, ...]:
         return self.named_metrics or tuple(map(find_metric, ("dice", "iou", "hd95", "auc")[: 3 + scores]))

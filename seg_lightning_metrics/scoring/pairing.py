@@ -72,7 +72,8 @@ def _check_labels(side: Side, labels: Array, scan: Any, plan: Plan, binary: bool
         else "Add them to `classes` (under the background, if they are not to be scored), or set `ignore_index`."
     )
     raise VoxelError(
-        f"The {side.role} holds unknown labels: {listed(unknown)}. The classes have {listed(sorted(plan.known))}. {remedy}",
+        f"The {side.role} holds unknown labels: {listed(unknown)}. "
+        f"The classes have {listed(sorted(plan.known))}. {remedy}",
         case,
     )
 

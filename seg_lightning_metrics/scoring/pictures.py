@@ -37,7 +37,7 @@ def _words(masks: Masks, index: int) -> np.ndarray:
 def _errors_by_slice(pred: Masks, reference: Masks, axis: int) -> np.ndarray:
     layout, volume = pred.layout, np.zeros(pred.layout.size, np.int64)
     errors = np.zeros(max(layout.shape[axis], 64 * layout.row), np.int64)
-    for index in np.flatnonzero(np.diff(pred.starts + reference.starts)):
+    for index in np.flatnonzero(np.diff(pred.starts + reference.starts)).tolist():
         sides = _words(pred, index).T, _words(reference, index).T
         for words, bits in sides:
             volume[words] ^= bits
@@ -92,7 +92,7 @@ def picture_of(pair: Pair, case: int, name: str, dice: float, image: Array | Non
         first, last = np.bitwise_count(~bits & (bits - 1)), np.log2(bits).astype(int)
         return np.hstack([[z, y, x + first], [z, y, x + last]])
 
-    present = np.flatnonzero(np.diff(pred.starts + reference.starts))
+    present = np.flatnonzero(np.diff(pred.starts + reference.starts)).tolist()
     found = {index: np.hstack([in_slice(masks, index) for masks in sides]) for index in present}
     visible = [index for index, voxels in found.items() if voxels.size]
     extent = np.hstack([*found.values(), mark[:, None] if distance else np.empty((3, 0), int)])

@@ -31,7 +31,9 @@ class Share:
     def of(cls, pair: Pair, keys: Sequence[Any], confusion: bool) -> list[Share]:
         """With the confusion matrix if a metric needs it, or if `confusion` is wished for and there can be one."""
         count, histograms = len(pair.plan.pred), pair.histograms
-        shares = [cls(key, histograms and histograms[case * count : (case + 1) * count]) for case, key in enumerate(keys)]
+        shares = [
+            cls(key, histograms and histograms[case * count : (case + 1) * count]) for case, key in enumerate(keys)
+        ]
         if (confusion and pair.can_confuse) or any(one.needs == "confusion" for one in pair.options.named_metrics):
             cases, *used = pair.confusion.nonzero()
             cells, names = np.column_stack([*used, pair.confusion[cases, *used]]), pair.plan.classes.foreground.names
@@ -54,7 +56,10 @@ class Pooled:
 
     def __getstate__(self) -> dict[str, Any]:
         """Narrow integers, because this is most of what a rank sends."""
-        narrow = [[column.astype(np.min_scalar_type(column.max(initial=0))) for column in levels.T] for levels in self.histograms or ()]
+        narrow = [
+            [column.astype(np.min_scalar_type(column.max(initial=0))) for column in levels.T]
+            for levels in self.histograms or ()
+        ]
         return vars(self) | {"histograms": narrow}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

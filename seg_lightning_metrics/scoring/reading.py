@@ -37,7 +37,7 @@ class Reading(NamedTuple):
                 if option == "channels":
                     raise InputError(f"Some cases have {first} channels and others {second}. Give all the same.")
                 raise InputError(f"Some cases read as {option}={first!r} and others as {second!r}. Set `{option}`.")
-        return Reading(*(second if first is None else first for first, second in zip(self, other, strict=True)))
+        return self._replace(**{option: value for option, value in other._asdict().items() if value is not None})
 
     def rule(self, channels: int, threshold: float) -> Rule:
         logits = self.pred_type == "logits"

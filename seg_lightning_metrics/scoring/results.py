@@ -112,17 +112,18 @@ def _no_records(options: Options) -> Records:
 
 def _protocol(records: Records, metrics: Sequence[Metric], options: Options) -> dict[str, Any]:
     names, in_mm, dims = records.classes.names, KNOWN in records.cases["trust"], set(records.cases["dims"].tolist())
-    protocol = {
+    protocol: dict[str, Any] = {
         "classes": dict(zip(names, map(list, records.classes.labels), strict=True)),
         "unit": "mm" if in_mm else "voxels",
     }
     protocol |= {name: getattr(options, name) for name in _RECORDED}
     protocol["class_weights"] = dict(zip(names, options.by_class("class_weights", names, 1.0).tolist(), strict=True))
-    if not any(protocol["class_weights"].values()):  # type: ignore[attr-defined]
+    if not any(protocol["class_weights"].values()):
         raise InputError("All `class_weights` are 0. Give at least one class a weight.")
     protocol["tolerance"] = options.tolerance
     if not isinstance(options.tolerance, float):
-        protocol["tolerance"] = dict(zip(names, options.by_class("tolerance", names, math.nan).tolist(), strict=True))
+        tolerances = zip(names, options.by_class("tolerance", names, -1).tolist(), strict=True)
+        protocol["tolerance"] = {name: tolerance for name, tolerance in tolerances if tolerance >= 0}
     if any(metric.unit == "volume" for metric in metrics):
         if in_mm and len(dims) > 1:
             raise InputError("Some cases are 2D and some 3D, so volumes would mix mm² and mL. Score them apart.")
@@ -132,57 +133,60 @@ def _protocol(records: Records, metrics: Sequence[Metric], options: Options) -> 
     return protocol | {"preset": options.preset}
 
 
+def _counts(records: Records, protocol: dict[str, Any]) -> Counts:
+    columns, cases = records.columns, records.cases[:, None]
+    volume = cases["voxel_volume"] / (1000 if protocol.get("volume_unit") == "mL" else 1)
+    sizes = columns["both"], columns["predicted"], columns["reference"]
+    return Counts(*sizes, cases["voxels"], cases["agreeing"], volume, protocol["smooth"])
+
+
+def _values(
+    metric: Metric, records: Records, counts: Counts, histograms: Histograms | None, both_empty: str
+) -> np.ndarray:
+    if metric.pooled:
+        counts = counts.pool(np.ones((1, len(records.ids)), np.int64))
+    if metric.statistic == "counts":
+        values = metric.formula(counts)
+    else:
+        values = metric.formula(histograms)[None] if metric.pooled else records.columns[metric.name]
+    if metric.one_empty is not None:
+        worst = records.cases["missing_distance"][:, None] if metric.one_empty == "missing" else metric.one_empty
+        values = np.where((counts.predicted == 0) | (counts.reference == 0), worst, values)
+    absent = records.columns["lesions"] == 0 if metric.statistic == "lesions" else None
+    values = with_empty_rules(metric, values, counts, both_empty, absent)
+    return values.astype(np.int64 if metric.unit == "count" else np.float64, copy=False)
+
+
 def finish(parts: Sequence[Part], reading: Reading, options: Options, worst_cases: int) -> Results:
     """Join the ranks' parts. Ties in order go to the lower rank, as a DistributedSampler deals the cases."""
     some = [records for records, _, _ in parts if records]
     records, names = _sorted(Records.join(some) if some else _no_records(options))
-    columns, cases, classes = dict(records.columns), records.cases, records.classes
-    metrics = options.metrics_for(reading.has_scores)
+    classes, metrics = records.classes, options.metrics_for(reading.has_scores)
     protocol = _protocol(records, metrics, options)
-    by_case = [
-        cases["voxels"],
-        cases["agreeing"],
-        cases["voxel_volume"] / (1000 if protocol.get("volume_unit") == "mL" else 1),
-    ]
-    counts = Counts(
-        columns["both"], columns["predicted"], columns["reference"], *(one[:, None] for one in by_case), options.smooth
-    )  # type: ignore[call-arg]
+    counts = _counts(records, protocol)
     pooled = parts[0][1] if len(parts) == 1 else Pooled.add_up([part[1] for part in parts])
 
-    histograms = pooled.histograms
-    ranking = [metric for metric in metrics if metric.statistic == "histograms"]
-    if ranking and (len(late := np.flatnonzero(~cases["ranked"])) or not names):
-        masks = _two_level_histograms(Counts(*(one[late] for one in counts[:6])), classes, reading, options)  # type: ignore[index]
+    histograms, ranking = pooled.histograms, [metric for metric in metrics if metric.statistic == "histograms"]
+    if ranking and (len(late := np.flatnonzero(~records.cases["ranked"])) or not names):
+        masks, count = _two_level_histograms(counts.take(late), classes, reading, options), len(classes.names)
+        records = replace(records, columns=dict(records.columns))
         for metric in ranking:
-            columns[metric.name] = columns.get(metric.name, counts.tp).astype(float)
-            columns[metric.name][late] = metric.formula(masks).reshape(len(late), len(classes.names))
-        count = len(classes.names)
+            records.columns[metric.name] = records.columns.get(metric.name, counts.tp).astype(float)
+            records.columns[metric.name][late] = metric.formula(masks).reshape(len(late), count)
         by_case = [masks[first : first + count] for first in range(0, len(masks), count)]
         histograms = pool([histograms or [np.empty((0, 3), np.int64)] * count, *by_case])
 
-    values = {}
-    for metric in metrics:
-        own = counts.pool(np.ones((1, len(names)), np.int64)) if metric.pooled else counts
-        if metric.statistic == "counts":
-            value = metric.formula(own)
-        else:
-            value = metric.formula(histograms)[None] if metric.pooled else columns[metric.name]
-        if metric.one_empty is not None:
-            worst = cases["missing_distance"][:, None] if metric.one_empty == "missing" else metric.one_empty
-            value = np.where((own.predicted == 0) | (own.reference == 0), worst, value)
-        absent = columns["lesions"] == 0 if metric.statistic == "lesions" else None
-        value = with_empty_rules(metric, value, own, options.both_empty, absent)
-        values[metric.name] = value.astype(np.int64 if metric.unit == "count" else np.float64, copy=False)
-
+    # A matrix that some cases had no part in would mislead.
+    whole = pooled.confusion and pooled.confusion.total() == counts.voxels.sum()
     return Results(
         names,
         list(classes.names),
-        values,
+        {metric.name: _values(metric, records, counts, histograms, options.both_empty) for metric in metrics},
         counts,
         protocol,
         str(reading),
         histograms,
-        pooled.matrix(classes.foreground.names) if pooled.confusion else None,
+        pooled.matrix(classes.foreground.names) if whole else None,
         _worst(parts, records, names, worst_cases),
     )
 

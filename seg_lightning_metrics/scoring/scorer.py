@@ -108,7 +108,7 @@ class Scorer:
         options: Options,
         worst_cases: int | None = None,
         confusion: bool = False,
-        announce: Callable[[str], None] | None = None,
+        announce: Callable[[str], object] | None = None,
     ) -> None:
         self.options = options
         self.confusion = confusion or not options.metrics
@@ -140,9 +140,11 @@ class Scorer:
         cases, _ = count_cases(target), count_cases(pred)
         ids, reading, measured = parse_ids(case_id, cases), self.reading, []
         order = range(self.count, self.count + cases) if order is None else order
-        for rows, *inputs in uniform_batches(pred, target, spacing) if cases or len(pred) else ():
+        for rows, some_pred, some_target, own_spacing in (
+            uniform_batches(pred, target, spacing) if cases or len(pred) else ()
+        ):
             with naming(ids[rows], order[rows]):
-                batch = read_batch(inputs[0], inputs[1], inputs[2], reading, self.options)  # type: ignore[arg-type]
+                batch = read_batch(some_pred, some_target, own_spacing, reading, self.options)
                 reading, pair, scans = batch.reading, make_pair(batch, self.options), None
                 if image is not None and self.worst_cases:
                     scans = _arranged_image(image[rows], batch.geometry)
@@ -179,7 +181,8 @@ class Scorer:
 
     def add(self, batches: Sequence[Measured]) -> None:
         """Keep measured batches, but for the cases whose id was seen before."""
-        reading, new, kept = self.reading, {}, []
+        reading, kept = self.reading, []
+        new: dict[str, Sighting] = {}
         for batch in batches:
             reading, rows = reading.merge(batch.reading), []
             keys, orders = [share.key for share in batch.shares], batch.records.cases["order"].tolist()

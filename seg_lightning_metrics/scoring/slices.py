@@ -68,7 +68,7 @@ class Stacker:
         keys = [(str(patient), int(str(number))) for patient, number in zip(patients, numbers, strict=True)]
         for rows, some_pred, some_target, some_spacing in uniform_batches(pred, target, spacing):
             with naming([f"{patient}, slice {number}" for patient, number in keys[rows]], range(count)[rows]):
-                within, between = _split(some_spacing)
+                within, between = _split(some_spacing.for_slice(tuple(some_target.shape[-2:])))
                 reading = self.scorer.reading._replace(spatial_dims=2)
                 batch = read_batch(some_pred, some_target, within, reading, self.options)
                 if batch.geometry.shape[0] > 1:

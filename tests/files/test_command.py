@@ -27,7 +27,7 @@ def five_cases(tmp_path, monkeypatch):
 
 
 def test_files_score_as_the_arrays_did(capsys):
-    assert main("evaluate pred ref --out a --classes background,liver,tumour".split()) == 0
+    assert main(["evaluate", "pred", "ref", "--out", "a", "--classes", "background,liver,tumour"]) == 0
     expected = scenes.expected(scenes.with_ids(scenes.cases()), metrics="dice iou hd95")
     brute.assert_same_report(Report.load("a"), expected, rtol=1e-6)
     assert repr(expected) in capsys.readouterr().out
@@ -84,7 +84,7 @@ def test_a_users_error_is_one_message(capsys, command, words):
 
 def test_a_damaged_file_is_named_and_the_rest_saved(tmp_path, capsys):
     (tmp_path / "pred/case3.nii.gz").write_bytes(b"\x1f\x8b")
-    assert main("evaluate pred ref --out a".split()) == 1
+    assert main(["evaluate", "pred", "ref", "--out", "a"]) == 1
     assert "case3" in capsys.readouterr().err
     assert (Report.load("a").scalars["cases"], list(Report.load("a").failures)) == (4, ["case3"])
     assert "Not scored: case3" in (tmp_path / "a/report.html").read_text()
@@ -111,7 +111,7 @@ def test_an_interrupted_run_keeps_what_it_finished(tmp_path, stop):
 
 
 def test_torchrun_writes_the_same_report(tmp_path):
-    main("evaluate pred ref --out alone".split())
+    main(["evaluate", "pred", "ref", "--out", "alone"])
     scenes.torchrun(3, "-m", "seg_lightning_metrics", "evaluate", "pred", "ref", "--out", "shared")
     for name in ("report.json", "cases.csv", "summary.csv", "report.html"):
         assert (tmp_path / "shared" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()

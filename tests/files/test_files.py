@@ -234,6 +234,15 @@ def test_other_grey_levels_need_a_mapping():
     assert evaluate_files("p.png", "r.png", pred_labels={127: 128}).scalars["dice/mean"] == 1
 
 
+def test_labels_in_each_others_place_and_soft_masks_are_errors():
+    with pytest.raises(InputError, match="--pred-labels 4=2"):
+        evaluate_files(write("p.nii", PRED * PRED), write("r.nii", TARGET))
+    Image.fromarray((255 * softmax(LOGITS, axis=0)[1, 0]).astype(np.uint8)).save("soft.png")
+    Image.fromarray((TARGET[0] == 1).astype(np.uint8) * 255).save("r.png")
+    with pytest.raises(InputError, match="Threshold soft"):
+        evaluate_files("soft.png", "r.png")
+
+
 def write_segments(path, layers, segments):
     image = image_of(np.stack(layers, axis=-1).astype(np.uint8), vector=True)
     for number, (name, layer, label) in enumerate(segments):

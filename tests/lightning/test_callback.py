@@ -18,7 +18,7 @@ import yaml
 from monai.data import MetaTensor, list_data_collate
 from torch.utils.data import DataLoader
 
-from seg_lightning_metrics import InputError, Report, SegmentationCallback
+from seg_lightning_metrics import InputError, Report, SegmentationCallback, evaluate
 
 CASES, NAMED = scenes.cases(), scenes.with_ids(scenes.cases())
 
@@ -142,6 +142,16 @@ def test_a_bare_metatensor_has_no_spacing():
         [{"image": item["image"], "label": MetaTensor(item["label"])} for item in CASES], collate=list_data_collate
     )
     assert report.protocol["unit"] == "voxels"
+
+
+@pytest.mark.parametrize(("axis", "spacing"), [(0, (0.7, 0.9)), (1, (2.5, 0.9)), (2, (2.5, 0.7))])
+def test_a_slice_has_its_own_two_of_the_three_spacings(axis, spacing):
+    item, meta = CASES[0], {"spatial_shape": np.array([6, 10, 13])}
+    image, label = (item[key].select(1 + axis, 3) for key in ("image", "label"))
+    sliced = {"image": image, "label": MetaTensor(label, torch.diag(torch.tensor([2.5, 0.7, 0.9, 1])), meta)}
+    expected = evaluate(image[None], label[None], spacing=spacing, classes=scenes.CLASSES).scalars
+    assert validate([sliced], collate=list_data_collate).scalars == pytest.approx(expected)
+    assert evaluate([image], [sliced["label"]], classes=scenes.CLASSES).scalars == pytest.approx(expected)
 
 
 def test_a_stale_affine_is_not_trusted():

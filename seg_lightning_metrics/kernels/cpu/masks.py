@@ -41,7 +41,7 @@ class Outside(NamedTuple):
 def _equal_bits_near_end(values: np.ndarray, start: int, value: float) -> int:
     bits = 0
     for offset in range(len(values) - start):
-        bits |= np.int64(values[start + offset] == value) << offset
+        bits |= int(values[start + offset] == value) << offset
     return bits
 
 
@@ -67,10 +67,10 @@ def _pack(
                 )
             while todo:
                 value = values[start + lowest_bit(todo)]
-                label = np.int64(value)
+                label = int(value) if 0 <= value <= MAX_LABEL else -1
                 if value == ignore:
                     label = IGNORED
-                elif not (0 <= value <= MAX_LABEL and label == value):
+                elif label < 0 or label != value:
                     return made, row, np.float64(value)
                 bits = todo & (
                     equal_bits(values, start, value)

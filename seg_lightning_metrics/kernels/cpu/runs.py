@@ -124,7 +124,8 @@ def masks_of(runs: Runs, chosen: np.ndarray, owners: np.ndarray, count: int, lay
     """`count` masks of one case, where run `chosen[i]` belongs to mask `owners[i]`."""
     order = np.argsort(owners * len(runs.starts) + chosen, kind="stable")
     chosen = chosen[order]
-    return Masks(*_words(runs.starts[chosen], runs.ends[chosen], owners[order].astype(np.int64), count), 1, layout)
+    starts, words = _words(runs.starts[chosen], runs.ends[chosen], owners[order].astype(np.int64), count)
+    return Masks(starts, words, 1, layout)
 
 
 def voxels_of(masks: Masks, index: int) -> np.ndarray:

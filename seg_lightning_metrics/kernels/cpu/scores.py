@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..types import BINS, LOGIT_LIMIT, Array, BadValueError, Histograms, Members, Rule, Survey, flatten
+from ..types import BINS, Array, BadValueError, Histograms, Members, Rule, Survey, flatten
 from .histograms import FLAGS, TABLE_WORDS, drain, pool
 from .masks import Masks, Outside, ignored_bits
-from .reals import bin_of, exp, log
+from .odds import bin_class, log_sum_exp
 from .runtime import helper, kernel_per_dtype, on_host, pieces, run, scratch, threads
 from .simd import lowest_bit
 
@@ -95,103 +95,37 @@ def survey(channels: Array) -> Survey:
     return Survey(min(low), max(high), any(fractional), min(least), max(most))
 
 
-@kernel_per_dtype
-def _label(values: np.ndarray, labels: np.ndarray, span: tuple, softmax: bool, cut: float) -> bool:
+@helper
+def _label_chunk(values: np.ndarray, labels: np.ndarray, first: int, count: int, place: int, rule: tuple) -> bool:
     """Write the first best channel, or each channel's mask. Gives whether a score is NaN."""
-    start, end, offset = span
-    best, winner = np.empty(_CHUNK, values.dtype), np.empty(_CHUNK, labels.dtype)
-    limit, broken = values.dtype.type(cut), False
-    for first in range(start, end, _CHUNK):
-        count, place = min(_CHUNK, end - first), offset + first - start
-        for channel in range(len(values)):
-            row = values[channel, first : first + count]
-            if softmax:
-                for voxel in range(count):
-                    better = (row[voxel] > best[voxel]) | (channel == 0)
-                    best[voxel] = row[voxel] if better else best[voxel]
-                    winner[voxel] = labels.dtype.type(channel) if better else winner[voxel]
-                    broken |= row[voxel] != row[voxel]
-            else:
-                mask = labels[channel, place : place + count]
-                for voxel in range(count):
-                    mask[voxel] = row[voxel] > limit
-                    broken |= row[voxel] != row[voxel]
+    softmax, limit, broken = rule[0], values.dtype.type(rule[2]), False
+    best, winner = np.empty(count, values.dtype), np.empty(count, labels.dtype)
+    for channel in range(len(values)):
+        row = values[channel, first : first + count]
         if softmax:
-            mask = labels[0, place : place + count]
             for voxel in range(count):
-                mask[voxel] = winner[voxel]
+                better = (row[voxel] > best[voxel]) | (channel == 0)
+                best[voxel] = row[voxel] if better else best[voxel]
+                winner[voxel] = labels.dtype.type(channel) if better else winner[voxel]
+                broken |= row[voxel] != row[voxel]
+        else:
+            mask = labels[channel, place : place + count]
+            for voxel in range(count):
+                mask[voxel] = row[voxel] > limit
+                broken |= row[voxel] != row[voxel]
+    if softmax:
+        mask = labels[0, place : place + count]
+        for voxel in range(count):
+            mask[voxel] = winner[voxel]
     return broken
 
 
-@helper
-def _finite(value: float, limit: float) -> float:
-    return max(min(value, limit), -limit)
-
-
-@helper
-def _softmax_parts(values: np.ndarray, channels: np.ndarray, first: int, top: np.ndarray, rest: np.ndarray) -> None:
-    """Over the given channels: the top logit, and the log of the sum of the exponentials of the others."""
-    real, count = values.dtype.type, len(top)
-    limit, sums = real(LOGIT_LIMIT), np.zeros(count, values.dtype)
-    for voxel in range(count):
-        top[voxel] = rest[voxel] = real(-2) * limit
-    for index in range(len(channels)):
-        row = values[channels[index], first : first + count]
-        for voxel in range(count):  # `rest` is the runner-up so far, and `sums` is relative to it
-            value = _finite(row[voxel], limit)
-            loser, second = min(value, top[voxel]), rest[voxel]
-            share = exp(-abs(loser - second))
-            sums[voxel] = sums[voxel] * share + real(1) if loser > second else sums[voxel] + share
-            top[voxel], rest[voxel] = max(value, top[voxel]), max(loser, second)
-    for voxel in range(count):
-        rest[voxel] += log(sums[voxel])
-
-
-@helper
-def _log_sum_exp(values: np.ndarray, channels: np.ndarray, first: int, total: np.ndarray, lead: np.ndarray) -> None:
-    """Over the given channels: the log of the sum of exponentials, and the log-odds of the top one."""
-    _softmax_parts(values, channels, first, total, lead)
-    one = values.dtype.type(1)
-    for voxel in range(len(total)):
-        top, rest = total[voxel], lead[voxel]
-        total[voxel], lead[voxel] = max(top, rest) + log(one + exp(-abs(top - rest))), top - rest
-
-
-@helper
-def _bin_class(values: np.ndarray, own: np.ndarray, first: int, rule: tuple, parts: tuple, bins: np.ndarray) -> None:
-    """The bin of one class's score at each voxel of a chunk. `own` lists its channels."""
-    (softmax, logits), (total, lead) = rule, parts
-    real, count = values.dtype.type, len(bins)
-    row, one, limit = values[own[0], first : first + count], real(1), real(LOGIT_LIMIT)
-    if not logits:
-        sums = np.zeros(count, values.dtype)
-        for index in range(len(own)):
-            row = values[own[index], first : first + count]
-            for voxel in range(count):
-                sums[voxel] += row[voxel]
-        for voxel in range(count):
-            chance = sums[voxel]
-            bins[voxel] = bin_of(-limit if chance <= 0 else limit if chance >= 1 else log(chance / (one - chance)))
-    elif not softmax:
-        for voxel in range(count):
-            bins[voxel] = bin_of(row[voxel])
-    elif len(own) == 1:
-        for voxel in range(count):  # 1 - p loses its digits only for the top class, whose log-odds are known
-            share = _finite(row[voxel], limit) - total[voxel]
-            others = share - log(one - exp(min(share, real(-0.5))))
-            bins[voxel] = bin_of(lead[voxel] if share > real(-0.5) else others)
-    else:
-        others_of, made = np.empty(len(values), np.int64), 0
-        for channel in range(len(values)):
-            others_of[made], member = channel, False
-            for index in range(len(own)):
-                member |= own[index] == channel
-            made += not member
-        work = np.empty((3, count), values.dtype)
-        _log_sum_exp(values, own, first, work[0], work[2])
-        _log_sum_exp(values, others_of[:made], first, work[1], work[2])
-        for voxel in range(count):
-            bins[voxel] = bin_of(work[0, voxel] - work[1, voxel])
+@kernel_per_dtype
+def _label(values: np.ndarray, labels: np.ndarray, span: tuple, rule: tuple) -> bool:
+    (start, end, place), broken = span, False
+    for at in range(0, end - start, _CHUNK):
+        broken |= _label_chunk(values, labels, start + at, min(_CHUNK, end - start - at), place + at, rule)
+    return broken
 
 
 @helper
@@ -202,42 +136,42 @@ def _tally(table: np.ndarray, bins: np.ndarray, start: int, bits: int, change: i
 
 
 @kernel_per_dtype
-def _histograms(
-    values: np.ndarray, table: np.ndarray, span: tuple, rule: tuple, members: tuple, truth: tuple, layout: tuple
-) -> Histograms:
-    start, end, first_row = span
-    (firsts, channels), (truth_starts, words, ignored) = members, truth
+def _label_and_count(
+    values: np.ndarray, labels: np.ndarray, span: tuple, rule: tuple, members: tuple, truth: tuple, table: np.ndarray
+) -> tuple[bool, Histograms]:
+    """One sweep for the labels and the softmax's sums, then one for each class, so that a single table stays hot."""
+    (start, end, place), (firsts, channels), (truth_starts, words, ignored, layout) = span, members, truth
     _, height, width, row_words, plane, origin, _ = layout
-    count, classes = end - start, len(firsts) - 1
+    count, every, broken = end - start, np.arange(len(values)), False
     total, lead, bins = np.empty(count, values.dtype), np.empty(count, values.dtype), np.empty(count, np.uint32)
-    if rule[0] and rule[1]:
-        every = np.arange(len(values))
-        for at in range(0, count, _CHUNK):
-            _log_sum_exp(values, every, start + at, total[at : at + _CHUNK], lead[at : at + _CHUNK])
-    histograms = []
-    end_row = first_row + count // width
+    for at in range(0, count, _CHUNK):
+        broken |= _label_chunk(values, labels, start + at, min(_CHUNK, count - at), place + at, rule)
+        if rule[0] and rule[1]:
+            log_sum_exp(values, every, start + at, total[at : at + _CHUNK], lead[at : at + _CHUNK])
+    first_row, end_row = place // width, (place + count) // width
     first_word = origin + first_row // height * plane + first_row % height * row_words
     end_word = origin + end_row // height * plane + end_row % height * row_words
-    for index in range(classes):
+    histograms, positives = [], table[BINS:]
+    for index in range(0 if broken else len(firsts) - 1):
         own = channels[firsts[index] : firsts[index + 1]]
         for at in range(0, count, _CHUNK):
             chunk = bins[at : at + _CHUNK]
-            _bin_class(values, own, start + at, rule, (total[at : at + _CHUNK], lead[at : at + _CHUNK]), chunk)
+            bin_class(values, own, start + at, rule, (total[at : at + _CHUNK], lead[at : at + _CHUNK]), chunk)
             for voxel in range(len(chunk)):
-                table[chunk[voxel]] += 1
-                table[np.uint64(FLAGS + (chunk[voxel] >> 6))] = 1
-        positives = table[BINS:]
+                used = chunk[voxel]
+                table[used] += 1
+                table[np.uint64(FLAGS + (used >> 6))] = 1
         for entry in range(truth_starts[index], truth_starts[index + 1]):
             if first_word <= words[entry, 0] < end_word:
                 word = words[entry, 0] - origin
                 row = word // plane * height + word % plane // row_words
-                _tally(positives, bins, (row - first_row) * width + word % row_words * 64, words[entry, 1], np.int64(1))
+                _tally(positives, bins, row * width + word % row_words * 64 - place, words[entry, 1], np.int64(1))
         for row in range(first_row, end_row if len(ignored) else first_row):
             word = origin + row // height * plane + row % height * row_words
             for x in range(0, width, 64):
-                _tally(table, bins, (row - first_row) * width + x, ignored[word + (x >> 6)], np.int64(-1))
+                _tally(table, bins, row * width + x - place, ignored[word + (x >> 6)], np.int64(-1))
         histograms.append(drain(table))
-    return histograms
+    return broken, histograms
 
 
 def _waves(slabs: list[list[_Slab]]) -> Iterator[list[_Slab]]:
@@ -256,25 +190,26 @@ def decide(
     labels = np.empty((cases, 1 if rule.softmax else channels, math.prod(shape)), dtype)
     flat_members, classes = flatten(members), len(members)
 
-    def work(slab: _Slab) -> Histograms | None:
+    def work(slab: _Slab) -> Histograms:
         values, start, end = slab.read(scores)
-        if _label(values, labels[slab.case], (start, end, slab.first_row * shape[2]), rule.softmax, rule.cut):
-            raise BadValueError(slab.case, math.nan)
+        arguments = values, labels[slab.case], (start, end, slab.first_row * shape[2]), tuple(rule)
         if reference is None:
-            return None
-        size, own = reference.layout.size, reference.starts[slab.case * classes : (slab.case + 1) * classes + 1]
-        truth = own, reference.words, ignored_bits(ignored)[slab.case * size : (slab.case + 1) * size]
-        with scratch(TABLE_WORDS) as table:
-            span = start, end, slab.first_row
-            return _histograms(values, table, span, rule[:2], flat_members, truth, tuple(reference.layout))
+            broken, histograms = _label(*arguments), []
+        else:
+            size, own = reference.layout.size, reference.starts[slab.case * classes : (slab.case + 1) * classes + 1]
+            hidden = ignored_bits(ignored)[slab.case * size : (slab.case + 1) * size]
+            with scratch(TABLE_WORDS) as table:
+                truth = own, reference.words, hidden, tuple(reference.layout)
+                broken, histograms = _label_and_count(*arguments, flat_members, truth, table)
+        if broken:
+            raise BadValueError(slab.case, math.nan)
+        return histograms
 
     slabs, parallel = _slabs(scores)
     by_case: list[list[Histograms]] = [[] for _ in range(cases)]
     for wave in _waves(slabs):
         for slab, found in zip(wave, run(work, wave, parallel), strict=True):
-            by_case[slab.case] += [] if found is None else [found]
-        for parts in by_case:
-            if len(parts) > 1:
-                parts[:] = [pool(parts)]
-    histograms = None if reference is None else [levels for parts in by_case for levels in parts[0]]
-    return labels.reshape(cases, -1, *shape), histograms
+            by_case[slab.case].append(found)
+        for case in {slab.case for slab in wave}:
+            by_case[case] = [pool(by_case[case])]
+    return labels.reshape(cases, -1, *shape), [levels for (own,) in by_case for levels in own] or None

@@ -10,7 +10,7 @@ import torch
 import triton
 import triton.language as tl
 
-from ..types import AREA_SLACK, nearest_offsets, Distances, Request
+from ..types import AREA_SLACK, Distances, Request, nearest_offsets
 from .masks import Masks
 from .nearest import LEVELS, PROBES, enclose, lay_out, search
 from .runtime import blocks_of, launch

@@ -90,7 +90,7 @@ def scan(labels: torch.Tensor, ignore: int | None = None, background: bool = Fal
 
 def outside(reference: Scan) -> Outside | None:
     """The voxels that have the ignore label."""
-    if types.IGNORED not in reference.found:
+    if reference.ignore is None or types.IGNORED not in reference.found:
         return None
     masks = Masks(as_numbers(reference.labels == reference.ignore), 1, True)
     return Outside(masks.volume, overlap(masks, masks)[0, :, 0])
@@ -226,7 +226,7 @@ def confusion(pred: Scan, reference: Scan, indexes: np.ndarray, side: int, ignor
     """
     used = 1 + max(label for label in (0, *pred.found, *reference.found) if label != types.IGNORED)
     tables = torch.from_numpy(indexes[:, None, :used].astype(np.int32)).to(pred.labels.device)
-    sides = (
-        _encoded(source, table, ignored, side > 256) for source, table in zip((pred, reference), tables, strict=True)
+    predicted = Masks(_encoded(pred, tables[0], ignored, side > 256), side, True)
+    return _counted(
+        predicted, predicted._replace(volume=_encoded(reference, tables[1], ignored, side > 256)), pairs=True
     )
-    return _counted(*(Masks(volume, side, True) for volume in sides), pairs=True)  # type: ignore[call-arg,misc]

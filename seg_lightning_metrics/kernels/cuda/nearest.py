@@ -6,10 +6,8 @@ Where surfaces are dense, as noise makes them, the nearest voxels are looked up 
 
 from __future__ import annotations
 
-
 import triton
 import triton.language as tl
-
 
 LEVELS = 3
 PROBES = 64

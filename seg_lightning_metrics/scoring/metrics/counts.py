@@ -20,9 +20,12 @@ class Counts(NamedTuple):
     voxel_volume: np.ndarray
     smooth: float = 0.0
 
+    def take(self, rows: np.ndarray) -> Counts:
+        return self._replace(**{name: getattr(self, name)[rows] for name in self._fields[:-1]})
+
     def pool(self, weights: np.ndarray) -> Counts:
         """A weighted sum over the cases for each row of `weights`. Sums of whole numbers stay exact."""
-        return Counts(*(weights @ counts for counts in self[:5]), np.full((len(weights), 1), np.nan), self.smooth)
+        return self._replace(**{name: weights @ getattr(self, name) for name in self._fields[:-1]})
 
 
 _COUNT = {"unit": "count", "perfect": None}

@@ -1,0 +1,34 @@
+# Each target sets up what it needs in .venv. To use the Python you already have, add VENV= to the command.
+VENV ?= .venv
+PYTHON ?= python3
+PY = $(if $(VENV),$(VENV)/bin/python,$(PYTHON))
+with = $(if $(VENV),$(VENV)/installed-$(1))
+
+.PHONY: demo test lint bench test-gpu bench-gpu
+
+demo: $(call with,core)
+	$(PY) -m seg_lightning_metrics demo
+
+test: $(call with,test)
+	$(PY) -m pytest -n 2 --dist loadgroup
+
+lint: $(call with,test)
+	$(PY) -m ruff check .
+	$(PY) -m ruff format --check .
+	$(PY) -m mypy
+	$(if $(VENV),$(VENV)/bin/)lint-imports
+
+bench: $(call with,bench)
+	$(PY) -m benchmarks $(TABLES)
+
+test-gpu: $(call with,test)
+	$(PY) -c "import torch; assert torch.cuda.is_available(), 'there is no GPU'"
+	$(PY) -m pytest -n auto --maxprocesses 8 -k "cuda or gpu" tests/engine tests/lightning/test_on_a_gpu.py
+
+bench-gpu: $(call with,bench)
+	$(PY) -m benchmarks.gpu
+
+$(VENV)/installed-%: pyproject.toml constraints.txt
+	test -x $(PY) || $(PYTHON) -m venv $(VENV)
+	$(PY) -m pip install --quiet -c constraints.txt -e ".$(if $(filter core,$*),,[$*])"
+	touch $@

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import re
 import shutil
@@ -109,7 +110,7 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
 
     known, options = [*FIELDS, *_FILE_OPTIONS], {}
     if arguments.config:
-        if not isinstance(stored := read_settings(arguments.config) or {}, dict):
+        if not isinstance(stored := read_settings(arguments.config), dict):
             raise InputError(f"{arguments.config} holds no options. Write lines such as 'metrics: [dice, hd95]'.")
         options = {str(name).replace("-", "_"): value for name, value in stored.items() if value is not None}
         for name in options.keys() - known:
@@ -190,6 +191,8 @@ def _compare(arguments: argparse.Namespace) -> int:
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class name that the terminal lacks must not cost the run
     try:
         if argv and argv[0] in _EXPERIMENTS:
             from .experiment import run

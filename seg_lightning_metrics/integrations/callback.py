@@ -21,7 +21,7 @@ from .handover import Handover
 from .metrics import as_tensor, streaming_options
 from .precision import Originals
 from .sampling import Sampling
-from .trackers import Trackers
+from .trackers import Trackers, at_worst_a_warning
 
 STATE_VERSION = 1
 # With both packages' Callback as bases, the class works in both Trainers and passes both CLIs' checks.
@@ -218,7 +218,8 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
         if not fitting:
             for prefix, report in self._reports.items():
                 folder = trackers.save(prefix, report)
-                trainer.print(f"\n{prefix}\n{report}" + (f"\nThe report is in {folder}" if folder else ""))
+                with at_worst_a_warning("print its table"):
+                    trainer.print(f"\n{prefix}\n{report}" + (f"\nThe report is in {folder}" if folder else ""))
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
         self._draw(trainer, self.history)

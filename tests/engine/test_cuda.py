@@ -67,7 +67,7 @@ def scene(classes, shape=(40, 90, 110)):
 
 @needs_gpu
 @pytest.mark.parametrize("convention", ["monai", "medpy", "deepmind", "simpleitk"])
-def test_results_repeat_and_equal_the_cpus(convention):
+def test_results_repeat_and_equal_the_hosts(convention):
     options = {
         "metrics": "tp fp tn hd hd95 assd nsd auc",
         "convention": convention,

@@ -15,7 +15,7 @@ from . import senders
 
 
 @contextmanager
-def _at_worst_a_warning(what: str) -> Iterator[None]:
+def at_worst_a_warning(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # whatever a tracker raises, the training run is worth more
@@ -49,7 +49,7 @@ class Trackers:
 
     def log(self, scalars: dict[str, float], spellings: dict[str, str], step: int) -> None:
         for logger in self.loggers if scalars and self.trainer.is_global_zero else ():
-            with _at_worst_a_warning(f"write to {type(logger).__name__}"):
+            with at_worst_a_warning(f"write to {type(logger).__name__}"):
                 own = spellings if _kind(logger) == "MLFlowLogger" else {}
                 named = {own.get(key, key): value for key, value in scalars.items()}
                 logger.log_metrics(named | {"epoch": self.trainer.current_epoch}, step)
@@ -58,7 +58,7 @@ class Trackers:
     def lay_out(self, metrics: list[str]) -> None:
         for logger in self.loggers:
             if _kind(logger) == "TensorBoardLogger":
-                with _at_worst_a_warning("lay out TensorBoard's charts"):
+                with at_worst_a_warning("lay out TensorBoard's charts"):
                     senders.lay_out_tensorboard(logger.experiment, metrics)
 
     def _folder_of(self, logger: Any) -> str:
@@ -83,10 +83,10 @@ class Trackers:
         """Draw each figure once, and send it to every logger."""
         if not self.loggers:
             return
-        with _at_worst_a_warning("draw its figures"):
+        with at_worst_a_warning("draw its figures"):
             media = senders.Media.of(report, history)
             for logger in self.loggers:
-                with _at_worst_a_warning(f"write to {type(logger).__name__}"):
+                with at_worst_a_warning(f"write to {type(logger).__name__}"):
                     if kind := _kind(logger):
                         senders.BY_LOGGER[kind](
                             logger, _as_path(prefix) if kind == "MLFlowLogger" else prefix, media, step
@@ -100,7 +100,7 @@ class Trackers:
         from fsspec.core import url_to_fs
 
         if not self.trainer.fast_dev_run:
-            with _at_worst_a_warning("save its report"):
+            with at_worst_a_warning("save its report"):
                 loggers = sorted(self.loggers, key=lambda logger: not getattr(logger, "log_dir", None))
                 base = f"{self._folder_of(loggers[0] if loggers else None)}/reports/{_as_path(prefix)}"
                 folders = itertools.chain([base], (f"{base}-{copy}" for copy in itertools.count(2)))

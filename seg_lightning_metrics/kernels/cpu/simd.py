@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-LANES = 16  # queries searched together
+LANES = 32  # queries searched together
 LEAF = 16  # points in a leaf of the search tree
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)

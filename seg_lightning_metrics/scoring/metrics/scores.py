@@ -20,8 +20,10 @@ def probabilities() -> np.ndarray:
 
 def _ranking(histograms: Histograms) -> np.ndarray:
     from ...kernels.cpu.histograms import ranking_sums
+    from ...kernels.cpu.runtime import run
 
-    return np.array([ranking_sums(levels) for levels in histograms]).reshape(-1, 4).T
+    parallel = sum(map(len, histograms)) > 3000 * len(histograms) + 100_000
+    return np.array(run(ranking_sums, histograms, parallel)).reshape(-1, 4).T
 
 
 def calibration(histograms: Histograms) -> np.ndarray:

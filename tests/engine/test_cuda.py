@@ -134,3 +134,15 @@ def test_millions_of_surface_points():
     np.testing.assert_allclose(
         *(evaluate(pred, target, backend=one, **options).cases.iloc[:, 2:] for one in ("cuda", "cpu")), rtol=1e-6
     )
+
+
+@needs_gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_any_strides_on_the_card(dtype):
+    logits, target = scene(4)
+    views = [lambda x: x[..., 3:, ::2, 5:-1], lambda x: x.transpose(-1, -3)]
+    for view in views:
+        for scores in (logits.to(dtype), logits.to(dtype).contiguous(memory_format=torch.channels_last_3d)):
+            found, host = (evaluate(view(scores), view(target), backend=one).cases for one in ("auto", "cpu"))
+            assert found["dice"].equals(host["dice"])
+            np.testing.assert_allclose(found[["hd95", "auc"]], host[["hd95", "auc"]], rtol=1e-6)

@@ -26,6 +26,7 @@ def evaluate(pred: Any, target: Any, *, case_id: Any = None, image: Any = None, 
     >>> report.scalars["dice/1"], report.scalars["hd95/1"]
     (0.75, 0.5)
     """
+    spacing = options.pop("spacing", None)
     scorer = Scorer(Options.of(options))
-    scorer.update(pred, target, options.get("spacing"), case_id, image=image)
+    scorer.update(pred, target, spacing, case_id, image=image)
     return Report(scorer.results())

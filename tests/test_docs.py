@@ -20,10 +20,16 @@ PAGES = [scenes.ROOT / "README.md", *sorted((scenes.ROOT / "docs").glob("*.md"))
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_blocks_run(page, tmp_path):
     for item in scenes.with_ids(scenes.cases()):
-        sides = {"predictions": item["image"].argmax(0), "other_predictions": item["label"][0].roll(1), "labels": item["label"][0]}
+        sides = {
+            "predictions": item["image"].argmax(0),
+            "other_predictions": item["label"][0].roll(1),
+            "labels": item["label"][0],
+        }
         for folder, labels in sides.items():
             (tmp_path / folder).mkdir(exist_ok=True)
-            nibabel.save(nibabel.Nifti1Image(labels.byte().numpy(), np.eye(4)), tmp_path / folder / f"{item['case_id']}.nii")
+            nibabel.save(
+                nibabel.Nifti1Image(labels.byte().numpy(), np.eye(4)), tmp_path / folder / f"{item['case_id']}.nii"
+            )
     (tmp_path / "configs").symlink_to(scenes.ROOT / "configs")
     blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
     assert {language for language, _ in blocks} <= {"python", "bash", "yaml", "text"}
@@ -34,7 +40,10 @@ def test_the_code_blocks_run(page, tmp_path):
     # `make` and `pip` would set up an environment, so they are only asked what they would do.
     script = re.sub(r"^make ", f"make --dry-run -C {scenes.ROOT} ", code["bash"], flags=re.MULTILINE)
     script = script.replace("pip install .", f"pip install --dry-run --no-index --no-build-isolation {scenes.ROOT}")
-    environment = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]), "OMP_NUM_THREADS": "1"}
+    environment = os.environ | {
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "OMP_NUM_THREADS": "1",
+    }
     for command in ([sys.executable, "-c", code["python"]], ["bash", "-ec", script]):
         subprocess.run(command, cwd=tmp_path, env=environment, check=True)
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from operator import mul
+
 import numpy as np
 
 from ..scoring.metrics.registry import ratio
@@ -20,5 +23,7 @@ def mean_over_classes(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Along the last axis. A single column stands for all classes."""
     if scores.shape[-1] == 1:
         return scores[..., 0]
+    if scores.ndim == 1 and math.isfinite(total := sum(map(mul, scores.tolist(), weights.tolist()))):
+        return np.array(total / sum(weights.tolist()))
     weights = weights * (scores == scores)
     return ratio((np.where(weights > 0, scores, 0) * weights).sum(axis=-1), weights.sum(axis=-1))

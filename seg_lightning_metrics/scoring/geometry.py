@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,12 +137,12 @@ class Geometry(NamedTuple):
     @property
     def diagonal(self) -> np.ndarray:
         lengths = [size * (size > 1 or axis == 2) for axis, size in enumerate(self.shape)]
-        return np.sqrt(np.sort((self.spacing * lengths) ** 2).sum(axis=1, keepdims=True))
+        return np.array([[math.hypot(*sorted(map(mul, steps, lengths)))] for steps in self.spacing.tolist()])
 
     @property
     def voxel_volume(self) -> np.ndarray:
-        """In mm³, or mm² in 2D."""
-        return np.sort(self.spacing).prod(axis=1, keepdims=True)
+        """In mm³, or mm² in 2D. The factors are sorted, so that the memory order changes no bit."""
+        return np.array([[math.prod(sorted(steps))] for steps in self.spacing.tolist()])
 
     def areas(self) -> np.ndarray:
         """By case and neighbourhood, the size of DeepMind's surface element."""

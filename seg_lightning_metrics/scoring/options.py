@@ -6,7 +6,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib import resources
 from typing import Any, TypeVar
 
@@ -73,7 +73,7 @@ def parse_sizes(value: Any) -> Any:
         sizes = np.array(rows if parts is value else rows[0], float)
     except (TypeError, ValueError):
         sizes = np.array(math.nan)
-    if sizes.ndim > 2 or not sizes.size or not (sizes.min() >= 1e-9 and sizes.max() <= 1e9):
+    if sizes.ndim > 2 or not sizes.size or not all(1e-9 <= size <= 1e9 for size in sizes.ravel().tolist()):
         raise InputError("Give a positive size in mm for each axis, for all cases or for each case.")
     return sizes.tolist()
 
@@ -158,6 +158,13 @@ class Options:
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Options:
         """Check what a user wrote. None stands for an option that was not given."""
+        # Options of words alone are remembered: on a small case, checking them takes longer than the distances do.
+        items = tuple((name, tuple(value) if type(value) is list else value) for name, value in given.items())
+        simple = all(type(one) is str for _, value in items for one in (value if type(value) is tuple else [value]))
+        return _of_words(items) if simple else cls._checked(given)
+
+    @classmethod
+    def _checked(cls, given: Mapping[str, Any]) -> Options:
         values = _parse(given)
         if "preset" in values:
             values = _preset(values["preset"]) | values
@@ -218,6 +225,11 @@ def _parse(given: Mapping[str, Any]) -> dict[str, Any]:
                 raise
             raise InputError(f"{name}={value!r} is not valid. {error}") from None
     return values
+
+
+@lru_cache(64)
+def _of_words(items: tuple[tuple[str, Any], ...]) -> Options:
+    return Options._checked(dict(items))
 
 
 @cache

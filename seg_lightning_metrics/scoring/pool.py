@@ -52,7 +52,7 @@ class Pooled:
     """Sums over cases."""
 
     histograms: Histograms | None = None
-    confusion: Counter[tuple[str, str]] = field(default_factory=Counter)  # by reference and predicted class
+    confusion: dict[tuple[str, str], int] = field(default_factory=dict)  # by reference and predicted class
 
     def __getstate__(self) -> dict[str, Any]:
         """Narrow integers, because this is most of what a rank sends."""
@@ -70,9 +70,9 @@ class Pooled:
     def add_up(cls, sums: Sequence[Pooled], shares: Sequence[Share] = ()) -> Pooled:
         """The total of earlier sums and of more cases."""
         histograms = [one.histograms for ones in (sums, shares) for one in ones if one.histograms]
-        total, cells = cls(pool(histograms) if histograms else None), defaultdict(list)
+        confusion, cells = Counter[tuple[str, str]](), defaultdict(list)
         for one in sums:
-            total.confusion.update(one.confusion)
+            confusion.update(one.confusion)
         for share in shares:
             if share.cells is not None:
                 cells[share.names].append(share.cells)
@@ -82,8 +82,8 @@ class Pooled:
             np.add.at(table, (rows, columns), voxels)
             named, used = np.array([_BACKGROUND, *names], object), table.nonzero()
             pairs = zip(named[used[0]], named[used[1]], strict=True)
-            total.confusion.update(dict(zip(pairs, table[used].tolist(), strict=True)))
-        return total
+            confusion.update(dict(zip(pairs, table[used].tolist(), strict=True)))
+        return cls(pool(histograms) if histograms else None, dict(confusion))
 
     def matrix(self, names: Sequence[str]) -> np.ndarray | None:
         """The confusion matrix of the background and the named classes."""

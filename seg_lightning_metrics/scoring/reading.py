@@ -32,6 +32,8 @@ class Reading(NamedTuple):
 
     def merge(self, other: Reading) -> Reading:
         """What two batches or ranks have settled together."""
+        if self == other or not any(self):
+            return other
         for option, first, second in zip(self._fields, self, other, strict=True):
             if first is not None and second is not None and first != second:
                 if option == "channels":
@@ -179,7 +181,7 @@ def _dims_of_four_axes(
 def settle(pred: Side, target: Side, had_channel_axis: bool, reading: Reading, options: Options) -> Reading:
     """Check a batch against what is settled, and settle what it shows."""
     pred_type = _pred_type(pred, had_channel_axis, reading, options)
-    reading = reading._replace(pred_type=pred_type)
+    reading = Reading(reading.spatial_dims, pred_type, reading.activation, reading.channels)
     if options.needs_scores and pred_type == "labels":
         names = [metric.name for metric in options.named_metrics if metric.statistic == "histograms"]
         raise InputError(f"{names[0]} needs logits or probabilities, but the prediction is labels. Pass the scores.")

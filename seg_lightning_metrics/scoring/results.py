@@ -111,7 +111,11 @@ def _no_records(options: Options) -> Records:
 
 
 def _protocol(records: Records, metrics: Sequence[Metric], options: Options) -> dict[str, Any]:
-    names, in_mm, dims = records.classes.names, KNOWN in records.cases["trust"], set(records.cases["dims"].tolist())
+    names, in_mm, dims = (
+        records.classes.names,
+        KNOWN in records.cases["trust"].tolist(),
+        set(records.cases["dims"].tolist()),
+    )
     protocol: dict[str, Any] = {
         "classes": dict(zip(names, map(list, records.classes.labels), strict=True)),
         "unit": "mm" if in_mm else "voxels",
@@ -149,11 +153,13 @@ def _values(
         values = metric.formula(counts)
     else:
         values = metric.formula(histograms)[None] if metric.pooled else records.columns[metric.name]
-    if metric.one_empty is not None:
-        worst = records.cases["missing_distance"][:, None] if metric.one_empty == "missing" else metric.one_empty
-        values = np.where((counts.predicted == 0) | (counts.reference == 0), worst, values)
-    absent = records.columns["lesions"] == 0 if metric.statistic == "lesions" else None
-    values = with_empty_rules(metric, values, counts, both_empty, absent)
+    if metric.statistic == "lesions":
+        values = with_empty_rules(metric, values, counts, both_empty, records.columns["lesions"] == 0)
+    elif np.count_nonzero(counts.tp) < counts.tp.size:  # else no mask is empty
+        if metric.one_empty is not None:
+            worst = records.cases["missing_distance"][:, None] if metric.one_empty == "missing" else metric.one_empty
+            values = np.where((counts.predicted == 0) | (counts.reference == 0), worst, values)
+        values = with_empty_rules(metric, values, counts, both_empty)
     return values.astype(np.int64 if metric.unit == "count" else np.float64, copy=False)
 
 
@@ -177,7 +183,7 @@ def finish(parts: Sequence[Part], reading: Reading, options: Options, worst_case
         histograms = pool([histograms or [np.empty((0, 3), np.int64)] * count, *by_case])
 
     # A matrix that some cases had no part in would mislead.
-    whole = pooled.confusion and pooled.confusion.total() == counts.voxels.sum()
+    whole = pooled.confusion and sum(pooled.confusion.values()) == counts.voxels.sum()
     return Results(
         names,
         list(classes.names),

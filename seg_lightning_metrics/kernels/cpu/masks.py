@@ -90,13 +90,14 @@ def _pack(
 
 @kernel
 def _labels_in(entries: np.ndarray) -> np.ndarray:
-    seen = np.zeros(IGNORED + 64, np.uint8)
+    seen = np.zeros(IGNORED // 64 + 1, np.int64)
     found = np.empty(min(len(entries), IGNORED + 1), np.int64)
     count = 0
     for entry in range(len(entries)):
         label = entries[entry, 0]
-        if not seen[label]:
-            seen[label], found[count] = 1, label
+        if not seen[label >> 6] >> (label & 63) & 1:
+            seen[label >> 6] |= 1 << (label & 63)
+            found[count] = label
             count += 1
     return found[:count]
 
@@ -141,8 +142,10 @@ def scan(labels: Array, ignore: int | None = None, background: bool = False) -> 
         return parts
 
     tasks = values.nbytes // _BYTES_PER_TASK
-    ranges = pieces(len(values) // width, min(tasks, 2 * threads()) if tasks > 1 else 1)
-    parts = [part for some in run(pack, ranges) for part in some]
+    if tasks > 1:
+        parts = [part for some in run(pack, pieces(len(values) // width, min(tasks, 2 * threads()))) for part in some]
+    else:
+        parts = pack((0, len(values) // width))
     entries = parts[0] if len(parts) == 1 else np.concatenate(parts)
     return Scan(entries, sorted(_labels_in(entries).tolist()), cases, channels, layout)
 

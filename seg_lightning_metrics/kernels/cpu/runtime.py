@@ -72,15 +72,20 @@ def on_host(array: Array) -> np.ndarray:
     return array.view(np.uint8) if array.dtype == np.bool_ else array
 
 
-@contextmanager
-def scratch(words: int) -> Iterator[np.ndarray]:
+class scratch:
     """Zeroed memory, which the caller must leave zeroed. It is kept, because fresh pages are slow."""
-    kept = _thread.__dict__.pop("scratch", None)
-    if kept is None or len(kept) < words:
-        kept = np.zeros(words, np.int64)
-    yield kept[:words]
-    if len(kept) <= _LARGEST_KEPT_SCRATCH:
-        _thread.scratch = kept
+
+    def __init__(self, words: int) -> None:
+        self.words = words
+
+    def __enter__(self) -> np.ndarray:
+        kept = _thread.__dict__.pop("scratch", ())
+        self.memory = kept if len(kept) >= self.words else np.zeros(self.words, np.int64)
+        return self.memory[: self.words]
+
+    def __exit__(self, fault: Any, *details: Any) -> None:
+        if not fault and len(self.memory) <= _LARGEST_KEPT_SCRATCH:
+            _thread.scratch = self.memory
 
 
 def threads() -> int:

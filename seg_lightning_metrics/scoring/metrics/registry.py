@@ -69,4 +69,6 @@ def find_metric(name: str) -> Metric:
 
 def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> np.ndarray:
     """`top / bottom`, or a given value where the divisor is 0."""
+    if np.count_nonzero(bottom) == bottom.size:
+        return top / bottom
     return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, otherwise), where=bottom != 0)

@@ -52,6 +52,12 @@ class Sampling:
         rows, first_row = len(found.target), self.rows
         self.rows += rows
         by_id = [-1 - row for row in range(first_row, self.rows)]
+        if self.indices is not None and self.items >= len(self.indices):
+            if self.may_repeat:
+                raise InputError(
+                    "The loader gives more batches than its sampler, so its padding is unknown. Use a plain one."
+                )
+            self.indices = None
         if self.indices is None:
             if found.ids is None and self.may_repeat:
                 raise _needs_ids("With this loader, the sampler's position does not tell which cases are repeats")

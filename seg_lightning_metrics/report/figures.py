@@ -40,10 +40,14 @@ def _shown_metrics(report: Report) -> list[str]:
 
 
 def _worst_first(report: Report) -> list[str]:
-    """The classes that some mask holds, by Dice."""
+    """The classes that some mask holds, by Dice. Those that are only ever spurious come last."""
     counts = report.results.counts
     both, either = counts.tp.sum(axis=0), (counts.predicted + counts.reference).sum(axis=0)
-    return [report.classes[index] for index in np.argsort(both / np.maximum(either, 1), kind="stable") if either[index]]
+    return [
+        report.classes[index]
+        for index in np.lexsort([both / np.maximum(either, 1), ~counts.reference.any(axis=0)])
+        if either[index]
+    ]
 
 
 def _lines(axes: Any, report: Report, lines: Mapping[str, np.ndarray], legend: bool = True, extra: Any = ()) -> None:

@@ -51,7 +51,7 @@ def _draw(axes: Any, picture: Picture, colours: dict[str, str], unit: str, misse
     axes.set_xlabel("\n".join(filter(None, captions)), size=8)
     axes.spines[:].set(visible=True, color="0.7")
     # Named in place, because many classes share a colour. The most wrong come first, and crowded ones are left out.
-    placed: list[tuple[float, float]] = []
+    placed = [picture.mark] if picture.mark else []
     for index in np.argsort(-wrong.sum(axis=(1, 2)), kind="stable")[:_MOST_NAMED]:
         voxels = np.argwhere(picture.masks[:, index].any(axis=0))
         for (row, column), side, shift in zip(
@@ -91,7 +91,7 @@ def worst_cases(report: Report) -> Figure:
             mec="w",
             ms=9,
             linestyle="",
-            label="largest surface distance (white: in another slice)",
+            label="largest distance (white: other slice)",
         )
     ]
     figure.legend(handles=key, loc="upper center", ncols=len(key))

@@ -163,6 +163,19 @@ def test_a_stale_affine_is_not_trusted():
         )
 
 
+def test_a_loader_that_outruns_its_sampler_loses_no_case():
+    class Twice(DataLoader):
+        def __iter__(self):
+            return iter([*super().__iter__()] * 2)
+
+        def __len__(self):
+            return 2 * super().__len__()
+
+    callback = SegmentationCallback(figures_every=0)
+    L.Trainer(callbacks=[callback], **scenes.BARE).validate(scenes.Module(), Twice(CASES, batch_size=2))
+    assert callback.report.scalars["cases"] == 10
+
+
 def test_items_that_share_an_id_all_count():
     report = validate([item | {"case_id": "patient"} for item in CASES[:3]])
     assert report.results.cases == ["patient", "patient#2", "patient#3"]

@@ -102,6 +102,10 @@ class CaseScorer:
         options, classes = self.scorer.options, self._classes([pred, reference])
         if not reference:
             raise InputError("The reference's folder holds no masks. Add them, or remove the folder.")
+        named = [list(side) for side in (pred, reference) if isinstance(side, dict) and side]
+        lists = [list(classes.names), [name for side in named for name in side]] if options.classes else named
+        if named and not set.intersection(*({name.casefold() for name in names} for names in lists)):
+            raise InputError(f"No structure's name is in both of {' and '.join(map(listed, lists))}. Name them alike.")
         if options.needs_scores or options.ignore_index is not None or options.include_background:
             raise InputError("Named structures have no scores, background or ignore label. Leave out those options.")
         first = reference if isinstance(reference, Volume) else next(iter(reference.values()))()

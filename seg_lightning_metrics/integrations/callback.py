@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+import zlib
 from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
@@ -69,6 +70,8 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
         if not isinstance(figures_every, int) or figures_every < 0:
             raise InputError(f"figures_every={figures_every!r} is not valid. Give a whole number, or 0 for no figures.")
         self.space, self.name, self.figures_every = space, name, figures_every
+        given = options | self.keys._asdict() | {"space": space, "name": name}
+        self._settings = zlib.crc32(repr(sorted(entry for entry in given.items() if entry[1] is not None)).encode())
         self.history: dict[str, dict[str, Any]] = {}  # by key prefix: the epochs, and each scalar's values
         self._reports: dict[str, Report] = {}
         self._epochs: dict[str, Epoch] = {}
@@ -90,8 +93,8 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
 
     @property
     def state_key(self) -> str:
-        """Two callbacks in one Trainer differ in name or in metrics, or else their keys would collide."""
-        return self._generate_state_key(name=self.name, metrics=self.options.metrics)
+        """From the arguments that were given, so that a later release's new options do not change it."""
+        return self._generate_state_key(settings=self._settings)
 
     def state_dict(self) -> dict[str, Any]:
         return {"format_version": STATE_VERSION, "history": self.history}
@@ -100,6 +103,8 @@ class SegmentationCallback(*_BASES):  # type: ignore[misc]
         self.history = state_dict["history"]
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        if stage == "fit" and not trainer.global_step:  # a new run; a checkpoint's history is loaded after this
+            self.history = {}
         self._originals = Originals(trainer)
         if any(
             getattr(one, "allow_zero_length_dataloader_with_multiple_devices", False)

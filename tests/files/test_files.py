@@ -261,6 +261,8 @@ def test_structures_by_name(tmp_path):
     write("pred/a/Core.nrrd", sitk.DICOMOrient(image_of((PRED == 2).astype(np.uint8)), "SAR"))
     assert_scores(evaluate_files("pred", "ref"), classes=regions)
     assert_scores(evaluate_files(write("labels.nii", PRED), "ref/a.seg.nrrd", classes=regions), classes=regions)
+    with pytest.raises(InputError, match="Name them alike"):
+        evaluate_files("pred", "ref", classes={"Whole tumour": 1})
     with pytest.raises(InputError, match="Give `classes`"):
         evaluate_files("labels.nii", "ref/a.seg.nrrd")
 

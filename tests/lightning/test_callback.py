@@ -217,6 +217,7 @@ def test_bad_input_fails_before_training(step, items, words):
 
 def test_the_sanity_check_leaves_no_trace_and_limits_hold():
     callback = SegmentationCallback(classes=scenes.CLASSES)
+    fit([callback])  # an earlier run, as of another fold
     fit([callback], limit_val_batches=2, val_check_interval=2)
     assert callback.history["val"]["epochs"] == pytest.approx([0.4, 0.8, 1.4, 1.8])
     brute.assert_same_report(callback.report, scenes.expected(CASES[:4]))
@@ -245,7 +246,7 @@ def test_resuming_keeps_the_history_and_scores_whole_runs(interval):
 def test_two_callbacks_may_not_share_keys():
     fit([SegmentationCallback(metrics="dice"), SegmentationCallback(metrics="hd95")])
     with pytest.raises(InputError, match="Give one of them a `name`"):
-        fit([SegmentationCallback(metrics="dice"), SegmentationCallback(metrics="dice hd95")])
+        fit([SegmentationCallback(metrics="dice"), SegmentationCallback(metrics="dice", classes=3)])
 
 
 def test_memory_stays_flat_and_no_input_is_kept():

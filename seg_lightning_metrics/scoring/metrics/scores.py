@@ -1,4 +1,4 @@
-"""Metrics of probabilities, read from the score histograms."""
+"""Metrics of probabilities, read from the score histograms. Numba is imported late, as --help reads this file."""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ class PhantomData(LightningDataModule):
 
     def _loader(self, first: int, count: int, shuffle: bool = False) -> DataLoader[Any]:
         cases: Any = [phantom(seed) for seed in range(first, first + count)]
-        return DataLoader(cases, self.batch_size, shuffle)
+        return DataLoader(cases, batch_size=self.batch_size, shuffle=shuffle)
 
     def train_dataloader(self) -> DataLoader[Any]:
         return self._loader(2 * self.val_cases, self.train_cases, shuffle=True)

@@ -95,3 +95,26 @@ def test_a_folder_experiment_validates_alike_on_one_and_three_processes(root, tm
     brute.assert_same_report(alone, shared)
     assert alone.scalars["cases"] in (5, 20)
     assert alone.scalars["auc/mean"] > 0.6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--config", CONFIGS / "folder.yaml"], "error: There is no folder Task04_Hippocampus/imagesTr."),
+        (
+            [
+                "--config",
+                CONFIGS / "demo.yaml",
+                "--trainer.callbacks+=seg_lightning_metrics.SegmentationCallback",
+                "--trainer.callbacks.metrics=dise",
+            ],
+            "error: There is no metric 'dise'.",
+        ),
+    ],
+)
+def test_a_bad_setting_is_one_line(tmp_path, arguments, words):
+    ended = scenes.torchrun(
+        1, "-m", "seg_lightning_metrics", "fit", *arguments, cwd=tmp_path, check=False, capture_output=True
+    )
+    assert ended.returncode == 2
+    assert ended.stderr.decode().splitlines()[-1].startswith(words)

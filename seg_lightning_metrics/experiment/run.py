@@ -11,6 +11,7 @@ from pytorch_lightning import LightningDataModule
 from pytorch_lightning.cli import LightningCLI
 
 from ..integrations.callback import SegmentationCallback
+from ..scoring.errors import InputError
 from .module import SegmentationModule
 
 # Advice that does not apply here: the callback leaves padding out, and small data needs no workers.
@@ -18,6 +19,15 @@ _NOISE = ("Using `DistributedSampler`", ".*does not have many workers", ".*LeafS
 
 
 class _Experiment(LightningCLI):
+    def instantiate_classes(self) -> None:
+        try:
+            super().instantiate_classes()
+        except ValueError as error:  # jsonargparse buries our message in a page of its own
+            cause: BaseException | None = error
+            while cause and not isinstance(cause, InputError):
+                cause = cause.__cause__
+            raise cause or error from None
+
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         trainer: Any = super().instantiate_trainer(**kwargs)
         if not any(isinstance(callback, SegmentationCallback) for callback in trainer.callbacks):

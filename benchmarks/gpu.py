@@ -24,7 +24,7 @@ def extra_bytes(work):
     return torch.cuda.max_memory_allocated() - before
 
 
-def label_maps(with_monai=True):
+def label_maps():
     heading(
         f"Dice and HD95 on {torch.cuda.get_device_name()}, ms",
         "Workload",
@@ -45,7 +45,7 @@ def label_maps(with_monai=True):
 
         (own, values), theirs = timed(ours), []
         for peer in (peers.exacta, peers.monai):
-            if peer is peers.monai and not (with_monai and name in HEADLINE):
+            if peer is peers.monai and name not in HEADLINE:
                 theirs.append(float("nan"))
                 continue
             time, found = timed(peer(workload, "cuda"))

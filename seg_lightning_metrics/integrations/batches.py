@@ -14,6 +14,7 @@ from ..files.names import case_name, is_image
 from ..scoring.arrays import is_array, is_float
 from ..scoring.errors import InputError, listed
 from ..scoring.geometry import NO_SPACING, Spacing, parse_spacing, spacing_of_affine
+from ..scoring.options import as_lists
 from ..scoring.scorer import is_case_list, parse_ids
 
 PRED_NAMES = ("pred", "preds", "logits", "y_pred")
@@ -73,13 +74,9 @@ def _child(value: Any, name: str) -> Any:
 def _describe(value: Any) -> str:
     if isinstance(value, Mapping):
         return f"a dict of {listed(value)}"
-    return (
-        f"a tensor of shape {tuple(value.shape)}"
-        if is_array(value)
-        else "None"
-        if value is None
-        else f"a {type(value).__name__}"
-    )
+    if is_array(value):
+        return f"a tensor of shape {tuple(value.shape)}"
+    return "None" if value is None else f"a {type(value).__name__}"
 
 
 def _at(path: str | int, option: str, output: Any, batch: Any) -> Any:
@@ -236,7 +233,7 @@ class Finder:
         )
 
     def _affines(self, name: str) -> np.ndarray | None:
-        return np.array([one.tolist() for one in found]) if (found := self._metadata(name)) else None
+        return np.array(as_lists(found)) if (found := self._metadata(name)) else None
 
     def _resized(self) -> bool:
         """Whether the step has resized the reference, but not its affine, as `F.interpolate` does."""
@@ -284,12 +281,13 @@ class Finder:
             if files and all(isinstance(file, str | PurePath) and file for file in files)
             else None
         )
-        affines, originals = None if self._resized() else self._affines("affine"), self._affines("original_affine")
+        resized = self._resized()
+        affines, originals = None if resized else self._affines("affine"), self._affines("original_affine")
         spacing = self._spacing()
         if spacing is None and affines is not None:
             from_file = originals is not None or (files is not None and not self._metadata(_FILE_NAME))
             spacing = spacing_of_affine(affines, from_file, self._metadata("spatial_shape"))
-        elif spacing is None and self._resized():
+        elif spacing is None and resized:
             if spacing_wanted:
                 raise InputError(
                     "The step gives a reference of another size than the batch's, whose affine no longer holds. "

@@ -16,6 +16,8 @@ from ..scoring.metrics import find_metric
 from . import tables
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from .report import Report
 
 MOST_ROWS = 5000  # of the case table; a browser slows down with more
@@ -63,12 +65,12 @@ def methods(report: Report) -> str:
     return " ".join([*sentences, "Intervals are 95% expanded percentile intervals of a bootstrap over cases."])
 
 
-def worst_rows(report: Report, most: int) -> np.ndarray:
+def worst_rows(report: Report, most: int) -> pd.DataFrame:
     """The rows of `Report.cases`, or the `most` with the lowest Dice if there are more."""
     counts = report.results.counts
     either = (counts.predicted + counts.reference).ravel()
     dice = np.where(either > 0, 2 * counts.tp.ravel() / np.maximum(either, 1), 2)
-    return np.sort(np.argsort(dice, kind="stable")[:most])
+    return report.cases.iloc[np.sort(np.argsort(dice, kind="stable")[:most])]
 
 
 def _data_url(image: Image) -> str:
@@ -79,7 +81,7 @@ def _data_url(image: Image) -> str:
 
 def page_of(report: Report) -> str:
     template = (resources.files(__package__) / "page.html").read_text("utf-8")
-    cases = report.cases.iloc[worst_rows(report, MOST_ROWS)]
+    cases = worst_rows(report, MOST_ROWS)
     metrics = list(cases.columns[2:])
     return jinja2.Template(template, autoescape=True).render(
         summary=tables.grid(report, intervals=True),

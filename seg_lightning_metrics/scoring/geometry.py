@@ -12,7 +12,7 @@ import numpy as np
 from ..kernels.types import Array
 from .arrays import is_tensor, permuted, strides_of
 from .errors import InputError
-from .options import parse_sizes
+from .options import as_lists, parse_sizes
 
 MOST_VOXELS = 2**32 - 1  # in one case
 LONGEST_AXIS = 2**20
@@ -64,19 +64,12 @@ def parse_spacing(value: Any, cases: int) -> Spacing:
     return Spacing(sizes)
 
 
-def _plain(value: Any) -> Any:
-    """Nested lists, from tensors on any device."""
-    return (
-        [_plain(one) for one in value] if isinstance(value, list | tuple) else getattr(value, "tolist", lambda: value)()
-    )
-
-
 def spacing_of_affine(affine: Any, from_file: bool, volumes: Any = None) -> Spacing:
     """The lengths of the columns, which is right for oblique and permuted axes too."""
-    matrices = np.array(_plain(affine), ndmin=3)
+    matrices = np.array(as_lists(affine), ndmin=3)
     default = not from_file and (matrices == np.eye(matrices.shape[-1])).all()
     sizes = parse_spacing(np.linalg.norm(matrices[:, :-1, :-1], axis=1), len(matrices)).sizes
-    volume = () if volumes is None else tuple(np.atleast_2d(_plain(volumes))[0].tolist())
+    volume = () if volumes is None else tuple(np.atleast_2d(as_lists(volumes))[0].tolist())
     return Spacing(sizes, ASSUMED if default else KNOWN, True, volume)
 
 

@@ -63,14 +63,20 @@ def _metrics(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(find_metric(str(name).strip().lower()).name for name in names))
 
 
+def as_lists(value: Any) -> Any:
+    """Nested lists, from arrays or from tensors on any device."""
+    if isinstance(value, list | tuple):
+        return [as_lists(one) for one in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def parse_sizes(value: Any) -> Any:
     """Voxel sizes as plain numbers: one, one for each axis, or those for each case."""
     parts = [value] if not isinstance(value, list | tuple) else value
     if any("float16" in str(part.dtype) for part in parts if hasattr(part, "dtype")):
         raise InputError("It is in half precision, which rounds 0.7 to 0.6992. Keep it in float32 or float64.")
     try:
-        rows = [part.tolist() if hasattr(part, "tolist") else part for part in parts]
-        sizes = np.array(rows if parts is value else rows[0], float)
+        sizes = np.array(as_lists(value), float)
     except (TypeError, ValueError):
         sizes = np.array(math.nan)
     if sizes.ndim > 2 or not sizes.size or not all(1e-9 <= size <= 1e9 for size in sizes.ravel().tolist()):

@@ -118,7 +118,7 @@ class Scorer:
         self.records: list[Records] = []
         self.pool = Pool()
         self.seen: dict[str, Sighting] = {}
-        self.pictures: list[tuple[float, int, str | None, Picture]] = []
+        self.pictures: list[tuple[int, str | None, Picture]] = []  # with the case's order and key
         self.count = 0
 
     def update(self, pred: Any, target: Any, spacing: Any = None, case_id: Any = None, **details: Any) -> None:
@@ -166,7 +166,7 @@ class Scorer:
         if self.worst_cases:
             both, predicted, reference = pair.overlap
             dice = ratio(ratio(2 * both, predicted + reference, 0.0).sum(1), (predicted + reference > 0).sum(1))
-            rivals = [(score, place, -1) for score, place, _, _ in self.pictures]
+            rivals = [(picture.dice, place, -1) for place, _, picture in self.pictures]
             rivals += [(float(dice[row]), order[row], row) for row in range(len(ids)) if dice[row] < 1]
             for score, _, row in sorted(rivals)[: self.worst_cases]:
                 if row >= 0:
@@ -206,8 +206,8 @@ class Scorer:
                 self.pool.add(batch.shares[row])
             for row in batch.pictures.keys() & rows:
                 picture = batch.pictures[row]
-                self.pictures.append((picture.dice, int(records.cases["order"][row]), batch.shares[row].key, picture))
-        self.pictures = sorted(self.pictures, key=lambda entry: entry[:2])[: self.worst_cases]
+                self.pictures.append((int(records.cases["order"][row]), batch.shares[row].key, picture))
+        self.pictures = sorted(self.pictures, key=lambda entry: (entry[2].dice, entry[0]))[: self.worst_cases]
 
     def merge(self, other: Scorer) -> None:
         """Add what another scorer has kept, as cases that come after these."""
@@ -219,7 +219,7 @@ class Scorer:
             cases = records.cases.copy()
             cases["order"] += self.count
             self.records.append(replace(records, cases=cases))
-        self.pictures += [(one.dice, order + self.count, one.case or None, one) for order, one in pictures]
+        self.pictures += [(order + self.count, one.case or None, one) for order, one in pictures]
         self.pool.total = Pooled.add_up([self.pool.total, pooled])
         if pooled.histograms or pooled.confusion:
             self.pool.added |= other.seen.keys() - repeats
@@ -229,7 +229,7 @@ class Scorer:
         records = Records.join(self.records) if self.records else None
         if records and repeats:
             records = records.take([row for row, name in enumerate(records.ids) if name not in repeats])
-        pictures = [(order, picture) for _, order, key, picture in self.pictures if key not in repeats]
+        pictures = [(order, picture) for order, key, picture in self.pictures if key not in repeats]
         return records, self.pool.without(repeats), pictures
 
     def results(self, ranks: Ranks = ALONE) -> Results:

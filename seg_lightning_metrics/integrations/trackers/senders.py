@@ -37,7 +37,7 @@ class Media(NamedTuple):
         from ...report.page import worst_rows
 
         figures = {"history": draw_history(report, **history)} if history else {}
-        cases = report.cases.iloc[worst_rows(report, _MOST_ROWS)]
+        cases = worst_rows(report, _MOST_ROWS)
         return cls(report, figures | report.figures, {"cases": cases, "summary": report.summary})
 
 
@@ -67,7 +67,7 @@ def _to_tensorboard(logger: Any, prefix: str, media: Media, step: int) -> None:
     for metric, values in report.results.values.items():
         if not find_metric(metric).pooled and len(finite := values[np.isfinite(values)]):
             writer.add_histogram(f"{prefix}/spread/{metric}", finite, step, bins=30)
-    cases = report.cases.iloc[worst_rows(report, _MOST_TEXT_ROWS)]
+    cases = worst_rows(report, _MOST_TEXT_ROWS)
     rows = [[*row[:2], *map(tables.number, row[2:], cases.columns[2:])] for row in cases.itertuples(index=False)]
     headings = ["case", "class", *(tables.heading(report, metric) for metric in cases.columns[2:])]
     writer.add_text(f"{prefix}/tables/cases", tables.markdown([headings, *rows], left=2), step)

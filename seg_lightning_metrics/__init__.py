@@ -6,27 +6,27 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .errors import InputError
     from .evaluation import evaluate
     from .files.evaluation import IncompleteError, evaluate_files
-    from .integrations.callback import SegmentationCallback
-    from .integrations.handler import SegmentationHandler
-    from .integrations.metrics import AUC, HD95, Dice, IoU, SegmentationMetrics
+    from .integrations.ignite import SegmentationHandler
+    from .integrations.lightning.callback import SegmentationCallback
+    from .integrations.torchmetrics import AUC, HD95, Dice, IoU, SegmentationMetrics
     from .report.comparison import compare
     from .report.report import Report
-    from .scoring.errors import InputError
 
 # Each name is imported on first use, so that scoring files never loads torch or Lightning.
 _HOMES = {
-    "AUC": "integrations.metrics",
-    "Dice": "integrations.metrics",
-    "HD95": "integrations.metrics",
+    "AUC": "integrations.torchmetrics",
+    "Dice": "integrations.torchmetrics",
+    "HD95": "integrations.torchmetrics",
     "IncompleteError": "files.evaluation",
-    "InputError": "scoring.errors",
-    "IoU": "integrations.metrics",
+    "InputError": "errors",
+    "IoU": "integrations.torchmetrics",
     "Report": "report.report",
-    "SegmentationCallback": "integrations.callback",
-    "SegmentationHandler": "integrations.handler",
-    "SegmentationMetrics": "integrations.metrics",
+    "SegmentationCallback": "integrations.lightning.callback",
+    "SegmentationHandler": "integrations.ignite",
+    "SegmentationMetrics": "integrations.torchmetrics",
     "compare": "report.comparison",
     "evaluate": "evaluation",
     "evaluate_files": "files.evaluation",

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from . import __version__
-from .scoring.errors import InputError, listed, suggestion
-from .scoring.metrics import METRICS
-from .scoring.options import FIELDS
+from .errors import InputError, listed, suggestion
+from .metrics import METRICS
+from .options import FIELDS
 
 _EXPERIMENTS = {
     "demo": "Train a small UNet on generated phantoms, in about a minute.",
@@ -169,8 +169,8 @@ def _evaluate(arguments: argparse.Namespace) -> int:
 
 
 def _compare(arguments: argparse.Namespace) -> int:
-    from .report import tables
     from .report.comparison import compare
+    from .report.render import tables
     from .report.report import Report
     from .report.storage import write_csv
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from .engine.evaluator import Scorer
+from .options import Options, takes_options
 from .report.report import Report
-from .scoring.options import Options, takes_options
-from .scoring.scorer import Scorer
 
 
 @takes_options

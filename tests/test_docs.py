@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 import scenes
 
-from seg_lightning_metrics.scoring.metrics import METRICS
-from seg_lightning_metrics.scoring.options import FIELDS
+from seg_lightning_metrics.metrics import METRICS
+from seg_lightning_metrics.options import FIELDS
 
 PAGES = [scenes.ROOT / "README.md", *sorted((scenes.ROOT / "docs").glob("*.md"))]
 

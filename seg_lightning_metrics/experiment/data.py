@@ -11,9 +11,9 @@ from monai import transforms
 from monai.data import CacheDataset, DataLoader
 from pytorch_lightning import LightningDataModule
 
+from ..errors import InputError, listed
 from ..files.names import is_image, stem
 from ..files.read import visible
-from ..scoring.errors import InputError, listed
 
 _KEYS = ["image", "label"]
 

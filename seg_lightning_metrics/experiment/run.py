@@ -10,8 +10,8 @@ from typing import Any
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.cli import LightningCLI
 
-from ..integrations.callback import SegmentationCallback
-from ..scoring.errors import InputError
+from ..errors import InputError
+from ..integrations.lightning.callback import SegmentationCallback
 from .module import SegmentationModule
 
 # Advice that does not apply here: the callback leaves padding out, and small data needs no workers.

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import InputError
+from ..inputs.arrays import is_tensor
+from ..inputs.geometry import Spacing
+from ..inputs.packing import Batch, read_batch
+from ..inputs.prediction_format import Reading
 from ..kernels.types import Array
-from ..scoring.arrays import is_tensor
-from ..scoring.errors import InputError
-from ..scoring.geometry import Spacing
-from ..scoring.options import Options
-from ..scoring.pairing import Batch, read_batch
-from ..scoring.reading import Reading
+from ..options import Options
 from .volume import Grid, Volume
 
 GEOMETRIES = ("check", "index", "physical")

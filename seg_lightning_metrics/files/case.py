@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..classes import Classes, Plan
+from ..engine.evaluator import Measured, Scorer
+from ..errors import InputError, listed
+from ..inputs.batch import Pair
+from ..inputs.geometry import NO_SPACING, Geometry, Spacing, parse_spacing
+from ..inputs.packing import make_pair, scan_side
+from ..inputs.prediction_format import Reading, Side
 from ..kernels import cpu
 from ..kernels.cpu.masks import Scan, stack
-from ..scoring.classes import Classes, Plan
-from ..scoring.errors import InputError, listed
-from ..scoring.geometry import NO_SPACING, Geometry, Spacing, parse_spacing
-from ..scoring.pair import Pair
-from ..scoring.pairing import make_pair, scan_side
-from ..scoring.reading import Reading, Side
-from ..scoring.scorer import Measured, Scorer
 from .align import Aligned, align
 from .match import Case
 from .read import Structures, read_case

@@ -14,17 +14,17 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ..engine.evaluator import Scorer
+from ..engine.processes import ALONE, Ranks
+from ..errors import InputError, listed, suggestion
 from ..kernels.cpu.runtime import alone, threads
+from ..options import Options, takes_options
 from ..report.report import Report
-from ..scoring.errors import InputError, listed, suggestion
-from ..scoring.options import Options, takes_options
-from ..scoring.ranks import ALONE, Ranks
-from ..scoring.scorer import Scorer
 from .align import GEOMETRIES
 from .case import CaseScorer, Findings
+from .formats.pillow import large_pictures
 from .labels import parse_labels, renumbering
 from .match import Case, match
-from .pictures import large_pictures
 from .settings import read_classes
 
 _SECONDS_BETWEEN_SAVES = 60

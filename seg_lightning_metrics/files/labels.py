@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..errors import InputError, listed
 from ..kernels.types import MAX_LABEL
 from ..report.report import Report
-from ..scoring.errors import InputError, listed
 
 _MOST_STRAY_GREYS = 8
 

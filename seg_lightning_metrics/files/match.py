@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ..scoring.errors import InputError, listed
-from ..scoring.results import natural
+from ..engine.results import natural
+from ..errors import InputError, listed
 from .names import case_name, is_image, stem
 from .read import is_series, visible
 

@@ -11,18 +11,18 @@ from pathlib import Path
 
 import numpy as np
 
-from ..scoring.classes import class_name
-from ..scoring.errors import InputError, listed
+from ..classes import class_name
+from ..errors import InputError, listed
 from .names import is_generic, is_image, stem
 from .volume import Grid, Volume, check_size
 
 Structures = dict[str, Callable[[], Volume]]  # each is read when its turn comes, to keep one in memory at a time
 _READERS = {
-    r"\.nii(\.gz)?": "nifti.read_nifti",
-    r"\.(nrrd|nhdr)": "itk.read_nrrd",
-    r"\.mh[ad]": "itk.read_metaimage",
-    r"\.dcm": "itk.read_dicom",
-    r"\.(png|bmp|gif|jpe?g|tiff?)": "pictures.read_picture",
+    r"\.nii(\.gz)?": "formats.nifti.read_nifti",
+    r"\.(nrrd|nhdr)": "formats.itk.read_nrrd",
+    r"\.mh[ad]": "formats.itk.read_metaimage",
+    r"\.dcm": "formats.itk.read_dicom",
+    r"\.(png|bmp|gif|jpe?g|tiff?)": "formats.pillow.read_picture",
     r"\.np[yz]": "read.read_numpy",
 }
 
@@ -63,7 +63,7 @@ def read_volume(path: Path) -> Volume:
     reader = next((name for ending, name in _READERS.items() if re.search(f"{ending}$", path.name, re.IGNORECASE)), "")
     if not reader and not path.is_dir():
         raise InputError(f"{path.name} has no known format. Give NIfTI, NRRD, MetaImage, DICOM, PNG, TIFF or NumPy.")
-    module, function = (reader or "itk.read_series").split(".")
+    module, function = (reader or "formats.itk.read_series").rsplit(".", 1)
     read = getattr(import_module(f".{module}", __package__), function)
     try:
         return read(path)

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from ..scoring.errors import InputError
+from ..errors import InputError
 
 
 def _unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:

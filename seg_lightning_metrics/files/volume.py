@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..scoring.errors import InputError
-from ..scoring.geometry import MOST_VOXELS
+from ..errors import InputError
+from ..inputs.geometry import MOST_VOXELS
 
 _MM_PER_UNIT = {"": 1.0, "unknown": 1.0, "mm": 1.0, "millimeter": 1.0, "cm": 10.0, "centimeter": 10.0}
 _MM_PER_UNIT |= {"m": 1e3, "meter": 1e3, "inch": 25.4, "nm": 1e-6, "nanometer": 1e-6}

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ..engine.evaluator import Scorer
+from ..engine.processes import Ranks
+from ..engine.slices import Stacker
+from ..errors import InputError
+from ..inputs.geometry import parse_spacing
 from ..report.report import Report
-from ..scoring.errors import InputError
-from ..scoring.geometry import parse_spacing
-from ..scoring.ranks import Ranks
-from ..scoring.scorer import Scorer
-from ..scoring.slices import Stacker
-from .batches import Finder, Keys, batch_target
+from .adapter import Finder, Keys, batch_target
 from .sampling import Sampling
 
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.evaluator import Scorer, naming
+from ..errors import InputError
 from ..files.align import Aligned, index_map, resample
-from ..files.pictures import large_pictures
+from ..files.formats.pillow import large_pictures
 from ..files.read import read_volume
-from ..scoring.arrays import permuted, plain
-from ..scoring.errors import InputError
-from ..scoring.geometry import NO_SPACING, Spacing, parse_spacing
-from ..scoring.pairing import make_pair
-from ..scoring.scorer import Scorer, naming
-from .batches import Found
+from ..inputs.arrays import permuted, plain
+from ..inputs.geometry import NO_SPACING, Spacing, parse_spacing
+from ..inputs.packing import make_pair
+from .adapter import Found
 
 
 def _restored(values: Any, mapping: np.ndarray, shape: tuple[int, ...]) -> Aligned:

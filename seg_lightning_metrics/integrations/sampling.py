@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, RandomSampler, SequentialSampler
 
-from ..scoring.errors import InputError
-from .batches import Found
+from ..errors import InputError
+from .adapter import Found
 
 _ROWS_PER_ITEM = 1 << 16
 

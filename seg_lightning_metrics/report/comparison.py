@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..scoring.errors import InputError, listed
-from ..scoring.metrics import find_metric
+from ..errors import InputError, listed
+from ..metrics import find_metric
 from .intervals import bounds, canonical_order, resample, resampled_means
 from .means import class_means, mean_over_classes
 from .report import Report

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..kernels.types import Histograms, log_odds_of
-from ..scoring.metrics.registry import ratio
-from ..scoring.metrics.scores import calibration, probabilities
+from ..metrics.registry import ratio
+from ..metrics.scores import calibration, probabilities
 
 _POINTS = 200  # on a ROC or precision-recall curve
 _THRESHOLDS = np.linspace(0, 1, 101)

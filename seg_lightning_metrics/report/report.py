@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..scoring.metrics import find_metric
-from ..scoring.results import Results
-from . import tables
+from ..engine.results import Results
+from ..metrics import find_metric
 from .means import class_means, mean_over_classes
 from .names import key_names
+from .render import tables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,7 +122,7 @@ class Report:
     @cached_property
     def figures(self) -> dict[str, Image]:
         """The spread over cases and, where there is data for them, curves, confusion and worst cases."""
-        from .figures import draw
+        from .render.figures import draw
 
         return draw(self)
 

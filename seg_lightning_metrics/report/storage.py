@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 
 from .. import __version__
-from ..scoring.errors import InputError
-from ..scoring.metrics import find_metric
-from ..scoring.metrics.counts import Counts
-from ..scoring.pictures import Picture
-from ..scoring.results import Results
-from .page import page_of
+from ..engine.results import Results
+from ..engine.worst_cases import Picture
+from ..errors import InputError
+from ..metrics import find_metric
+from ..metrics.counts import Counts
+from .render.page import page_of
 
 if TYPE_CHECKING:
     from .report import Report

@@ -7,8 +7,8 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from ..scoring.metrics import find_metric
-from ..scoring.results import Results, with_empty_rules
+from ..engine.results import Results, with_empty_rules
+from ..metrics import find_metric
 from .intervals import bounds, canonical_order, resample, resampled_means
 from .means import mean_over_classes
 

@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import ndimage
 
 from seg_lightning_metrics import evaluate
-from seg_lightning_metrics.scoring.metrics import METRICS, find_metric
+from seg_lightning_metrics.metrics import METRICS, find_metric
 
 GEOMETRIC = ["dice", "iou", "hd", "hd95", "hd50", "assd", "masd", "ahd", "nsd"]
 EVERY_METRIC = [{"hdNN": "hd90", "f<beta>": "f2"}.get(name, name) for name in METRICS]

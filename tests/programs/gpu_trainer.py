@@ -11,7 +11,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch.utils.data import DataLoader
 
 from seg_lightning_metrics import SegmentationCallback, SegmentationMetrics
-from seg_lightning_metrics.scoring.ranks import Ranks
+from seg_lightning_metrics.engine.processes import Ranks
 
 backend, out = sys.argv[1], Path(sys.argv[2])
 ranks = int(os.environ["WORLD_SIZE"])

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...report import tables
+from ...metrics import find_metric
+from ...metrics.registry import ratio
 from ...report.names import key_names
+from ...report.render import tables
 from ...report.report import Report
-from ...scoring.metrics import find_metric
-from ...scoring.metrics.registry import ratio
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,8 +33,8 @@ class Media(NamedTuple):
 
     @classmethod
     def of(cls, report: Report, history: dict[str, Any] | None) -> Media:
-        from ...report.figures import draw_history
-        from ...report.page import worst_rows
+        from ...report.render.figures import draw_history
+        from ...report.render.page import worst_rows
 
         figures = {"history": draw_history(report, **history)} if history else {}
         cases = worst_rows(report, _MOST_ROWS)
@@ -54,7 +54,7 @@ def lay_out_tensorboard(writer: Any, metrics: list[str]) -> None:
 
 
 def _to_tensorboard(logger: Any, prefix: str, media: Media, step: int) -> None:
-    from ...report.page import worst_rows
+    from ...report.render.page import worst_rows
 
     writer, report = logger.experiment, media.report
     for name, image in media.figures.items():

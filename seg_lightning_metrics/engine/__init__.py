@@ -1,0 +1,1 @@
+"""Scoring batches, keeping their records, and joining the records of all processes."""

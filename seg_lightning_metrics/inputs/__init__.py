@@ -1,0 +1,1 @@
+"""From arrays, whatever they hold, to a checked `CaseBatch`."""

@@ -1,1 +1,0 @@
-"""From arrays to per-case records and scores. Nothing here knows of Lightning, files or figures."""

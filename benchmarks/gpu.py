@@ -6,7 +6,7 @@ import torch
 
 from seg_lightning_metrics import evaluate
 from seg_lightning_metrics.kernels import cuda
-from seg_lightning_metrics.kernels.types import Rule
+from seg_lightning_metrics.kernels.types import DecisionRule
 
 from . import peers
 from .timing import agree, best_of, heading, row, times
@@ -63,7 +63,10 @@ def logits():
     workload = organs((200, 512, 512), 13, (2.5, 0.8, 0.8))
     pred, target = (torch.from_numpy(one).cuda() for one in workload[:2])
     members = tuple((label,) for label in range(1, 14))
-    truth, rule = cuda.select(cuda.scan(target[:, None]), members, exclusive=True), Rule(softmax=True, logits=True)
+    truth, rule = (
+        cuda.select_masks(cuda.pack_labels(target[:, None]), members, exclusive=True),
+        DecisionRule(softmax=True, logits=True),
+    )
     options = {"spacing": workload.spacing, "include_background": False}
     heading("14-class logits of a 512×512×200 CT, ms", "Work", "float32", "float16", "bfloat16")
     columns = []
@@ -72,8 +75,8 @@ def logits():
         scores = scores.scatter_add_(1, pred[:, None].long(), torch.full_like(scores[:, :1], 10)).to(dtype)
         works = {
             "One read of the logits": scores.amax,
-            "Fused pass: labels": lambda scores=scores: cuda.decide(scores, rule),
-            "Fused pass: labels and histograms": lambda scores=scores: cuda.decide(scores, rule, members, truth),
+            "Fused pass: labels": lambda scores=scores: cuda.apply_rule(scores, rule),
+            "Fused pass: labels and histograms": lambda scores=scores: cuda.apply_rule(scores, rule, members, truth),
             "Dice and HD95": lambda scores=scores: evaluate(
                 scores, target, metrics="dice hd95", **options
             ).results.values["hd95"],

@@ -1,16 +1,12 @@
-"""The loops over voxels. `cpu` (Numba) and `cuda` (Triton) offer the same functions.
+"""The loops over voxels. No other part of the package knows how masks are packed.
 
-Volumes come in as `(cases, channels, depth, height, width)`, with axes of length 1 in front.
+| Module    | Job                                                                 |
+|-----------|---------------------------------------------------------------------|
+| `types`   | The arguments and results of the kernels                            |
+| `backend` | The functions that every back end has, and the choice of a back end |
+| `host`    | Operations on single masks and their objects, in host memory        |
+| `cpu`     | The back end in Numba                                               |
+| `cuda`    | The back end in Triton                                              |
 
-| Function     | From              | To                                          |
-|--------------|-------------------|---------------------------------------------|
-| `survey`     | channels          | their range and sums, to tell what they are |
-| `decide`     | scores            | labels, and score histograms                |
-| `scan`       | labels            | a checked `Scan`, with the labels found     |
-| `outside`    | a scan            | the ignored voxels                          |
-| `select`     | a scan            | `Masks`, one for each case and class        |
-| `host_masks` | masks             | the same masks for the CPU kernels          |
-| `overlap`    | two sets of masks | sizes and intersections                     |
-| `confusion`  | two scans         | voxels for each pair of labels              |
-| `distances`  | two sets of masks | summaries of the directed distances         |
+Use only the first three from outside. `types` and `backend` import neither Numba nor torch.
 """

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-Array = Any  # a NumPy array or a tensor; torch is never imported for the sake of a type
+if TYPE_CHECKING:
+    import torch
+
+    Array: TypeAlias = np.ndarray | torch.Tensor
+else:
+    Array = Any  # torch takes seconds to import, so only type checkers see the real alias
+
 Members = tuple[tuple[int, ...], ...]  # the labels, or the channels, of each class
 Histograms = list[np.ndarray]  # by case and class: rows of (bin, voxels, voxels in the reference), bins rising
 
 MAX_LABEL = 65_535
-IGNORED = MAX_LABEL + 1  # where a scan files the ignore label, whatever its value
+IGNORED = MAX_LABEL + 1  # stands for the ignore label among the labels found, whatever its value
 
 # A score's bin is the float32 pattern of |log-odds| + BIN_FLOOR, cut to 12 mantissa bits, with the sign.
 BINS = 1 << 18
@@ -35,7 +41,7 @@ class BadValueError(Exception):
         self.case, self.value = case, value
 
 
-class Survey(NamedTuple):
+class ValueSummary(NamedTuple):
     """The range of some channels' values, and of their sums at a voxel."""
 
     low: float
@@ -53,7 +59,7 @@ class Survey(NamedTuple):
         return self.in_unit_range and not self.fractional
 
 
-class Rule(NamedTuple):
+class DecisionRule(NamedTuple):
     """How scores become labels."""
 
     softmax: bool
@@ -61,7 +67,7 @@ class Rule(NamedTuple):
     cut: float = 0.0  # without softmax, a score above it is foreground
 
 
-class Request(NamedTuple):
+class DistanceRequest(NamedTuple):
     """What is wanted of the distances. The less it is, the fewer need to be exact."""
 
     points: int

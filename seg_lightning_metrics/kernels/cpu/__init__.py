@@ -1,7 +1,17 @@
 """Numba kernels. One pass packs the labels into bits, and later work follows the masks, not the volume."""
 
 from .distances import distances
-from .masks import confusion, host_masks, outside, overlap, scan, select
-from .scores import decide, survey
+from .masks import confusion, ignored_voxels, overlap, pack_labels, select_masks, to_host
+from .scores import apply_rule, summarize_values
 
-__all__ = ["confusion", "decide", "distances", "host_masks", "outside", "overlap", "scan", "select", "survey"]
+__all__ = [
+    "apply_rule",
+    "confusion",
+    "distances",
+    "ignored_voxels",
+    "overlap",
+    "pack_labels",
+    "select_masks",
+    "summarize_values",
+    "to_host",
+]

@@ -10,9 +10,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..types import Distances, Request, nearest_offsets
+from ..types import DistanceRequest, Distances, nearest_offsets
 from .layout import MARGIN, Layout
-from .masks import Masks
+from .masks import HostMasks
 from .nearest import points_of, search, tree_of
 from .ranks import marks, value_at
 from .runtime import helper, kernel, run, scratch, threads
@@ -230,7 +230,7 @@ def _jobs(pred_starts: np.ndarray, ref_starts: np.ndarray) -> tuple[np.ndarray, 
 
 
 def distances_and_places(
-    pred: Masks, reference: Masks, spacing: np.ndarray, request: Request
+    pred: HostMasks, reference: HostMasks, spacing: np.ndarray, request: DistanceRequest
 ) -> tuple[Distances, np.ndarray]:
     """The distances and, if the 100th percentile is wanted, the bit of each direction's farthest point."""
     layout, (wanted, jobs) = pred.layout, _jobs(pred.starts, reference.starts)
@@ -263,6 +263,6 @@ def distances_and_places(
     return Distances.of(out[0].reshape(pred.cases, classes, 2, -1)), out[1].reshape(pred.cases, classes, 2)
 
 
-def distances(pred: Masks, reference: Masks, spacing: np.ndarray, request: Request) -> Distances:
+def distances(pred: HostMasks, reference: HostMasks, spacing: np.ndarray, request: DistanceRequest) -> Distances:
     """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
     return distances_and_places(pred, reference, spacing, request)[0]

@@ -59,7 +59,7 @@ def bins_of(log_odds: np.ndarray) -> np.ndarray:
     return bins
 
 
-def pool(cases: Sequence[Histograms]) -> Histograms:
+def add_histograms(cases: Sequence[Histograms]) -> Histograms:
     """Add up, class by class, the histograms of several cases or slabs."""
 
     def add_up(own: tuple[np.ndarray, ...]) -> np.ndarray:

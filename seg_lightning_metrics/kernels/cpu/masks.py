@@ -9,13 +9,13 @@ import numpy as np
 
 from ..types import IGNORED, MAX_LABEL, Array, BadValueError, Members, flatten
 from .layout import Layout, layout_of
-from .runtime import helper, kernel, kernel_per_dtype, on_host, pieces, run, threads
+from .runtime import helper, kernel, kernel_per_dtype, on_host, pieces, run, scratch, threads
 from .simd import equal_bits, lowest_bit, popcount
 
 _BYTES_PER_TASK = 1 << 21
 
 
-class Scan(NamedTuple):
+class HostLabels(NamedTuple):
     entries: np.ndarray  # rows of (label, word, bits) in raster order; words run on over channels and cases
     found: list[int]
     cases: int
@@ -23,7 +23,7 @@ class Scan(NamedTuple):
     layout: Layout
 
 
-class Masks(NamedTuple):
+class HostMasks(NamedTuple):
     """Mask `case * classes + class` owns the rows `starts[i]:starts[i + 1]`."""
 
     starts: np.ndarray
@@ -31,10 +31,18 @@ class Masks(NamedTuple):
     cases: int
     layout: Layout
 
+    @property
+    def classes(self) -> int:
+        return (len(self.starts) - 1) // self.cases
 
-class Outside(NamedTuple):
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.layout.shape
+
+
+class HostIgnored(NamedTuple):
     bits: np.ndarray  # the cases' packed volumes, end to end
-    voxels: np.ndarray  # by case
+    counts: np.ndarray  # by case
 
 
 @helper
@@ -124,7 +132,7 @@ def _in_c_order(labels: Array) -> np.ndarray:
     return ordered
 
 
-def scan(labels: Array, ignore: int | None = None, background: bool = False) -> Scan:
+def pack_labels(labels: Array, ignore: int | None = None, background: bool = False) -> HostLabels:
     """Check and pack labels in one pass. Label 0 is passed over unless `background` asks for it."""
     cases, channels, depth, height, width = labels.shape
     layout = layout_of(depth, height, width)
@@ -147,26 +155,26 @@ def scan(labels: Array, ignore: int | None = None, background: bool = False) -> 
     else:
         parts = pack((0, len(values) // width))
     entries = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    return Scan(entries, sorted(_labels_in(entries).tolist()), cases, channels, layout)
+    return HostLabels(entries, sorted(_labels_in(entries).tolist()), cases, channels, layout)
 
 
-def stack(scans: list[Scan]) -> Scan:
+def stack(scans: list[HostLabels]) -> HostLabels:
     """One case's single channels as the channels of one scan, so that they need not be in memory at once."""
     layout = scans[0].layout
     entries = [one.entries + np.array([0, channel * layout.size, 0]) for channel, one in enumerate(scans)]
     found = sorted({label for one in scans for label in one.found})
-    return Scan(np.concatenate(entries), found, 1, len(scans), layout)
+    return HostLabels(np.concatenate(entries), found, 1, len(scans), layout)
 
 
-def outside(reference: Scan) -> Outside | None:
+def ignored_voxels(packed: HostLabels) -> HostIgnored | None:
     """The voxels that have the ignore label."""
-    if IGNORED not in reference.found:
+    if IGNORED not in packed.found:
         return None
-    _, words, ignored = reference.entries[reference.entries[:, 0] == IGNORED].T
-    bits = np.zeros(reference.cases * reference.layout.size, np.int64)
+    _, words, ignored = packed.entries[packed.entries[:, 0] == IGNORED].T
+    bits = np.zeros(packed.cases * packed.layout.size, np.int64)
     bits[words] = ignored
     sizes = np.bitwise_count(ignored.view(np.uint64))
-    return Outside(bits, np.bincount(words // reference.layout.size, sizes, reference.cases).astype(np.int64))
+    return HostIgnored(bits, np.bincount(words // packed.layout.size, sizes, packed.cases).astype(np.int64))
 
 
 @lru_cache(64)
@@ -216,18 +224,20 @@ def _sort_by_mask(
     return ends, words
 
 
-def ignored_bits(ignored: Outside | None) -> np.ndarray:
+def ignored_bits(ignored: HostIgnored | None) -> np.ndarray:
     return np.empty(0, np.int64) if ignored is None else ignored.bits
 
 
-def select(source: Scan, members: Members, ignored: Outside | None = None, exclusive: bool = False) -> Masks:
+def select_masks(
+    packed: HostLabels, members: Members, ignored: HostIgnored | None = None, exclusive: bool = False
+) -> HostMasks:
     """A mask for each case and class: the union of some labels, or one channel where there are several."""
-    sizes = source.cases, source.channels, len(members), source.layout.size
-    starts, words = _sort_by_mask(source.entries, *_classes_by_member(members), ignored_bits(ignored), sizes)
-    return Masks(starts, words, source.cases, source.layout)
+    sizes = packed.cases, packed.channels, len(members), packed.layout.size
+    starts, words = _sort_by_mask(packed.entries, *_classes_by_member(members), ignored_bits(ignored), sizes)
+    return HostMasks(starts, words, packed.cases, packed.layout)
 
 
-def host_masks(masks: Masks) -> Masks:
+def to_host(masks: HostMasks) -> HostMasks:
     return masks
 
 
@@ -249,39 +259,81 @@ def _overlap(pred_starts: np.ndarray, pred: np.ndarray, ref_starts: np.ndarray, 
     return counts
 
 
-def overlap(pred: Masks, reference: Masks) -> np.ndarray:
+def overlap(pred: HostMasks, reference: HostMasks) -> np.ndarray:
     """The voxels in both, in the prediction and in the reference, as `(3, cases, classes)`."""
     return _overlap(pred.starts, pred.words, reference.starts, reference.words).reshape(3, pred.cases, -1)
 
 
 @kernel
-def _confuse(
-    pred: np.ndarray, ref: np.ndarray, indexes: np.ndarray, ignored: np.ndarray, size: int, table: np.ndarray
-) -> None:
-    p = r = 0
-    while p < len(pred) or r < len(ref):
-        word = pred[p, 1] if r == len(ref) or (p < len(pred) and pred[p, 1] < ref[r, 1]) else ref[r, 1]
-        case, inside = word // size, ~ignored[word] if len(ignored) else -1
-        first, unlabelled = p, inside
-        while p < len(pred) and pred[p, 1] == word:
-            p += 1
-        while r < len(ref) and ref[r, 1] == word:
-            label, bits = indexes[1, ref[r, 0]], ref[r, 2] & inside
-            unlabelled &= ~bits
-            for other in range(first, p):
-                table[case, label, indexes[0, pred[other, 0]]] += popcount(bits & pred[other, 2])
-                bits &= ~pred[other, 2]
-            table[case, label, 0] += popcount(bits)
-            r += 1
-        for other in range(first, p):
-            table[case, 0, indexes[0, pred[other, 0]]] += popcount(unlabelled & pred[other, 2])
+def _confusion(
+    pred_starts: np.ndarray, pred: np.ndarray, ref_starts: np.ndarray, ref: np.ndarray, cases: int, newest: np.ndarray
+) -> np.ndarray:
+    """The predicted rows of each word form a chain, which every reference row of that word follows.
 
-
-def confusion(pred: Scan, reference: Scan, indexes: np.ndarray, side: int, ignored: Outside | None) -> np.ndarray:
-    """Voxels by case, `indexes[1]` of the reference's label and `indexes[0]` of the prediction's.
-
-    `[:, 0, 0]` is undefined.
+    `newest[word]` starts the chain. It and the links count rows from 1, so that 0 ends a chain.
     """
-    table = np.zeros((pred.cases, side, side), np.int64)
-    _confuse(pred.entries, reference.entries, indexes, ignored_bits(ignored), pred.layout.size, table)
-    return table
+    classes = (len(pred_starts) - 1) // cases
+    most_cells = 0
+    for mask in range(cases * classes):
+        voxels = 0
+        for row in range(ref_starts[mask], ref_starts[mask + 1]):
+            voxels += popcount(ref[row, 1])
+            if voxels > classes:
+                break
+        most_cells += min(voxels, classes + 1) + (pred_starts[mask + 1] > pred_starts[mask])
+    cells = np.empty((most_cells, 4), np.int64)
+    chain = np.empty((len(pred), 2), np.int64)  # rows of (link, class)
+    unmatched = np.empty(classes, np.int64)  # by predicted class: voxels not yet found in a reference mask
+    cell_of = np.empty(classes + 1, np.int64)  # by predicted class + 1: its latest cell
+    for index in range(classes + 1):
+        cell_of[index] = -1
+    made = 0
+    for case in range(cases):
+        first_mask = case * classes
+        for predicted in range(classes):
+            unmatched[predicted] = 0
+            for row in range(pred_starts[first_mask + predicted], pred_starts[first_mask + predicted + 1]):
+                chain[row, 0] = newest[pred[row, 0]]
+                chain[row, 1] = predicted
+                newest[pred[row, 0]] = row + 1
+                unmatched[predicted] += popcount(pred[row, 1])
+        for referenced in range(classes):
+            first_cell = made
+            for row in range(ref_starts[first_mask + referenced], ref_starts[first_mask + referenced + 1]):
+                bits = ref[row, 1]
+                link = newest[ref[row, 0]]
+                while bits:
+                    predicted = -1
+                    shared = bits
+                    if link:
+                        predicted = chain[link - 1, 1]
+                        shared &= pred[link - 1, 1]
+                        link = chain[link - 1, 0]
+                        unmatched[predicted] -= popcount(shared)
+                    if shared:
+                        if cell_of[predicted + 1] < first_cell:
+                            cell_of[predicted + 1] = made
+                            cells[made, 0] = case
+                            cells[made, 1] = referenced
+                            cells[made, 2] = predicted
+                            cells[made, 3] = 0
+                            made += 1
+                        cells[cell_of[predicted + 1], 3] += popcount(shared)
+                        bits ^= shared
+        for predicted in range(classes):
+            if unmatched[predicted]:
+                cells[made, 0] = case
+                cells[made, 1] = -1
+                cells[made, 2] = predicted
+                cells[made, 3] = unmatched[predicted]
+                made += 1
+        for row in range(pred_starts[first_mask], pred_starts[first_mask + classes]):
+            newest[pred[row, 0]] = 0
+    return cells[:made]
+
+
+def confusion(pred: HostMasks, reference: HostMasks) -> np.ndarray:
+    """Rows of (case, reference class, predicted class, voxels), for classes that exclude each other."""
+    with scratch(pred.layout.size) as newest:
+        cells = _confusion(pred.starts, pred.words, reference.starts, reference.words, pred.cases, newest)
+    return cells.copy()  # a view would keep the unused rows alive

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .layout import Layout
-from .masks import Masks
+from .layout import MARGIN, Layout
+from .masks import HostMasks
 from .runtime import kernel
 from .simd import lowest_bit, popcount
 
@@ -36,8 +36,8 @@ def _runs(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return starts[:made], ends[:made]
 
 
-def runs_of(masks: Masks, index: int) -> Runs:
-    return Runs(*_runs(masks.words[masks.starts[index] : masks.starts[index + 1]]))
+def runs_of(words: np.ndarray) -> Runs:
+    return Runs(*_runs(words))
 
 
 @kernel
@@ -61,7 +61,7 @@ def meetings(first: Runs, second: Runs) -> np.ndarray:
     return _meetings(tuple(first), tuple(second), 0, 0)
 
 
-def components(runs: Runs, layout: Layout) -> tuple[int, np.ndarray]:
+def label_runs(runs: Runs, layout: Layout) -> tuple[int, np.ndarray]:
     """The number of 26-connected components, and each run's."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -92,14 +92,27 @@ def _widen(first: tuple, second: tuple, shift: int, reach: int) -> tuple[np.ndar
 
 
 def dilate(runs: Runs, layout: Layout, times: int) -> Runs:
-    """Dilate with the 18-neighbour element. What grows past the image's edge joins nothing new."""
+    """Dilate with the 18-neighbour element, within the image."""
+    if 2 * times >= MARGIN:
+        raise ValueError(f"At most {(MARGIN - 1) // 2} dilations fit in the margin around a packed mask.")
     for _ in range(times):
         seed = grown = tuple(runs)
         for z in (-1, 0, 1) if layout.depth > 1 else (0,):
             for y in (-1, 0, 1):
                 grown = _widen(grown, seed, 64 * (z * layout.plane + y * layout.row), int(not (z and y)))
         runs = Runs(*grown)
-    return runs
+    return _clip_to_image(runs, layout, times) if times else runs
+
+
+def _clip_to_image(runs: Runs, layout: Layout, reach: int) -> Runs:
+    """Cut off what lies in the margin, which is at most `reach` voxels from the image."""
+    # A run that starts left of the image starts in the row before. The shift brings it back to its own row.
+    z, y, shifted_x = layout.voxel_of(runs.starts + reach)
+    row_starts = runs.starts + reach - shifted_x
+    inside = (z >= 0) & (z < layout.depth) & (y < layout.height)
+    starts = np.maximum(runs.starts, row_starts)
+    ends = np.minimum(runs.ends, row_starts + layout.width)
+    return Runs(starts[inside], ends[inside])
 
 
 @kernel
@@ -120,18 +133,9 @@ def _words(starts: np.ndarray, ends: np.ndarray, owners: np.ndarray, count: int)
     return firsts, words[:made]
 
 
-def masks_of(runs: Runs, chosen: np.ndarray, owners: np.ndarray, count: int, layout: Layout) -> Masks:
+def masks_of(runs: Runs, chosen: np.ndarray, owners: np.ndarray, count: int, layout: Layout) -> HostMasks:
     """`count` masks of one case, where run `chosen[i]` belongs to mask `owners[i]`."""
     order = np.argsort(owners * len(runs.starts) + chosen, kind="stable")
     chosen = chosen[order]
     starts, words = _words(runs.starts[chosen], runs.ends[chosen], owners[order].astype(np.int64), count)
-    return Masks(starts, words, 1, layout)
-
-
-def voxels_of(masks: Masks, index: int) -> np.ndarray:
-    """The (z, y, x) of one mask's voxels, as three rows."""
-    runs = runs_of(masks, index)
-    sizes = runs.ends - runs.starts
-    voxels = np.repeat(masks.layout.voxel_of(runs.starts), sizes, axis=1)
-    voxels[2] += np.arange(voxels.shape[1]) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return voxels
+    return HostMasks(starts, words, 1, layout)

@@ -63,9 +63,9 @@ def kernel_per_dtype(function: Callable[..., Any]) -> Callable[..., Any]:
 def on_host(array: Array) -> np.ndarray:
     """The values in C order, in a dtype that Numba reads."""
     if not isinstance(array, np.ndarray):
-        if array.is_floating_point() and array.element_size() < 4:
-            array = array.cpu().float()
-        array = array.contiguous().cpu().numpy()
+        is_half = array.is_floating_point() and array.element_size() < 4
+        tensor = array.cpu().float() if is_half else array
+        array = tensor.contiguous().cpu().numpy()
     if array.dtype == np.float16:
         return array.astype(np.float32, order="C")
     array = np.ascontiguousarray(array)

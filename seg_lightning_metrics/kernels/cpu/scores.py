@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..types import BINS, Array, BadValueError, Histograms, Members, Rule, Survey, flatten
-from .histograms import FLAGS, TABLE_WORDS, drain, pool
-from .masks import Masks, Outside, ignored_bits
+from ..types import BINS, Array, BadValueError, DecisionRule, Histograms, Members, ValueSummary, flatten
+from .histograms import FLAGS, TABLE_WORDS, add_histograms, drain
+from .masks import HostIgnored, HostMasks, ignored_bits
 from .odds import bin_class, log_sum_exp
 from .runtime import helper, kernel_per_dtype, on_host, pieces, run, scratch, threads
 from .simd import lowest_bit
@@ -82,7 +82,7 @@ def _survey(values: np.ndarray, sums: np.ndarray, start: int, end: int) -> tuple
     return np.nan if broken else low, high, fractional, least_sum, most_sum
 
 
-def survey(channels: Array) -> Survey:
+def summarize_values(channels: Array) -> ValueSummary:
     def look(slab: _Slab) -> tuple[float, float, bool, float, float]:
         values, start, end = slab.read(channels)
         found = _survey(values, np.empty(_CHUNK, np.promote_types(values.dtype, np.float32)), start, end)
@@ -92,7 +92,7 @@ def survey(channels: Array) -> Survey:
 
     slabs, parallel = _slabs(channels)
     low, high, fractional, least, most = zip(*run(look, [s for case in slabs for s in case], parallel), strict=True)
-    return Survey(min(low), max(high), any(fractional), min(least), max(most))
+    return ValueSummary(min(low), max(high), any(fractional), min(least), max(most))
 
 
 @helper
@@ -181,8 +181,12 @@ def _waves(slabs: list[list[_Slab]]) -> Iterator[list[_Slab]]:
     return (flat[first : first + size] for first in range(0, len(flat), size))
 
 
-def decide(
-    scores: Array, rule: Rule, members: Members = (), reference: Masks | None = None, ignored: Outside | None = None
+def apply_rule(
+    scores: Array,
+    rule: DecisionRule,
+    members: Members = (),
+    reference: HostMasks | None = None,
+    ignored: HostIgnored | None = None,
 ) -> tuple[np.ndarray, Histograms | None]:
     """Labels (softmax) or a mask per channel and, given the reference, a histogram per case and class."""
     cases, channels, *shape = scores.shape
@@ -211,5 +215,5 @@ def decide(
         for slab, found in zip(wave, run(work, wave, parallel), strict=True):
             by_case[slab.case].append(found)
         for case in {slab.case for slab in wave}:
-            by_case[case] = [pool(by_case[case])]
+            by_case[case] = [add_histograms(by_case[case])]
     return labels.reshape(cases, -1, *shape), [levels for (own,) in by_case for levels in own] or None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..types import CORNERS, EDGES
-from .masks import Masks
+from .masks import HostMasks
 from .runtime import helper, kernel, scratch
 from .simd import lowest_bit, popcount, window
 
@@ -91,7 +91,7 @@ def _corners(
     return ends, found[:made], codes[:points]
 
 
-def surfaces(masks: Masks, wanted: np.ndarray, points: int) -> Surfaces:
+def surfaces(masks: HostMasks, wanted: np.ndarray, points: int) -> Surfaces:
     layout = masks.layout
     # Along a dropped axis a voxel is its own neighbour.
     steps = layout.plane * (layout.depth > 1), layout.row * (layout.height > 1)

@@ -1,7 +1,17 @@
 """Triton kernels. Volumes stay on the device, and each step is one launch for all cases and classes."""
 
 from .distances import distances
-from .masks import confusion, host_masks, outside, overlap, scan, select
-from .scores import decide, survey
+from .masks import confusion, ignored_voxels, overlap, pack_labels, select_masks, to_host
+from .scores import apply_rule, summarize_values
 
-__all__ = ["confusion", "decide", "distances", "host_masks", "outside", "overlap", "scan", "select", "survey"]
+__all__ = [
+    "apply_rule",
+    "confusion",
+    "distances",
+    "ignored_voxels",
+    "overlap",
+    "pack_labels",
+    "select_masks",
+    "summarize_values",
+    "to_host",
+]

@@ -10,8 +10,8 @@ import torch
 import triton
 import triton.language as tl
 
-from ..types import AREA_SLACK, Distances, Request, nearest_offsets
-from .masks import Masks
+from ..types import AREA_SLACK, DistanceRequest, Distances, nearest_offsets
+from .masks import DeviceMasks
 from .nearest import LEVELS, PROBES, enclose, lay_out, search
 from .runtime import blocks_of, launch
 from .surfaces import surfaces
@@ -101,7 +101,7 @@ def _summarise(
             tl.store(row + 3 + which, value)
 
 
-def distances(pred: Masks, reference: Masks, spacing: np.ndarray, request: Request) -> Distances:
+def distances(pred: DeviceMasks, reference: DeviceMasks, spacing: np.ndarray, request: DistanceRequest) -> Distances:
     """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
     cases, classes, percentiles = len(spacing), pred.classes, len(request.percentiles)
     by_area, pooled = request.areas is not None, int(request.pooled)

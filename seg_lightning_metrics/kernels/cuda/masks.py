@@ -18,16 +18,17 @@ from .runtime import as_numbers, blocks_of, codes_at, launch, layer_of, place, t
 _IGNORED = tl.constexpr(types.IGNORED)
 _BLOCK = 512
 _WIDE_BLOCK = 4096
+_CELLS_AT_ONCE = 1 << 21  # of confusion matrices, at 8 bytes each
 
 
-class Scan(NamedTuple):
+class DeviceLabels(NamedTuple):
     labels: torch.Tensor
     ignore: int | None
     found: list[int]
     channels: int
 
 
-class Masks(NamedTuple):
+class DeviceMasks(NamedTuple):
     """Exclusive classes are one plane of `class + 1`. Others are a bit each, eight to a plane."""
 
     volume: torch.Tensor  # (cases, planes, depth, height, width)
@@ -35,13 +36,17 @@ class Masks(NamedTuple):
     exclusive: bool
 
     @property
+    def cases(self) -> int:
+        return len(self.volume)
+
+    @property
     def layers(self) -> int:
         return 1 if self.exclusive else self.classes
 
 
-class Outside(NamedTuple):
+class DeviceIgnored(NamedTuple):
     volume: torch.Tensor
-    voxels: np.ndarray  # by case
+    counts: np.ndarray  # by case
 
 
 @triton.jit
@@ -73,9 +78,9 @@ def _find(labels: tl.tensor, seen: tl.tensor, size: tl.tensor, ignore: tl.tensor
         tl.store(seen + found, tl.full([BLOCK], 1, tl.int8), mask=new)
 
 
-def scan(labels: torch.Tensor, ignore: int | None = None, background: bool = False) -> Scan:
+def pack_labels(labels: torch.Tensor, ignore: int | None = None, background: bool = False) -> DeviceLabels:
     """Check the labels, and list those found."""
-    source = Scan(as_numbers(labels).contiguous(), ignore, [], labels.shape[1])
+    source = DeviceLabels(as_numbers(labels).contiguous(), ignore, [], labels.shape[1])
     seen = torch.zeros(types.IGNORED + 2, dtype=torch.bool, device=labels.device)
     programs = blocks_of(labels.numel(), _WIDE_BLOCK)
     launch(
@@ -83,17 +88,17 @@ def scan(labels: torch.Tensor, ignore: int | None = None, background: bool = Fal
     )
     found = np.flatnonzero(seen.cpu().numpy()).tolist()
     if types.IGNORED + 1 in found:
-        cpu.scan(labels, ignore)  # which names the case and the value
+        cpu.pack_labels(labels, ignore)  # which names the case and the value
         raise BadValueError(0, math.nan)
     return source._replace(found=found)
 
 
-def outside(reference: Scan) -> Outside | None:
+def ignored_voxels(packed: DeviceLabels) -> DeviceIgnored | None:
     """The voxels that have the ignore label."""
-    if reference.ignore is None or types.IGNORED not in reference.found:
+    if packed.ignore is None or types.IGNORED not in packed.found:
         return None
-    masks = Masks(as_numbers(reference.labels == reference.ignore), 1, True)
-    return Outside(masks.volume, overlap(masks, masks)[0, :, 0])
+    masks = DeviceMasks(as_numbers(packed.labels == packed.ignore), 1, True)
+    return DeviceIgnored(masks.volume, overlap(masks, masks)[0, :, 0])
 
 
 @triton.jit(do_not_specialize=["blocks", "planes", "entries"])
@@ -141,7 +146,7 @@ def _code_table(members: Members, exclusive: bool, device: torch.device) -> torc
     return torch.from_numpy(table).to(device)
 
 
-def _encoded(source: Scan, table: torch.Tensor, ignored: Outside | None, wide: bool) -> torch.Tensor:
+def _encoded(source: DeviceLabels, table: torch.Tensor, ignored: DeviceIgnored | None, wide: bool) -> torch.Tensor:
     cases, channels, *shape = source.labels.shape
     voxels, planes = math.prod(shape), len(table)
     volume = source.labels.new_empty((cases, planes, *shape), dtype=torch.int32 if wide else torch.uint8)
@@ -151,22 +156,24 @@ def _encoded(source: Scan, table: torch.Tensor, ignored: Outside | None, wide: b
     return volume
 
 
-def select(source: Scan, members: Members, ignored: Outside | None = None, exclusive: bool = False) -> Masks:
+def select_masks(
+    packed: DeviceLabels, members: Members, ignored: DeviceIgnored | None = None, exclusive: bool = False
+) -> DeviceMasks:
     """A mask for each case and class: the union of some labels, or one channel where there are several."""
-    table = _code_table(members, exclusive, source.labels.device)
-    return Masks(_encoded(source, table, ignored, exclusive and len(members) > 255), len(members), exclusive)
+    table = _code_table(members, exclusive, packed.labels.device)
+    return DeviceMasks(_encoded(packed, table, ignored, exclusive and len(members) > 255), len(members), exclusive)
 
 
-def host_masks(masks: Masks) -> cpu.masks.Masks:
+def to_host(masks: DeviceMasks) -> cpu.masks.HostMasks:
     volume = masks.volume.cpu().numpy()
     if masks.exclusive:
-        return cpu.select(cpu.scan(volume), tuple((index + 1,) for index in range(masks.classes)))
+        return cpu.select_masks(cpu.pack_labels(volume), tuple((index + 1,) for index in range(masks.classes)))
     if masks.classes <= 8:
-        return cpu.select(
-            cpu.scan(volume), tuple(tuple(v for v in range(256) if v >> bit & 1) for bit in range(masks.classes))
+        return cpu.select_masks(
+            cpu.pack_labels(volume), tuple(tuple(v for v in range(256) if v >> bit & 1) for bit in range(masks.classes))
         )
     channels = np.unpackbits(volume, axis=1, count=masks.classes, bitorder="little")
-    return cpu.select(cpu.scan(channels), tuple((index,) for index in range(masks.classes)))
+    return cpu.select_masks(cpu.pack_labels(channels), tuple((index,) for index in range(masks.classes)))
 
 
 @triton.jit(do_not_specialize=["blocks", "layers", "classes"])
@@ -203,7 +210,7 @@ def _count(
             tally(own + 2, tl.where(predicted != referenced, 3 * referenced - 3, -1), 8)
 
 
-def _counted(pred: Masks, reference: Masks, pairs: bool) -> np.ndarray:
+def _counted(pred: DeviceMasks, reference: DeviceMasks, pairs: bool) -> np.ndarray:
     cases, voxels = len(pred.volume), math.prod(pred.volume.shape[2:])
     table = pred.volume.new_zeros((cases, pred.classes, pred.classes if pairs else 3), dtype=torch.int64)
     blocks = blocks_of(voxels, _BLOCK)
@@ -212,21 +219,27 @@ def _counted(pred: Masks, reference: Masks, pairs: bool) -> np.ndarray:
     return table.cpu().numpy()
 
 
-def overlap(pred: Masks, reference: Masks) -> np.ndarray:
+def overlap(pred: DeviceMasks, reference: DeviceMasks) -> np.ndarray:
     """The voxels in both, in the prediction and in the reference, as `(3, cases, classes)`."""
     counts = _counted(pred, reference, pairs=False).transpose(2, 0, 1).copy()
     counts[1:] += counts[0]
     return counts
 
 
-def confusion(pred: Scan, reference: Scan, indexes: np.ndarray, side: int, ignored: Outside | None) -> np.ndarray:
-    """Voxels by case, `indexes[1]` of the reference's label and `indexes[0]` of the prediction's.
-
-    `[:, 0, 0]` is undefined.
-    """
-    used = 1 + max(label for label in (0, *pred.found, *reference.found) if label != types.IGNORED)
-    tables = torch.from_numpy(indexes[:, None, :used].astype(np.int32)).to(pred.labels.device)
-    predicted = Masks(_encoded(pred, tables[0], ignored, side > 256), side, True)
-    return _counted(
-        predicted, predicted._replace(volume=_encoded(reference, tables[1], ignored, side > 256)), pairs=True
-    )
+def confusion(pred: DeviceMasks, reference: DeviceMasks) -> np.ndarray:
+    """Rows of (case, reference class, predicted class, voxels), for classes that exclude each other."""
+    codes = pred.classes + 1  # code 0 is in no class
+    cases_at_once = _CELLS_AT_ONCE // codes**2
+    if not (cases_at_once and pred.exclusive and reference.exclusive):
+        return cpu.confusion(to_host(pred), to_host(reference))
+    parts = []
+    for first in range(0, pred.cases, cases_at_once):
+        group = slice(first, first + cases_at_once)
+        table = _counted(
+            DeviceMasks(pred.volume[group], codes, exclusive=True),
+            DeviceMasks(reference.volume[group], codes, exclusive=True),
+            pairs=True,
+        )
+        cells = np.column_stack([np.argwhere(table), table[table != 0]])
+        parts.append(cells + np.array([first, -1, -1, 0]))
+    return np.concatenate(parts)

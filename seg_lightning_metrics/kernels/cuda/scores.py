@@ -11,8 +11,8 @@ import triton
 import triton.language as tl
 
 from .. import types
-from ..types import BadValueError, Histograms, Members, Rule, Survey, flatten
-from .masks import Masks, Outside
+from ..types import BadValueError, DecisionRule, Histograms, Members, ValueSummary, flatten
+from .masks import DeviceIgnored, DeviceMasks
 from .runtime import as_numbers, blocks_of, codes_at, launch, layer_of, place
 
 _BINS, _SHIFT, _BASE = (tl.constexpr(value) for value in (types.BINS, types.BIN_SHIFT, types.BIN_BASE))
@@ -93,7 +93,7 @@ def _survey(
     tl.store(own + 5, tl.max(broken.to(tl.int32), 0) * (case + 1))
 
 
-def survey(channels: torch.Tensor) -> Survey:
+def summarize_values(channels: torch.Tensor) -> ValueSummary:
     strides, flat = _strides(channels)
     blocks = blocks_of(strides[0], 4 * _BLOCK)
     found = channels.new_empty((len(channels) * blocks, 6), dtype=torch.float64)
@@ -112,7 +112,7 @@ def survey(channels: torch.Tensor) -> Survey:
     low, high, fractional, least_sum, most_sum, broken = found.amax(0).tolist()
     if broken:
         raise BadValueError(int(broken) - 1, math.nan)
-    return Survey(-low, high, bool(fractional), -least_sum, most_sum)
+    return ValueSummary(-low, high, bool(fractional), -least_sum, most_sum)
 
 
 @triton.jit
@@ -273,12 +273,12 @@ def _sparse(table: torch.Tensor) -> Histograms:
     return np.split(levels.cpu().numpy(), starts.tolist())
 
 
-def decide(
+def apply_rule(
     scores: torch.Tensor,
-    rule: Rule,
+    rule: DecisionRule,
     members: Members = (),
-    reference: Masks | None = None,
-    ignored: Outside | None = None,
+    reference: DeviceMasks | None = None,
+    ignored: DeviceIgnored | None = None,
 ) -> tuple[torch.Tensor, Histograms | None]:
     """Labels (softmax) or a mask per channel and, given the reference, a histogram per case and class."""
     (cases, channels, *shape), (strides, flat) = scores.shape, _strides(scores)

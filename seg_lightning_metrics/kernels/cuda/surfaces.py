@@ -15,7 +15,7 @@ import triton
 import triton.language as tl
 
 from .. import types
-from .masks import Masks
+from .masks import DeviceMasks
 from .runtime import blocks_of, codes_at, launch, layer_of, place
 
 _EDGES, _CORNERS = tl.constexpr(types.EDGES), tl.constexpr(types.CORNERS)
@@ -163,7 +163,7 @@ def _collect(
             _emit(keys, details, cursor, capacity, on_theirs, (base + 2 * theirs + 1) << key_bits | curve, detail)
 
 
-def surfaces(pred: Masks, reference: Masks, points: int) -> Surfaces:
+def surfaces(pred: DeviceMasks, reference: DeviceMasks, points: int) -> Surfaces:
     volume = pred.volume
     cases, _, *shape = volume.shape
     corners = points == types.CORNERS

@@ -1,0 +1,159 @@
+"""The functions that every back end has, and the choice between the CPU and CUDA back ends."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+
+import numpy as np
+
+from ..errors import InputError
+from .types import Array, DecisionRule, DistanceRequest, Distances, Histograms, Members, ValueSummary
+
+if TYPE_CHECKING:
+    import torch
+    from typing_extensions import TypeIs
+
+    from .cpu.masks import HostIgnored, HostLabels, HostMasks
+    from .cuda.masks import DeviceIgnored, DeviceLabels, DeviceMasks
+
+
+class PackedLabels(Protocol):
+    """A checked batch of label maps, in the form that its back end prefers."""
+
+    @property
+    def found(self) -> list[int]:
+        """The labels that occur, in rising order, with IGNORED for the ignore label. Label 0 may be left out."""
+
+    @property
+    def channels(self) -> int: ...
+
+
+class Masks(Protocol):
+    """A mask for each case and class. Only the back end that made them can read them."""
+
+    @property
+    def cases(self) -> int: ...
+
+    @property
+    def classes(self) -> int: ...
+
+
+class IgnoredVoxels(Protocol):
+    """The voxels that are left out of every mask and histogram."""
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Their number in each case."""
+
+
+ArrayT = TypeVar("ArrayT")
+LabelsT = TypeVar("LabelsT")
+MasksT = TypeVar("MasksT")
+IgnoredT = TypeVar("IgnoredT")
+
+
+class BackendOf(Protocol[ArrayT, LabelsT, MasksT, IgnoredT]):
+    """A back end with its own types. Callers use `Backend`, in which those types are hidden.
+
+    Arrays are `(cases, channels, depth, height, width)`, with the spatial axes of length 1 first.
+    """
+
+    def summarize_values(self, channels: ArrayT) -> ValueSummary:
+        """The range of the values and of their sums over channels. Raises `BadValueError` for NaN."""
+
+    def apply_rule(
+        self,
+        scores: ArrayT,
+        rule: DecisionRule,
+        members: Members = (),
+        reference: MasksT | None = None,
+        ignored: IgnoredT | None = None,
+    ) -> tuple[ArrayT, Histograms | None]:
+        """Labels (with softmax) or a mask for each channel. With a reference, also the score histograms."""
+
+    def pack_labels(self, labels: ArrayT, ignore: int | None = None, background: bool = False) -> LabelsT:
+        """Check and pack labels. Label 0 can be selected later only if `background` is set."""
+
+    def ignored_voxels(self, packed: LabelsT) -> IgnoredT | None:
+        """The voxels that have the ignore label, or None if there are none."""
+
+    def select_masks(
+        self, packed: LabelsT, members: Members, ignored: IgnoredT | None = None, exclusive: bool = False
+    ) -> MasksT:
+        """A mask for each case and class: the union of some labels, or one channel where there are several."""
+
+    def to_host(self, masks: MasksT) -> HostMasks:
+        """The same masks for the CPU back end and for `kernels.host`."""
+
+    def overlap(self, pred: MasksT, reference: MasksT) -> np.ndarray:
+        """The voxels in both, in the prediction and in the reference, as `(3, cases, classes)`."""
+
+    def confusion(self, pred: MasksT, reference: MasksT) -> np.ndarray:
+        """Rows of (case, reference class, predicted class, voxels), for classes that exclude each other.
+
+        The rows are sorted by case only. Class -1 means "in no mask". Empty cells and the cell (-1, -1) have no row.
+        """
+
+    def distances(self, pred: MasksT, reference: MasksT, spacing: np.ndarray, request: DistanceRequest) -> Distances:
+        """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
+
+
+Backend = BackendOf[Array, PackedLabels, Masks, IgnoredVoxels]
+
+
+def is_tensor(value: object) -> TypeIs[torch.Tensor]:
+    """Whether the value is a tensor. This does not import torch."""
+    return hasattr(value, "is_cuda")
+
+
+@cache
+def cpu_backend() -> Backend:
+    from . import cpu
+
+    checked: BackendOf[Array, HostLabels, HostMasks, HostIgnored] = cpu  # mypy compares the module with the protocol
+    return cast(Backend, checked)
+
+
+@cache
+def _cuda_backend() -> Backend | None:
+    import torch
+
+    if torch.version.hip or not find_spec("triton"):
+        return None
+    from . import cuda
+
+    checked: BackendOf[torch.Tensor, DeviceLabels, DeviceMasks, DeviceIgnored] = cuda
+    return cast(Backend, checked)
+
+
+@cache
+def _default_device() -> torch.device | None:
+    """Where backend="cuda" puts arrays that are in host memory."""
+    import torch
+
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        return torch.device("cpu")
+    return torch.device("cuda") if torch.cuda.is_available() else None
+
+
+def _tensor_from(array: np.ndarray) -> torch.Tensor:
+    import torch
+
+    return torch.from_numpy(array.copy())
+
+
+def choose_backend(name: str, pred: Array, target: Array) -> tuple[Backend, Array, Array]:
+    """The back end for "auto", "cpu" or "cuda", and both arrays in the memory that it reads."""
+    devices = [array.device for array in (pred, target) if is_tensor(array) and array.is_cuda]
+    if name == "cpu" or (name == "auto" and not (devices and _cuda_backend())):
+        return cpu_backend(), pred, target
+    backend = _cuda_backend()
+    device = devices[0] if devices else _default_device()
+    if backend is None or device is None:
+        raise InputError("backend='cuda' needs an NVIDIA GPU and Triton. Install them, or use backend='auto'.")
+    pred = pred if is_tensor(pred) else _tensor_from(pred)
+    target = target if is_tensor(target) else _tensor_from(target)
+    return backend, pred.to(device), target.to(device)

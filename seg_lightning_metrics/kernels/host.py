@@ -1,0 +1,52 @@
+"""Operations on masks in host memory. Importing this module imports Numba.
+
+Shapes, boxes, voxels and spacings are in the kernels' order: (depth, height, width).
+"""
+
+from .cpu.histograms import add_histograms, bins_of, calibration_sums, ranking_sums
+from .cpu.inspection import errors_by_slice, farthest_point, sample_masks, slice_extent
+from .cpu.masks import HostMasks
+from .cpu.objects import Objects, components, dense_objects, join_nearby, linked_distances, object_overlaps
+from .cpu.runtime import alone, on_host, run, threads
+from .cpu.single_masks import (
+    Box,
+    Mask,
+    bounding_box,
+    copy_mask,
+    dense_mask,
+    join_masks,
+    present_masks,
+    split_masks,
+    stack_masks,
+)
+
+__all__ = [
+    "Box",
+    "HostMasks",
+    "Mask",
+    "Objects",
+    "add_histograms",
+    "alone",
+    "bins_of",
+    "bounding_box",
+    "calibration_sums",
+    "components",
+    "copy_mask",
+    "dense_mask",
+    "dense_objects",
+    "errors_by_slice",
+    "farthest_point",
+    "join_masks",
+    "join_nearby",
+    "linked_distances",
+    "object_overlaps",
+    "on_host",
+    "present_masks",
+    "ranking_sums",
+    "run",
+    "sample_masks",
+    "slice_extent",
+    "split_masks",
+    "stack_masks",
+    "threads",
+]

@@ -1,0 +1,178 @@
+"""The operations on masks in host memory, against NumPy and SciPy on dense arrays."""
+
+import pickle
+
+import brute
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from seg_lightning_metrics.kernels import host
+from seg_lightning_metrics.kernels.backend import cpu_backend
+from seg_lightning_metrics.kernels.cpu import objects as objects_module
+from seg_lightning_metrics.kernels.types import EDGES, DistanceRequest
+
+SPACING = np.array([2.5, 0.7, 1.1])
+FULL = np.ones((3, 3, 3))
+# Rows that end inside a word, at its end, and just before the margin needs one more word.
+every_shape = pytest.mark.parametrize("shape", [(7, 19, 150), (1, 45, 128), (9, 30, 51), (1, 1, 700)])
+
+
+def packed(labels, classes):
+    backend = cpu_backend()
+    members = tuple((label,) for label in range(1, classes + 1))
+    return backend.select_masks(backend.pack_labels(labels[:, None]), members)
+
+
+def mask_of(dense):
+    return host.split_masks(packed(dense[None], 1))[0]
+
+
+def specks(seed, shape, share=0.01):
+    """Small objects, some at the image's corners."""
+    dense = np.random.default_rng(seed).random(shape) < share
+    dense[0, 0, 0] = dense[-1, -1, -1] = True
+    return dense
+
+
+def boxes(shape):
+    return [None, np.s_[:, :, 9:47], np.s_[shape[0] // 2 :, shape[1] // 3 : 12 + shape[1] // 3, 3:], np.s_[:, :, 5:5]]
+
+
+@every_shape
+def test_masks_survive_splitting_pickling_and_joining(shape):
+    labels = np.stack([brute.blobs(seed, shape) for seed in (0, 1)])
+    batch = packed(labels, 3)
+    masks = host.split_masks(batch)
+    expected = [case == label for case in labels for label in (1, 2, 3)]
+    assert [mask.is_empty for mask in masks] == [False, False, True] * 2
+    assert host.present_masks(batch, packed(0 * labels, 3)).tolist() == [0, 1, 3, 4]
+    for mask, dense in zip(masks, expected, strict=True):
+        copy = pickle.loads(pickle.dumps(host.copy_mask(mask)))
+        for box in boxes(shape):
+            np.testing.assert_array_equal(host.dense_mask(copy, box), dense[box or ...], strict=True)
+    joined = host.join_masks([masks[4], None, masks[0]], shape)
+    assert cpu_backend().overlap(joined, joined)[0].tolist() == [[expected[4].sum(), 0, expected[0].sum()]]
+
+
+def test_stacked_slices_equal_the_volume():
+    dense = brute.blobs(0, (5, 11, 70)) == 1
+    dense[2] = False
+    slices = [mask_of(plane[None]) if plane.any() else None for plane in dense]
+    np.testing.assert_array_equal(host.dense_mask(host.stack_masks(slices, dense.shape)), dense)
+
+
+def test_masks_of_another_shape_are_refused():
+    mask = mask_of(np.ones((1, 4, 5), bool))
+    other = mask_of(np.ones((1, 5, 4), bool))
+    for call in (
+        lambda: host.join_masks([mask], (1, 5, 4)),
+        lambda: host.stack_masks([mask, other], (2, 4, 5)),
+        lambda: host.stack_masks([mask], (2, 4, 5)),
+        lambda: host.errors_by_slice([mask], [other], 1),
+        lambda: host.object_overlaps(host.components(mask), host.components(other)),
+    ):
+        with pytest.raises(ValueError, match="shape"):
+            call()
+
+
+@pytest.mark.parametrize("box", [np.s_[1:3, 2:9, 63:65], np.s_[0:1, 0:1, 0:64], np.s_[3:4, 4:6, 70:127]])
+def test_bounding_box(box):
+    dense = np.zeros((4, 9, 130), bool)
+    assert host.bounding_box(mask_of(dense)) is None
+    dense[box] = True
+    assert host.bounding_box(mask_of(dense)) == box
+
+
+@every_shape
+@pytest.mark.parametrize("share", [0.06, 0.3])
+def test_components_equal_scipys(shape, share):
+    dense = specks(0, shape, share)
+    expected, count = ndimage.label(dense, FULL)
+    objects = host.components(mask_of(dense))
+    assert objects.count == count
+    np.testing.assert_array_equal(objects.sizes, np.bincount(expected.ravel())[1:], strict=True)
+    for box in boxes(shape):
+        np.testing.assert_array_equal(host.dense_objects(objects, box), expected[box or ...], strict=True)
+
+
+@every_shape
+@pytest.mark.parametrize("dilations", [0, 1, 3, 5])
+def test_nearby_objects_are_joined_within_the_image(shape, dilations):
+    dense = specks(1, shape, 0.002)
+    element = ndimage.generate_binary_structure(3, 2)
+    expected, count = ndimage.label(ndimage.binary_dilation(dense, element, dilations) if dilations else dense, FULL)
+    own, grown = host.join_nearby(mask_of(dense), dilations)
+    assert own.count == grown.count == count
+    np.testing.assert_array_equal(host.dense_objects(grown), expected)
+    np.testing.assert_array_equal(host.dense_objects(own), expected * dense)
+    np.testing.assert_array_equal(grown.sizes, np.bincount(expected.ravel())[1:])
+
+
+def test_an_empty_mask_has_no_objects():
+    empty = mask_of(np.zeros((3, 4, 5), bool))
+    some = host.components(mask_of(np.ones((3, 4, 5), bool)))
+    for objects in (host.components(empty), *host.join_nearby(empty, 2)):
+        assert objects.count == len(objects.sizes) == 0
+        assert not host.dense_objects(objects).any()
+        first, second, _ = host.object_overlaps(objects, some)
+        assert host.linked_distances(objects, some, first, second, SPACING, DistanceRequest(EDGES, (1.0,))) == [0]
+
+
+@pytest.mark.parametrize("runs_at_once", [1 << 22, 20])
+def test_overlaps_and_distances_of_linked_objects(monkeypatch, runs_at_once):
+    monkeypatch.setattr(objects_module, "_MOST_RUNS_AT_ONCE", runs_at_once)
+    sides = [brute.blobs(seed, (6, 25, 90), classes=12, smoothness=1) == 1 for seed in (0, 1)]
+    pred_labels, reference_labels = (ndimage.label(side, FULL)[0] for side in sides)
+    pred, reference = (host.components(mask_of(side)) for side in sides)
+    both = sides[0] & sides[1]
+    pairs, shared = np.unique([pred_labels[both] - 1, reference_labels[both] - 1], axis=1, return_counts=True)
+    np.testing.assert_array_equal(host.object_overlaps(pred, reference), [*pairs, shared])
+
+    expected = np.zeros(reference.count)
+    for index in set(pairs[1]):
+        union = np.isin(pred_labels, pairs[0, pairs[1] == index] + 1)
+        expected[index] = brute.scores(union, reference_labels == index + 1, SPACING)["hd95"]
+    assert 5 < np.count_nonzero(expected) < len(expected)
+    repeated_links = np.hstack([pairs[:, ::-1], pairs])
+    found = host.linked_distances(pred, reference, *repeated_links, SPACING, DistanceRequest(EDGES, (0.95,)))
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+@every_shape
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_slices_are_read_without_unpacking(shape, axis):
+    labels = [brute.blobs(seed, shape, smoothness=4) for seed in (2, 3)]
+    pred, reference = (host.split_masks(packed(side[None], 3)) for side in labels)
+    wrong = sum((labels[0] == label) != (labels[1] == label) for label in (1, 2))
+    expected = wrong.sum(axis=tuple({0, 1, 2} - {axis}))
+    np.testing.assert_array_equal(host.errors_by_slice(pred, reference, axis), expected)
+
+    for level in range(0, shape[axis], 5):
+        voxels = np.argwhere(labels[0] == 1)
+        voxels = voxels[voxels[:, axis] == level].T
+        extent = host.slice_extent(pred[0], axis, level)
+        assert bool(extent.size) == bool(voxels.size)
+        if voxels.size:
+            np.testing.assert_array_equal([extent.min(1), extent.max(1)], [voxels.min(1), voxels.max(1)])
+
+    grid = np.indices(shape).take(shape[axis] // 2, axis=1 + axis)
+    samples = [labels[0][tuple(grid)] == label for label in (1, 2, 3)]
+    np.testing.assert_array_equal(host.sample_masks(pred, grid), samples)
+    with pytest.raises(IndexError):
+        host.sample_masks(pred, grid - 1)
+
+
+@pytest.mark.parametrize("stray", [(4, 9, 12), (7, 28, 95)])
+def test_the_farthest_point_is_the_stray_voxel(stray):
+    reference = np.zeros((1, 8, 30, 100), np.uint8)
+    reference[0, 1:4, 2:8, 3:9] = 2
+    reference[0, 5:7, 2:8, 3:9] = 1
+    pred = reference.copy()
+    pred[0][stray] = 2
+    first, second = (host.split_masks(packed(side, 3)) for side in (pred, reference))
+    for sides in ((first, second), (second, first)):
+        distance, index, voxel = host.farthest_point(*sides, SPACING)
+        assert distance == pytest.approx(brute.scores(pred[0] == 2, reference[0] == 2, SPACING)["hd"])
+        assert (index, tuple(voxel)) == (1, stray)
+    assert host.farthest_point(first, first, SPACING)[0] == 0

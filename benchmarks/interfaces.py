@@ -16,6 +16,7 @@ import SimpleITK as sitk
 import torch
 
 from seg_lightning_metrics import Report, SegmentationCallback, SegmentationMetrics, compare, evaluate, evaluate_files
+from seg_lightning_metrics.engine.processes import ALONE
 from seg_lightning_metrics.kernels.cpu.runtime import threads
 
 from .timing import best_of, heading, peak_bytes, row, times
@@ -169,7 +170,7 @@ def reports():
     for _ in range(200):
         metrics.update(*workload)
     row("Score 100,000 label maps", 1000 * (time.perf_counter() - start))
-    part = metrics.scorer._part(set())
+    part = metrics.evaluator.collector.gather(ALONE)
     row("Pickle and unpickle their records", best_of(lambda: pickle.loads(pickle.dumps(part)))[0])
     row("Scalars", best_of(metrics.compute)[0])
     report = metrics.report()
@@ -185,7 +186,8 @@ def reports():
     scored, large = SegmentationMetrics(), organs((64, 96, 96), 20, 1, cases=2)
     scored.update(logits_for(large.pred, 21), large.target)
     print(f"\nRecords: {len(pickle.dumps(part[0])) / 100_000:.0f} bytes a case.", end=" ")
-    print(f"Pooled histograms: {len(pickle.dumps(scored.scorer.pool.without())) / 20e3:.0f} kB a class.")
+    histograms = scored.report().results.records.pooled["histograms"].to_plain()
+    print(f"Pooled histograms: {len(pickle.dumps(histograms)) / 20e3:.0f} kB a class.")
 
 
 def start_up():

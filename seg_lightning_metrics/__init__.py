@@ -1,28 +1,23 @@
 """Exact, fast segmentation metrics for PyTorch Lightning, MONAI and label files."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from .version import __version__ as __version__
 
-if TYPE_CHECKING:
-    from .errors import InputError
-    from .evaluation import evaluate
-    from .files.evaluation import IncompleteError, evaluate_files
-    from .integrations.ignite import SegmentationHandler
-    from .integrations.lightning.callback import SegmentationCallback
-    from .integrations.torchmetrics import AUC, HD95, Dice, IoU, SegmentationMetrics
-    from .report.comparison import compare
-    from .report.report import Report
-
-# Each name is imported on first use, so that scoring files never loads torch or Lightning.
-_HOMES = {
+# Each name is imported when it is first used, so that scoring files never loads torch or Lightning.
+_MODULES = {
     "AUC": "integrations.torchmetrics",
+    "Columns": "metrics.columns",
     "Dice": "integrations.torchmetrics",
     "HD95": "integrations.torchmetrics",
     "IncompleteError": "files.evaluation",
     "InputError": "errors",
     "IoU": "integrations.torchmetrics",
+    "MaskPair": "metrics.mask_pair",
+    "ObjectColumns": "metrics.columns",
+    "Options": "options",
     "Report": "report.report",
     "SegmentationCallback": "integrations.lightning.callback",
     "SegmentationHandler": "integrations.ignite",
@@ -30,30 +25,41 @@ _HOMES = {
     "compare": "report.comparison",
     "evaluate": "evaluation",
     "evaluate_files": "files.evaluation",
+    "metric": "metrics.registry",
+    "ratio": "metrics.columns",
+    "statistic": "metrics.registry",
 }
-__all__ = [
-    "AUC",
-    "HD95",
-    "Dice",
-    "IncompleteError",
-    "InputError",
-    "IoU",
-    "Report",
-    "SegmentationCallback",
-    "SegmentationHandler",
-    "SegmentationMetrics",
-    "compare",
-    "evaluate",
-    "evaluate_files",
-]
 
+if TYPE_CHECKING:  # type checkers do not see `__getattr__`, so a mistyped name is an error for them too
+    from .errors import InputError as InputError
+    from .evaluation import evaluate as evaluate
+    from .files.evaluation import IncompleteError as IncompleteError
+    from .files.evaluation import evaluate_files as evaluate_files
+    from .integrations.ignite import SegmentationHandler as SegmentationHandler
+    from .integrations.lightning.callback import SegmentationCallback as SegmentationCallback
+    from .integrations.torchmetrics import AUC as AUC
+    from .integrations.torchmetrics import HD95 as HD95
+    from .integrations.torchmetrics import Dice as Dice
+    from .integrations.torchmetrics import IoU as IoU
+    from .integrations.torchmetrics import SegmentationMetrics as SegmentationMetrics
+    from .metrics.columns import Columns as Columns
+    from .metrics.columns import ObjectColumns as ObjectColumns
+    from .metrics.columns import ratio as ratio
+    from .metrics.mask_pair import MaskPair as MaskPair
+    from .metrics.registry import metric as metric
+    from .metrics.registry import statistic as statistic
+    from .options import Options as Options
+    from .report.comparison import compare as compare
+    from .report.report import Report as Report
+else:
+    __all__ = [name for name in _MODULES if name != "SegmentationHandler" or find_spec("ignite")]
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
-    return globals()[name]
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = getattr(import_module(f".{_MODULES[name]}", __name__), name)
+        globals()[name] = value
+        return value
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

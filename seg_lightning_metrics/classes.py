@@ -1,177 +1,155 @@
-"""The classes that the user declares, and where each is found in the prediction and the reference."""
+"""The classes that a user declares: their names, their labels, and which one is the background."""
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import lru_cache
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .errors import InputError, listed
+from .errors import InputError
 from .kernels.types import MAX_LABEL, Members
+
+_NAMED_BACKGROUND = re.compile(r"[\W_]*(back[\W_]?ground|bg|bkg)[\W_]*", re.IGNORECASE)
+_MEANS_NO_STRUCTURE = re.compile(
+    r".*back[\W_]?ground.*|bg|bkg|0|none|nothing|empty|void|outside|unlabell?ed|clear label|(no|non|not)[\W_].+"
+    r"|hintergrund|achtergrond|fond|fondo|fundo|sfondo|фон|背景|배경",
+    re.IGNORECASE,
+)
 
 
 class Classes(NamedTuple):
-    """A class that holds label 0 is the background."""
+    """Named classes. A class with several labels is a region, and regions may overlap."""
 
     names: tuple[str, ...]
     labels: Members
+    background: str | None = None  # the name of the background, if it is one of these classes
 
     @classmethod
     def numbered(cls, labels: Iterable[int]) -> Classes:
+        """A class for each label, named by its number."""
         labels = tuple(labels)
-        return cls(tuple(map(str, labels)), tuple((label,) for label in labels))
+        names = tuple(map(str, labels))
+        return cls(names, tuple((label,) for label in labels), "0" if 0 in labels else None)
 
     def where(self, keep: Iterable[bool]) -> Classes:
         kept = [index for index, wanted in enumerate(keep) if wanted]
-        return Classes(tuple(self.names[index] for index in kept), tuple(self.labels[index] for index in kept))
+        names = tuple(self.names[index] for index in kept)
+        labels = tuple(self.labels[index] for index in kept)
+        return Classes(names, labels, self.background if self.background in names else None)
 
     @property
     def foreground(self) -> Classes:
-        return self.where(0 not in labels for labels in self.labels)
+        return self.where(name != self.background for name in self.names)
+
+    @property
+    def background_is_plain(self) -> bool:
+        """Whether the background's name says that it is one. A class such as `sky` may just happen to have label 0."""
+        return self.background is not None and bool(_MEANS_NO_STRUCTURE.fullmatch(self.background))
+
+    @property
+    def all_labels(self) -> frozenset[int]:
+        return frozenset().union(*self.labels)
 
     @property
     def softmax_channels(self) -> int:
+        """The number of channels of a softmax that can predict every label."""
         return 1 + max(map(max, self.labels))
 
     @property
     def overlap(self) -> bool:
-        return sum(map(len, self.labels)) > len(set().union(*self.labels))
+        return sum(map(len, self.labels)) > len(self.all_labels)
 
     @property
-    def fit_sigmoid_only(self) -> bool:
-        """Whether they are more than a plain list of labels that starts with the background."""
-        return self.foreground == self or any(len(labels) > 1 for labels in self.foreground.labels)
+    def suggest_sigmoid(self) -> bool:
+        """Whether they are regions, or have no background, as the classes of sigmoid channels usually are."""
+        return self.background is None or any(len(labels) > 1 for labels in self.foreground.labels)
 
 
-def _label(name: str, value: Any) -> int:
-    if isinstance(value, str) and value.strip().isdecimal():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, Real) or value not in range(MAX_LABEL + 1):
-        raise InputError(
-            f"Class {name!r} has the label {value!r}. Give a whole number from 0 to {MAX_LABEL}, or a list of them."
-        )
-    return int(value)  # type: ignore[call-overload]
+def is_sequence(value: object) -> bool:
+    """Lists, tuples, ranges and the lists of configuration libraries, but not text."""
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
-def class_name(value: Any) -> str:
+def class_name(value: object) -> str:
     if value is None or isinstance(value, bool | list | dict) or not str(value).strip():
-        raise InputError(f"{value!r} is no class name. In YAML, put names such as no, off or null in quotes.")
+        raise InputError(f"{value!r} is not a class name. In YAML, put names such as no, off or null in quotes.")
     return unicodedata.normalize("NFC", str(value).strip())
 
 
+def parse_classes(given: object) -> Classes:
+    """Read a count, a list of names or a mapping. A single class is the foreground."""
+    if isinstance(given, Classes):
+        return given
+    if hasattr(given, "tolist"):
+        given = given.tolist()
+    if isinstance(given, int) and not isinstance(given, bool):
+        return _from_count(given)
+    if isinstance(given, Mapping) and given:
+        pairs = _pairs_of_mapping(given)
+    elif isinstance(given, Sequence) and is_sequence(given) and given:
+        pairs = _pairs_of_list(given)
+    else:
+        raise InputError(f"classes={given!r} is not a count, a list of names or a mapping from name to labels.")
+
+    names = tuple(class_name(name) for name, _ in pairs)
+    labels = tuple(_labels(name, value) for name, (_, value) in zip(names, pairs, strict=True))
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise InputError(f"The class name {repeated[0]!r} is used twice. Give each class its own name.")
+    if "mean" in names:
+        raise InputError("A class cannot be named 'mean', which stands for the mean over classes. Rename it.")
+    return Classes(names, labels, _find_background(names, labels))
+
+
 @lru_cache(16)
-def _counted(count: int) -> Classes:
+def _from_count(count: int) -> Classes:
     if not 0 < count <= MAX_LABEL + 1:
         raise InputError(f"classes={count} is out of range. Give a count from 1 to {MAX_LABEL + 1}.")
     return Classes.numbered(range(count) if count > 1 else [1])
 
 
-def parse_classes(spec: Any) -> Classes:
-    """From a count, a list of names or a mapping. A class that stands alone is the foreground."""
-    if isinstance(spec, Classes):
-        return spec
-    if hasattr(spec, "tolist"):
-        spec = spec.tolist()
-    if isinstance(spec, int) and not isinstance(spec, bool):
-        return _counted(spec)
-    if isinstance(spec, Mapping) and spec:
-        pairs = list(spec.items())
-        if all(str(key).isdecimal() and isinstance(value, str) for key, value in pairs):
-            pairs = [(value, key) for key, value in pairs]  # label first, as the Decathlon writes it
-    elif isinstance(spec, list | tuple | range) and spec:
-        if all(isinstance(name, int) for name in spec) and list(spec) != list(range(len(spec))):
-            raise InputError(
-                f"classes={list(spec)} is a list of names, whose positions are the labels. To name labels, "
-                f"give a mapping such as {{'liver': {spec[-1]}}}."
-            )
-        pairs = [(name, label) for label, name in enumerate(spec, start=int(len(spec) == 1))]
-    else:
-        raise InputError(f"classes={spec!r} is not a count, a list of names or a mapping from name to labels.")
-    names = tuple(class_name(name) for name, _ in pairs)
-    groups = [value if isinstance(value, list | tuple | set | range) and value else [value] for _, value in pairs]
-    labels = tuple(
-        tuple(sorted({_label(name, one) for one in group})) for name, group in zip(names, groups, strict=True)
-    )
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"The class name {twice[0]!r} is used twice. Give each class its own name.")
-    if "mean" in names:
-        raise InputError("A class cannot be named 'mean', which stands for the mean over classes. Rename it.")
-    return Classes(names, labels)
+def _pairs_of_mapping(given: Mapping[object, object]) -> list[tuple[object, object]]:
+    """Each name with its labels. The Decathlon writes the label first."""
+    label_first = all(str(key).isdecimal() and isinstance(value, str) for key, value in given.items())
+    if label_first:
+        return [(name, label) for label, name in given.items()]
+    return list(given.items())
 
 
-class Plan(NamedTuple):
-    """The scored classes, and each one's members: labels in a label map, or a channel among masks."""
-
-    classes: Classes
-    pred: Members
-    reference: Members
-    known: frozenset[int]  # labels that a label map may hold
-    exclusive: bool  # no voxel is in two classes
-    discovered: bool = False  # another batch may find others
-
-
-def _scored(classes: Classes, background: bool, ignore: int | None) -> Classes:
-    scored = classes.where((background or 0 not in labels) and labels != (ignore,) for labels in classes.labels)
-    if not scored.names:
-        raise InputError(f"Nothing is left to score of the classes {listed(classes.names)}. Add a foreground class.")
-    return scored
-
-
-def _known(classes: Classes) -> frozenset[int]:
-    return frozenset({0}.union(*classes.labels))
-
-
-@lru_cache(64)
-def plan_labels(declared: Classes | None, channels: int, background: bool, ignore: int | None) -> Plan:
-    """For label maps, given as such (`channels` 1) or as a softmax's channels."""
-    classes = declared or Classes.numbered(range(channels))
-    if channels > 1 and classes.softmax_channels != channels:
+def _pairs_of_list(names: Sequence[object]) -> list[tuple[object, object]]:
+    if all(isinstance(name, int) for name in names) and list(names) != list(range(len(names))):
         raise InputError(
-            f"There are {channels} channels, but the classes ({listed(classes.names)}) need "
-            f"{classes.softmax_channels} under softmax, the background included. Correct `classes`, or set "
-            "activation='sigmoid' if each channel is one class."
+            f"classes={list(names)} is a list of names, whose positions are the labels. To name labels, "
+            f"give a mapping such as {{'liver': {names[-1]}}}."
         )
-    scored = _scored(classes, background, ignore)
-    return Plan(scored, scored.labels, scored.labels, _known(classes), not scored.overlap)
+    first_label = 1 if len(names) == 1 else 0
+    return [(name, label) for label, name in enumerate(names, start=first_label)]
 
 
-@lru_cache(64)
-def plan_found(found: frozenset[int], background: bool, ignore: int | None) -> Plan:
-    """For label maps with no declared classes. Where nothing is found, one absent class holds the place."""
-    labels = sorted(label for label in found if 0 < label <= MAX_LABEL) or [2 if ignore == 1 else 1]
-    return plan_labels(Classes.numbered([0, *labels]), 1, background, ignore)._replace(discovered=True)
+def _labels(name: str, given: object) -> tuple[int, ...]:
+    if isinstance(given, Sequence | Set) and not isinstance(given, str) and given:
+        return tuple(sorted({_label(name, label) for label in given}))
+    return (_label(name, given),)
 
 
-@lru_cache(64)
-def plan_binary(declared: Classes | None, background: bool, ignore: int | None) -> Plan:
-    """For a single channel of scores, which is the one foreground class."""
-    classes = declared or Classes.numbered(range(2))
-    if len(classes.foreground.names) != 1:
+def _label(name: str, given: object) -> int:
+    if isinstance(given, str) and given.strip().isdecimal():
+        given = int(given)
+    if isinstance(given, bool) or not isinstance(given, Real) or given not in range(MAX_LABEL + 1):
         raise InputError(
-            f"The prediction is one channel of fractions, but there are {len(classes.foreground.names)} foreground "
-            "classes. If these are labels made fractional by interpolation, resample them with nearest "
-            "neighbours. If they are scores, give a channel for each class."
+            f"Class {name!r} has the label {given!r}. Give a whole number from 0 to {MAX_LABEL}, or a list of them."
         )
-    scored = _scored(classes, background, ignore)
-    return Plan(
-        scored, tuple((int(0 not in labels),) for labels in scored.labels), scored.labels, _known(classes), True
-    )
+    return int(float(given))
 
 
-@lru_cache(64)
-def plan_channels(declared: Classes | None, pred_channels: int, reference_channels: int) -> Plan:
-    """For sigmoid channels, each of which is scored. One side may be a label map."""
-    count = max(pred_channels, reference_channels)
-    classes = declared or Classes.numbered(range(count))
-    scored = classes if len(classes.names) == count else classes.foreground
-    if len(scored.names) != count:
-        raise InputError(
-            f"There are {count} sigmoid channels, but the classes are {listed(classes.names)}. "
-            "Give one class for each channel."
-        )
-    own = tuple((channel,) for channel in range(count))
-    pred, reference = (own if channels > 1 else scored.labels for channels in (pred_channels, reference_channels))
-    return Plan(scored, pred, reference, _known(classes), False)
+def _find_background(names: tuple[str, ...], labels: Members) -> str | None:
+    """The class that is named so, or else the one that holds label 0."""
+    named = [name for name in names if _NAMED_BACKGROUND.fullmatch(name)]
+    holding_zero = [name for name, own in zip(names, labels, strict=True) if 0 in own]
+    plain_and_holding_zero = [name for name in holding_zero if _MEANS_NO_STRUCTURE.fullmatch(name)]
+    candidates = named + plain_and_holding_zero + holding_zero
+    return candidates[0] if candidates else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import io
+import json
 import os
 import re
 import shutil
@@ -13,12 +14,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from . import __version__
 from .errors import InputError, listed, suggestion
 from .metrics import METRICS
-from .options import FIELDS
+from .options import OPTIONS
+from .options.signatures import descriptions
+from .version import __version__
+
+if TYPE_CHECKING:
+    from .report.report import Report
 
 _EXPERIMENTS = {
     "demo": "Train a small UNet on generated phantoms, in about a minute.",
@@ -31,7 +36,21 @@ _FILE_OPTIONS = {
     "geometry": "For equal sizes whose headers disagree: index (voxel by voxel) or physical (resample).",
     "pred_labels": "From the prediction's labels to the reference's, such as 127=128.",
 }
-_LISTS = ("classes", "metrics", "spacing", "tolerance", "class_weights", "pred_labels")
+_TYPES = {name: option.type for name, option in OPTIONS.items()} | {
+    "missing": str,
+    "geometry": str,
+    "pred_labels": dict[int, int],
+}
+_LISTS = (
+    "ignore_index",
+    "statistic_options",
+    "classes",
+    "metrics",
+    "spacing",
+    "tolerance",
+    "class_weights",
+    "pred_labels",
+)
 _SETTINGS_FILE = re.compile(r"\.(ya?ml|json)$", re.IGNORECASE)
 
 
@@ -50,13 +69,14 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("reference", metavar="REFERENCE", help="A file or a folder of references.")
     evaluate.add_argument("--out", metavar="DIR", type=Path, help="Where to save the tables and the report.")
     evaluate.add_argument("--config", metavar="FILE", type=Path, help="Options in YAML or JSON. Flags win over it.")
-    for name, description in ({name: one.metadata["help"] for name, one in FIELDS.items()} | _FILE_OPTIONS).items():
-        form: dict[str, Any] = {"nargs": "?", "const": "true"} if name == "include_background" else {}
-        form = {"nargs": "+"} if name in _LISTS else form
-        description += " Or a YAML or JSON file, such as nnU-Net's dataset.json." * (name == "classes")
-        evaluate.add_argument(
-            *dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]), metavar="X", help=description, **form
-        )
+    for name, description in (descriptions() | _FILE_OPTIONS).items():
+        flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
+        if name == "classes":
+            description += " Or a YAML or JSON file, such as nnU-Net's dataset.json."
+        if name == "include_background":
+            evaluate.add_argument(*flags, metavar="X", help=description, nargs="?", const="true")
+        else:
+            evaluate.add_argument(*flags, metavar="X", help=description, nargs="+" if name in _LISTS else None)
     compare = commands.add_parser("compare", help="Compare two saved reports, case by case.")
     compare.add_argument("a", metavar="DIR_A", help="The first report's folder.")
     compare.add_argument("b", metavar="DIR_B", help="The second's. Differences are B minus A.")
@@ -64,62 +84,70 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _word(text: str) -> Any:
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
-    return {"true": True, "false": False}.get(text.lower(), text)
+def _as_yaml(name: str, words: list[str]) -> str:
+    """The short forms `a,b` and `a=1,b=2` as YAML. Anything else is YAML already."""
+    text = " ".join(words)
+    if name not in _LISTS or text.startswith(("[", "{")):
+        return text
+    items = [item.strip() for word in words for item in word.split(",") if item.strip()]
+    pairs = [[_quoted(part.strip()) for part in re.split("[=:]", item, maxsplit=1)] for item in items]
+    if all(len(pair) == 1 for pair in pairs):
+        is_single_value = len(items) == 1 and (name != "classes" or text.isdecimal())
+        return text if is_single_value else f"[{', '.join(item for (item,) in pairs)}]"
+    if any(len(pair) == 1 for pair in pairs):
+        raise InputError(f"--{name} {text} is no mapping. Write a=1,b=2, or YAML such as '{{a: [1, 2]}}'.")
+    return f"{{{', '.join(map(': '.join, pairs))}}}"
 
 
-def _value(name: str, given: str | list[str]) -> Any:
-    """A flag's text as plain data."""
+def _quoted(word: str) -> str:
+    """So that YAML reads no name, such as `no` or `007`, as something else."""
+    is_number = re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e-?[0-9]+)?", word)
+    return word if is_number else json.dumps(word, ensure_ascii=False)
+
+
+def _value(name: str, given: str | list[str]) -> object:
+    """A flag's text as a value of its option's type."""
+    import jsonargparse
     import yaml
 
     from .files.settings import parse_yaml
 
-    if isinstance(given, str):
-        return _word(given)
-    if given[0].startswith(("[", "{")):
-        try:
-            return parse_yaml(" ".join(given))
-        except (ValueError, yaml.YAMLError) as error:
-            raise InputError(f"--{name} is not valid YAML: {error}") from None
-    if name == "classes" and len(given) == 1 and (_SETTINGS_FILE.search(given[0]) or Path(given[0]).is_file()):
-        return Path(given[0])
-    words = [word.strip() for part in given for word in part.split(",") if word.strip()]
-    pairs = [re.split("[=:]", word, maxsplit=1) for word in words]
-    if any(len(pair) == 2 for pair in pairs):
-        if len({pair[0] for pair in pairs if len(pair) == 2}) < len(pairs):
-            raise InputError(
-                f"--{name} {' '.join(given)} is no mapping. Write a=1,b=2, or YAML such as '{{a: [1, 2]}}'."
-            )
-        return {key.strip(): _word(value) for key, value in pairs}
-    if name == "classes":
-        return (
-            int(words[0])
-            if len(words) == 1 and words[0].isdecimal()
-            else [int(one) if one.isdecimal() else one for one in words]
-        )
-    return _word(words[0]) if len(words) == 1 else list(map(_word, words))
+    words = [given] if isinstance(given, str) else given
+    if name == "classes" and len(words) == 1 and (_SETTINGS_FILE.search(words[0]) or os.path.isfile(words[0])):
+        return Path(words[0])
+    text = _as_yaml(name, words)
+    try:
+        untyped = parse_yaml(text)  # which also refuses a key that is given twice
+    except (ValueError, yaml.YAMLError) as error:
+        raise InputError(f"--{name} is not valid YAML: {error}") from None
+    parser = jsonargparse.ArgumentParser(exit_on_error=False)
+    parser.add_argument("--value", type=_TYPES[name])
+    try:
+        return parser.parse_args([f"--value={text}"]).value
+    except jsonargparse.ArgumentError:
+        return untyped  # the option's own check has a clearer message
 
 
-def _options(arguments: argparse.Namespace) -> dict[str, Any]:
+def _options(arguments: argparse.Namespace) -> dict[str, object]:
+    """Those of the configuration file, and then those of the flags."""
+    from_flags = {name: _value(name, given) for name in _TYPES if (given := getattr(arguments, name)) is not None}
+    return (_read_config(arguments.config) if arguments.config else {}) | from_flags
+
+
+def _read_config(path: Path) -> dict[str, object]:
     from .files.settings import read_settings
 
-    known, options = [*FIELDS, *_FILE_OPTIONS], {}
-    if arguments.config:
-        if not isinstance(stored := read_settings(arguments.config), dict):
-            raise InputError(f"{arguments.config} holds no options. Write lines such as 'metrics: [dice, hd95]'.")
-        options = {str(name).replace("-", "_"): value for name, value in stored.items() if value is not None}
-        for name in options.keys() - known:
-            raise InputError(f"{arguments.config} has the unknown option {name!r}. {suggestion(name, known)}")
-        if isinstance(classes := options.get("classes"), str):
-            options["classes"] = (
-                arguments.config.parent / classes if _SETTINGS_FILE.search(classes) else _value("classes", [classes])
-            )
-    return options | {name: _value(name, given) for name in known if (given := getattr(arguments, name)) is not None}
+    stored = read_settings(path)
+    if not isinstance(stored, dict):
+        raise InputError(f"{path} holds no options. Write lines such as 'metrics: [dice, hd95]'.")
+    options = {str(name).replace("-", "_"): value for name, value in stored.items() if value is not None}
+    for name in options:
+        if name not in _TYPES:
+            raise InputError(f"{path} has the unknown option {name!r}. {suggestion(name, _TYPES)}")
+    classes = options.get("classes")
+    if isinstance(classes, str):
+        options["classes"] = path.parent / classes if _SETTINGS_FILE.search(classes) else _value("classes", classes)
+    return options
 
 
 @contextmanager
@@ -147,12 +175,12 @@ def _evaluate(arguments: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop keeps the work too
     with _rank() as rank:
 
-        def keep(report: Any) -> None:
+        def keep(report: Report) -> None:
             report.save(out if rank is None else out / f"unfinished-rank-{rank}")
 
         try:
             details = {"progress": True, "distributed": rank is not None, "keep": keep if out else None}
-            report: Any = evaluate_files(arguments.pred, arguments.reference, **details, **options)  # type: ignore[arg-type]
+            report = evaluate_files(arguments.pred, arguments.reference, **details, **options)  # type: ignore[arg-type]
         except IncompleteError as error:
             if not error.report or (not error.report.results.cases and not out):
                 raise
@@ -172,12 +200,18 @@ def _compare(arguments: argparse.Namespace) -> int:
     from .report.comparison import compare
     from .report.render import tables
     from .report.report import Report
-    from .report.storage import write_csv
+    from .report.writing import write_csv
 
     first = Report.load(arguments.a)
     table = compare(first, Report.load(arguments.b))
     rows = [
-        [name, tables.heading(first, metric), *(tables.number(value, metric) for value in values), f"{p:.2g}", str(n)]
+        [
+            name,
+            tables.heading(first, metric),
+            *(tables.number(value, first.results.metrics[metric]) for value in values),
+            f"{p:.2g}",
+            str(n),
+        ]
         for name, metric, *values, p, n in table.itertuples(index=False)
     ]
     print(tables.text([list(table.columns), *rows], left=2))

@@ -1,22 +1,44 @@
-"""The error for input that cannot be scored, and the phrases its messages share."""
+"""The error for input that cannot be scored, and helpers for its messages."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
 
 
 class InputError(ValueError):
-    """Bad data or a bad option. The message gives the cause and the remedy."""
+    """Data or an option that cannot be scored. The message names the case, the cause and the remedy.
+
+    It is a `ValueError`. A batch that raises it adds nothing to a metric, so the earlier cases stay as they were.
+
+    Example:
+        >>> from seg_lightning_metrics import evaluate
+        >>> evaluate([[[0, 1]]], [[[0, 1]]], metrics=["hd95_pooled"])  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        seg_lightning_metrics.errors.InputError: 'hd95' has no pooled form...
+    """
 
 
-def listed(items: Iterable[Any], most: int = 12) -> str:
+class CaseError(InputError):
+    """An error in one case of a batch. `case` is its row, so that the caller can put its name in the message."""
+
+    def __init__(self, message: str, case: int | None = None) -> None:
+        super().__init__(message)
+        self.case = case
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    """The items with commas between them. Those after the first `most` are only counted."""
     words = [str(item) for item in items]
-    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
+    shown = ", ".join(words[:most])
+    if len(words) > most:
+        return f"{shown} and {len(words) - most} more"
+    return shown
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The choice that is closest to a mistyped word, then all choices."""
     known = list(choices)
-    near = get_close_matches(word, known, n=1)
-    return (f"Did you mean {near[0]!r}? " if near else "") + f"Choose from: {', '.join(known)}."
+    closest = get_close_matches(word, known, n=1)
+    question = f"Did you mean {closest[0]!r}? " if closest else ""
+    return f"{question}Choose from: {', '.join(known)}."

@@ -12,7 +12,7 @@ import pytest
 import scenes
 
 from seg_lightning_metrics.metrics import METRICS
-from seg_lightning_metrics.options import FIELDS
+from seg_lightning_metrics.options import OPTIONS
 
 PAGES = [scenes.ROOT / "README.md", *sorted((scenes.ROOT / "docs").glob("*.md"))]
 
@@ -48,7 +48,7 @@ def test_the_code_blocks_run(page, tmp_path):
         subprocess.run(command, cwd=tmp_path, env=environment, check=True)
 
 
-@pytest.mark.parametrize(("page", "names"), [("metrics.md", METRICS), ("options.md", FIELDS)])
+@pytest.mark.parametrize(("page", "names"), [("metrics.md", list(METRICS)), ("options.md", OPTIONS)])
 def test_each_metric_and_option_is_described(page, names):
     text = (scenes.ROOT / "docs" / page).read_text("utf-8")
     assert [name for name in names if f"`{name}`" not in text] == []

@@ -1,111 +1,158 @@
-"""The few numbers kept for each case and class."""
+"""Records: the named tables that are kept of some cases. Batches, processes and saved reports all use them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
 from ..classes import Classes
-from ..errors import InputError
-from ..inputs.batch import Pair
-from ..inputs.geometry import KNOWN, UNKNOWN
+from ..inputs.batch import CaseBatch, Sources
+from ..metrics.counts import Counts
+from .tables import CaseTable, Placed, PlainData, PooledTable, Table, table_from_plain
+from .worst_cases import Picture
 
-CASE_FIELDS = np.dtype(
-    [
-        ("order", np.int64),  # rows are sorted by it; where it is negative, by id
-        ("voxels", np.int64),
-        ("agreeing", np.int64),
-        ("voxel_volume", np.float64),
-        ("missing_distance", np.float64),
-        ("dims", np.int8),
-        ("trust", np.int8),
-        ("ranked", np.bool_),  # whether its scores went into the histograms
-    ]
-)
+# Each statistic has a table of its name. The other tables have a space in theirs, which no function's name has.
+COUNTS = "counts"
+GEOMETRY = "case geometry"
+METADATA = "case metadata"
 
 
-@dataclass
+@dataclass(slots=True)
 class Records:
     ids: list[str | None]
-    cases: np.ndarray  # of CASE_FIELDS
     classes: Classes
-    discovered: bool  # the classes are the labels found
-    columns: dict[str, np.ndarray]  # by case and class: three counts, and metrics that counts do not give
+    discovered: bool  # the classes are the labels that were found
+    tables: dict[str, Table]
+    sources: frozenset[Sources] = frozenset()
+    pictures: dict[int, Picture] = field(default_factory=dict)  # by case
 
     @classmethod
-    def of(cls, pair: Pair, ids: Sequence[str | None], order: Sequence[int]) -> Records:
-        geometry, ranked = pair.geometry, pair.histograms is not None
-        columns = dict(zip(("both", "predicted", "reference"), pair.overlap, strict=True))
-        cases = np.zeros(len(ids), CASE_FIELDS)
-        for metric in pair.options.metrics_for(ranked):
-            if metric.needs == "confusion":
-                cases["agreeing"] = np.trace(pair.confusion, axis1=1, axis2=2)
-            if metric.statistic == "lesions":
-                columns["lesions"] = pair.lesions.found + pair.lesions.missed + pair.lesions.false
-            if (
-                not metric.pooled
-                and metric.statistic != "counts"
-                and (statistic := getattr(pair, metric.statistic)) is not None
-            ):
-                columns[metric.name] = metric.formula(statistic).reshape(len(ids), -1)
-        cases["order"], cases["voxels"], cases["ranked"] = order, pair.voxels[:, 0], ranked
-        cases["voxel_volume"], cases["missing_distance"] = geometry.voxel_volume[:, 0], pair.missing_distance[:, 0]
-        cases["dims"], cases["trust"] = geometry.dims, geometry.trust
-        return cls(list(ids), cases, pair.plan.classes, pair.plan.discovered, columns)
+    def of(cls, batch: CaseBatch, tables: Mapping[str, Table]) -> Records:
+        """The given tables, beside what the batch says about its cases."""
+        cases = batch.cases
+        geometry = batch.geometry
+        user_order = geometry.user_order
+        described = [geometry.dims, geometry.unit, *(geometry.shape[axis] for axis in user_order)]
+        numbers = np.array([[order, *described] for order in cases.order])
+        columns = {
+            "order": numbers[:, 0],
+            "dims": numbers[:, 1],
+            "unit": numbers[:, 2],
+            "shape": numbers[:, 3:],  # in the order of the user's axes, padded in front to three
+            "spacing": geometry.spacing.take(user_order, axis=1),
+        }
+        own: dict[str, Table] = {GEOMETRY: CaseTable(columns, by_class=False), **tables}
+        if cases.metadata:
+            metadata = {name: object_array(values) for name, values in cases.metadata.items()}
+            own[METADATA] = CaseTable(metadata, by_class=False)
+        return cls(list(cases.ids), batch.classes, batch.mapping.discovered, own, frozenset([cases.sources]))
 
-    def take(self, rows: Sequence[int]) -> Records:
-        columns = {name: column[rows] for name, column in self.columns.items()}
-        return replace(self, ids=[self.ids[row] for row in rows], cases=self.cases[rows], columns=columns)
+    def columns(self, table: str) -> dict[str, np.ndarray]:
+        """The columns of a table by case. There are none if there is no such table."""
+        found = self.tables.get(table)
+        return found.columns if isinstance(found, CaseTable) else {}
 
-    def fingerprints(self) -> list[tuple[int, int]]:
-        """Enough of each reference to notice that two cases with one id are not the same."""
-        return list(zip(self.cases["voxels"].tolist(), self.columns["reference"].sum(axis=1).tolist(), strict=True))
+    @property
+    def counts(self) -> Counts:
+        return Counts(by_case_and_class(self.columns(COUNTS)))
+
+    @property
+    def pooled(self) -> dict[str, PooledTable]:
+        return {name: table for name, table in self.tables.items() if isinstance(table, PooledTable)}
+
+    def summed(self, before: int | None = None) -> Records:
+        """With the cases of the pooled tables added up: all, or those before the given one."""
+        pooled = self.pooled
+        if not pooled:
+            return self
+        return replace(self, tables=self.tables | {name: table.summed(before) for name, table in pooled.items()})
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> Records:
+        """Some of the cases, in the given order."""
+        rows = np.asarray(rows, int)
+        tables = {name: table.take(rows, len(self.ids)) for name, table in self.tables.items()}
+        pictures = {place: self.pictures[row] for place, row in enumerate(rows.tolist()) if row in self.pictures}
+        return replace(self, ids=[self.ids[row] for row in rows.tolist()], tables=tables, pictures=pictures)
 
     @classmethod
-    def join(cls, parts: Sequence[Records]) -> Records:
-        """One after another. A class that a part did not find is absent from its cases."""
+    def concat(cls, parts: Sequence[Records]) -> Records:
+        """The cases of all parts, one after another. A class that a part did not find is absent from its cases."""
         if len(parts) == 1:
             return parts[0]
-        cases = np.concatenate([part.cases for part in parts], dtype=CASE_FIELDS)
-        ids = [name for part in parts for name in part.ids]
-        if UNKNOWN in cases["trust"] and KNOWN in cases["trust"]:
-            bare = int(cases["trust"].argmin())
-            raise InputError(
-                f"Case {ids[bare] or bare} has no spacing, but others do, so distances would mix voxels and mm. "
-                "Give a spacing for every case."
-            )
-        classes = _union(parts)
+        classes = _all_classes(parts)
         places = {name: place for place, name in enumerate(classes.names)}
-        columns: dict[str, np.ndarray] = {}
-        first = 0
+        ids: list[str | None] = []
+        pictures = {}
+        placed = defaultdict(list)
         for part in parts:
-            rows, first = slice(first, first + len(part.ids)), first + len(part.ids)
-            own: list[int] | slice = slice(None)
-            theirs: list[int] | slice = own
+            moved = None
             if part.classes != classes:
-                own = [index for index, name in enumerate(part.classes.names) if name in places]
-                theirs = [places[part.classes.names[index]] for index in own]
-            for name, column in part.columns.items():
-                if name not in columns:
-                    columns[name] = np.zeros((len(ids), len(places)), column.dtype)
-                columns[name][rows, theirs] = column[:, own]
-        return cls(ids, cases, classes, all(part.discovered for part in parts), columns)
+                moved = np.array([places.get(name, -1) for name in part.classes.names])
+            for name, table in part.tables.items():
+                placed[name].append(Placed(table, len(ids), moved))
+            pictures.update({len(ids) + row: picture for row, picture in part.pictures.items()})
+            ids.extend(part.ids)
+        tables = {
+            name: cast(Callable[..., Table], pieces[0].table.concat)(pieces, len(ids), len(places))
+            for name, pieces in sorted(placed.items())
+        }
+        sources = frozenset().union(*(part.sources for part in parts))
+        return cls(ids, classes, all(part.discovered for part in parts), tables, sources, pictures)
+
+    def to_plain(self) -> PlainData:
+        """The form in which records are sent to other processes and saved."""
+        return {
+            "ids": self.ids,
+            "classes": self.classes._asdict(),
+            "discovered": self.discovered,
+            "sources": [sources._asdict() for sources in sorted(self.sources)],
+            "tables": {name: self.tables[name].to_plain() for name in sorted(self.tables)},
+            "pictures": [[row, vars(self.pictures[row])] for row in sorted(self.pictures)],
+        }
+
+    @classmethod
+    def from_plain(cls, plain: PlainData) -> Records:
+        classes = cast(Mapping, plain["classes"])
+        return cls(
+            ids=cast(list, plain["ids"]),
+            classes=Classes(tuple(classes["names"]), tuple(map(tuple, classes["labels"])), classes["background"]),
+            discovered=bool(plain["discovered"]),
+            tables={name: table_from_plain(table) for name, table in cast(Mapping, plain["tables"]).items()},
+            sources=frozenset(Sources(**sources) for sources in cast(list, plain["sources"])),
+            pictures={row: Picture(**picture) for row, picture in cast(list, plain["pictures"])},
+        )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Records.from_plain, (self.to_plain(),)
 
 
-def _union(parts: Sequence[Records]) -> Classes:
-    """Declared classes in their order. Discovered ones by label, without those that only held a place."""
+def object_array(values: Sequence[object]) -> np.ndarray:
+    """One entry for each value, even if the values are sequences."""
+    return np.fromiter(values, object, len(values))
+
+
+def by_case_and_class(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Columns that are the same for all classes get a class axis of length 1."""
+    return {name: column[:, None] if column.ndim == 1 else column for name, column in columns.items()}
+
+
+def _all_classes(parts: Sequence[Records]) -> Classes:
+    """Declared classes keep their order. Found ones are sorted by label, without those that only held a place."""
     declared = {part.classes for part in parts if not part.discovered}
-    found = {pair for classes in declared for pair in zip(*classes, strict=True)}
+    contributions = list(declared)
     for part in parts:
         if part.discovered:
-            present = (part.columns["predicted"] + part.columns["reference"]).any(axis=0)
-            found.update(zip(*part.classes.where(present), strict=True))
+            counts = part.columns(COUNTS)
+            contributions.append(part.classes.where((counts["predicted"] + counts["reference"]).any(axis=0).tolist()))
+    found = {pair for classes in contributions for pair in zip(classes.labels, classes.names, strict=True)}
     for classes in declared:
         if len(classes.names) == len(found):
             return classes
     if not found:
         return parts[0].classes
-    names, labels = zip(*sorted(found, key=lambda pair: pair[::-1]), strict=True)
-    return Classes(names, labels)
+    labels, names = zip(*sorted(found), strict=True)
+    return Classes(names, labels, next((one.background for one in contributions if one.background), None))

@@ -1,150 +1,179 @@
-"""Patients put together from the slices that a 2D network saw, on whichever ranks."""
+"""Puts patients together from the slices that a 2D network saw, in any order and on any process."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from ..classes import Plan, plan_found
 from ..errors import InputError, listed
-from ..inputs.batch import Pair
-from ..inputs.geometry import UNKNOWN, Geometry, Spacing
-from ..inputs.packing import make_pair, read_batch
-from ..kernels import cpu
-from ..kernels.cpu.layout import layout_of
-from ..kernels.cpu.masks import Masks
-from .evaluator import Scorer, count_cases, naming, parse_ids, uniform_batches
-from .pool import Pool, Pooled, Share
-from .processes import ALONE, Ranks, Sighting, require_same
-from .results import Results, natural
+from ..inputs.batch import CaseBatch, Cases
+from ..inputs.class_mapping import ClassMapping
+from ..inputs.geometry import Geometry
+from ..inputs.reader import ArrayBatch, batch_array
+from ..inputs.spacing import Spacing, Unit
+from ..kernels import host
+from ..kernels.backend import cpu_backend
+from ..metrics.counts import counts
+from .collector import Collector, Gathered, ScoredBatch
+from .evaluator import Evaluator
+from .fingerprints import fingerprints_of
+from .ordering import natural
+from .processes import ALONE, Processes
+from .records import COUNTS, METADATA, Records, object_array
+from .results import Results
+from .tables import CaseTable, Groups, PooledTable, Table
 
-_HOLD_BACK = 1 << 20  # bytes for each patient
+_SLICES = "slice grids"
+_MASKS = "slice masks"
+_HISTOGRAMS = "patient histograms"
 
 
-@dataclass
-class Slice:
-    """Two packed masks for each class: a few kilobytes."""
+class SliceKey(NamedTuple):
+    patient: str
+    number: int
 
+    def __repr__(self) -> str:
+        return f"{self.patient}, slice {self.number}"
+
+
+class _Slice(NamedTuple):
+    key: SliceKey
     geometry: Geometry  # with the distance between slices as the first spacing
-    plan: Plan
-    words: dict[str, tuple[np.ndarray, np.ndarray]]  # by class: the prediction's and the reference's
-    voxels: int
-    ranked: bool
+    exclusive: bool
+    has_histograms: bool
 
 
-def _split(spacing: Spacing) -> tuple[Spacing, np.ndarray]:
-    """The spacing within the slices, and between them."""
+class SliceStacker:
+    """Keeps each slice's packed masks, which are a few kilobytes, and gives whole patients to an evaluator at the end.
+
+    Args:
+        complete: False for a trial run, which sees only some of the slices.
+    """
+
+    def __init__(self, evaluator: Evaluator, complete: bool = True) -> None:
+        self.evaluator = evaluator
+        self.complete = complete
+        self.collector = Collector(evaluator.collector.format._replace(spatial_dims=2))
+
+    def update(self, arrays: ArrayBatch, numbers: Sequence[str]) -> None:
+        """The cases' ids are the patients."""
+        if not all(number.isdecimal() for number in numbers):
+            raise InputError(
+                f"The slice indices {listed(numbers)} are not all whole numbers from 0. Correct `slice_key`."
+            )
+        keys = [SliceKey(str(patient), int(number)) for patient, number in zip(arrays.cases.ids, numbers, strict=True)]
+        arrays = arrays._replace(cases=arrays.cases._replace(ids=list(map(repr, keys)), keys=keys))
+        for part in arrays.of_one_shape():
+            with part.cases.naming_errors():
+                self.collector.add([_slice_records(self._read(part))])
+
+    def results(self, processes: Processes = ALONE) -> Results:
+        """Share the slices, score this process's part of the patients, and join the records. Call it once."""
+        gathered = self.collector.gather(processes)
+        processes.gather_results(lambda: self._score_patients(gathered, processes))
+        return self.evaluator.results(processes)
+
+    def _read(self, arrays: ArrayBatch) -> CaseBatch:
+        reader = self.evaluator.reader
+        shape = tuple(batch_array(arrays.reference, "reference").shape[-2:])
+        within, between = _split_spacing(reader.spacing_for(arrays.spacing, shape))
+        batch = reader.read_one_shape(arrays._replace(spacing=within), self.collector.format)
+        if batch.geometry.shape[0] > 1:
+            raise InputError("`slice_key` is set, but these are volumes. Give 2D slices, or leave it out.")
+        batch.geometry.spacing[:, 0] = between
+        return batch
+
+    def _score_patients(self, gathered: Gathered, processes: Processes) -> None:
+        records = gathered.records
+        if records is None:
+            return
+        rows_by_patient: dict[str, dict[int, int]] = defaultdict(dict)
+        for row, one in enumerate(records.columns(_SLICES)["slice"]):
+            rows_by_patient[one.key.patient][one.key.number] = row
+        patients = list(enumerate(sorted(rows_by_patient, key=natural)))
+        for order, patient in patients[processes.rank :: processes.size]:
+            rows = [row for _, row in sorted(rows_by_patient[patient].items())]
+            metadata = {name: values[rows[:1]] for name, values in records.columns(METADATA).items()}
+            cases = Cases([patient], [order], min(records.sources), metadata=metadata)  # type: ignore[arg-type]
+            with cases.naming_errors():
+                if self.complete:
+                    _require_all_slices(set(rows_by_patient[patient]))
+                batch = _stacked(records, rows, cases)
+                batch.format = gathered.format
+                self.evaluator.add([self.evaluator.score(batch)])
+
+
+def _split_spacing(spacing: Spacing) -> tuple[Spacing, np.ndarray]:
+    """The spacing within the slices, and that between them."""
     sizes = spacing.sizes
-    if spacing.trust == UNKNOWN or sizes.shape[1] == 1:
+    if spacing.unit == Unit.VOXELS or sizes.shape[1] == 1:
         return spacing, sizes[:, 0]
     if sizes.shape[1] != 3:
         raise InputError("To stack slices, the spacing needs three values: between slices, then height and width.")
-    if spacing.from_affine:  # the slice's own axes come first there
+    if spacing.from_affine:  # there, the slice's own axes come first
         return spacing._replace(sizes=sizes[:, :2]), sizes[:, 2]
     return spacing._replace(sizes=sizes[:, 1:]), sizes[:, 0]
 
 
-class Stacker:
-    """Stands before a `Scorer`, and gives it whole patients at the end of the epoch."""
+def _slice_records(batch: CaseBatch) -> ScoredBatch:
+    keys = [key for key in batch.cases.keys or () if isinstance(key, SliceKey)]
+    names = batch.classes.names
+    slices = []
+    for row, key in enumerate(keys):
+        geometry = batch.geometry._replace(spacing=batch.geometry.spacing[row : row + 1])
+        slices.append(_Slice(key, geometry, batch.mapping.exclusive, batch.histograms is not None))
+    masks = {}
+    for side, packed in zip(("pred", "reference"), batch.host_masks, strict=True):
+        copies = [None if mask.is_empty else host.copy_mask(mask) for mask in host.split_masks(packed)]
+        masks[side] = object_array(copies).reshape(len(keys), len(names))
+    tables: dict[str, Table] = {
+        COUNTS: CaseTable(counts(batch, ())),
+        _SLICES: CaseTable({"slice": object_array(slices)}, by_class=False),
+        _MASKS: CaseTable(masks),
+    }
+    if batch.histograms:
+        histograms = iter(batch.histograms)
+        by_slice: list[Groups] = [{(key.patient, name): next(histograms) for name in names} for key in keys]
+        tables[_HISTOGRAMS] = PooledTable(dict(enumerate(by_slice)), of_scores=True)
+    return ScoredBatch(Records.of(batch, tables), batch.format, keys, fingerprints_of(batch))
 
-    def __init__(self, scorer: Scorer, whole: bool = True) -> None:
-        self.scorer, self.options = scorer, scorer.options
-        self.whole = whole  # false for a trial run, which sees only some slices
-        self.slices: dict[tuple[str, int], Slice] = {}
-        self.seen: dict[tuple[str, int], Sighting] = {}
-        self.pools: dict[str, Pool] = {}
 
-    def update(self, pred: Any, target: Any, spacing: Any, case_id: Any, slice_index: Any) -> None:
-        count = count_cases(target)
-        patients, numbers = parse_ids(case_id, count), parse_ids(slice_index, count)
-        if not all(str(number).isdecimal() for number in numbers):
-            raise InputError(
-                f"The slice indices {listed(numbers)} are not all whole numbers from 0. Correct `slice_key`."
-            )
-        keys = [(str(patient), int(str(number))) for patient, number in zip(patients, numbers, strict=True)]
-        for rows, some_pred, some_target, some_spacing in uniform_batches(pred, target, spacing):
-            with naming([f"{patient}, slice {number}" for patient, number in keys[rows]], range(count)[rows]):
-                within, between = _split(some_spacing.for_slice(tuple(some_target.shape[-2:])))
-                reading = self.scorer.reading._replace(spatial_dims=2)
-                batch = read_batch(some_pred, some_target, within, reading, self.options)
-                if batch.geometry.shape[0] > 1:
-                    raise InputError("`slice_key` is set, but these are volumes. Give 2D slices, or leave it out.")
-                batch.geometry.spacing[:, 0] = between
-                self._keep(make_pair(batch, self.options), keys[rows])
-                self.scorer.settle(batch.reading)
+def _require_all_slices(numbers: set[int]) -> None:
+    checked = range(min(max(numbers), len(numbers) + 100))  # enough to find a gap, even before an index of 10**9
+    missing = [number for number in checked if number not in numbers]
+    if missing:
+        raise InputError(f"The slices {listed(missing)} are missing. Validate every slice, and count them from 0.")
 
-    def _keep(self, pair: Pair, keys: list[tuple[str, int]]) -> None:
-        names, shares = pair.plan.classes.names, Share.of(pair, keys, self.scorer.confusion)
-        sides = [np.split(masks.words, masks.starts[1:-1]) for masks in pair.host_masks]
-        for row, key in enumerate(keys):
-            voxels = int(pair.voxels[row, 0])
-            fingerprint = voxels, int(pair.overlap[2, row].sum())
-            if key in self.seen:
-                require_same(key, self.seen[key].fingerprint, fingerprint)
-                continue
-            own = zip(names, *(side[row * len(names) :] for side in sides), strict=False)
-            words = {name: (pred.copy(), truth.copy()) for name, pred, truth in own if len(pred) + len(truth)}
-            geometry = pair.geometry._replace(spacing=pair.geometry.spacing[row : row + 1])
-            self.slices[key] = Slice(geometry, pair.plan, words, voxels, pair.histograms is not None)
-            self.seen[key] = Sighting(False, 0, fingerprint)
-            self.pools.setdefault(key[0], Pool(_HOLD_BACK)).add(shares[row])
 
-    def _stack(self, slices: dict[int, Slice], pooled: Pooled) -> Pair:
-        if self.whole and (missing := sorted(set(range(min(max(slices), len(slices) + 100))) - slices.keys())):
-            raise InputError(f"The slices {listed(missing)} are missing. Validate every slice, and count them from 0.")
-        stack = [slices[number] for number in sorted(slices)]
-        flat, plan = stack[0].geometry, stack[0].plan
-        if any(one.geometry[:2] != flat[:2] or not np.allclose(one.geometry.spacing, flat.spacing) for one in stack):
+def _stacked(records: Records, rows: list[int], cases: Cases) -> CaseBatch:
+    slices: list[_Slice] = records.columns(_SLICES)["slice"][rows].tolist()
+    flat = slices[0].geometry
+    for one in slices:
+        same_axes = one.geometry.shape == flat.shape and one.geometry.axes == flat.axes
+        if not same_axes or not np.allclose(one.geometry.spacing, flat.spacing):
             raise InputError("The slices differ in size, memory order or spacing. Give them all the same grid.")
-        if pooled.histograms and not all(one.ranked for one in stack):
+    histograms = None
+    if any(one.has_histograms for one in slices):
+        if not all(one.has_histograms for one in slices):
             raise InputError("Some slices hold only 0 and 1, and were read as masks. Set `pred_type`.")
-        if plan.discovered:
-            found = frozenset(int(name) for one in stack for name in one.words)
-            plan = plan_found(found, self.options.include_background, self.options.ignore_index)
-        geometry = flat._replace(shape=(len(stack), *flat.shape[1:]), dims=3)
-        layout, origin = layout_of(*geometry.shape), layout_of(*flat.shape).origin
+        total = records.pooled[_HISTOGRAMS].total
+        histograms = [total[slices[0].key.patient, name] for name in records.classes.names]
 
-        def masks(side: int) -> Masks:
-            parts, sizes = [np.empty((0, 2), np.int64)], [0]
-            for name in plan.classes.names:
-                own = [
-                    one.words[name][side] + [layout.origin - origin + z * layout.plane, 0]
-                    for z, one in enumerate(stack)
-                    if name in one.words
-                ]
-                parts += own
-                sizes.append(sum(map(len, own)))
-            return Masks(np.cumsum(sizes), np.concatenate(parts), 1, layout)
-
-        pair = Pair(cpu, None, None, None, plan, geometry, self.options, pooled.histograms)
-        pair.masks, pair.voxels = (masks(0), masks(1)), np.array([[sum(one.voxels for one in stack)]])
-        if (matrix := pooled.matrix(plan.classes.foreground.names)) is not None:
-            pair.confusion = matrix[None]
-        return pair
-
-    def _part(self, repeats: set[Any]) -> tuple[dict[tuple[str, int], Slice], dict[str, Pooled]]:
-        slices = {key: one for key, one in self.slices.items() if key not in repeats}
-        return slices, {patient: pool.without(repeats) for patient, pool in self.pools.items()}
-
-    def _score(self, parts: Sequence[Any], ranks: Ranks) -> None:
-        patients: dict[str, dict[int, Slice]] = defaultdict(dict)
-        for slices, _ in parts:
-            for (patient, number), one in slices.items():
-                patients[patient][number] = one
-        for order, patient in list(enumerate(sorted(patients, key=natural)))[ranks.rank :: ranks.size]:
-            with naming([patient], [order]):
-                pooled = Pooled.add_up([pools[patient] for _, pools in parts if patient in pools])
-                pair = self._stack(patients[patient], pooled)
-                self.scorer.add([self.scorer.record(pair, self.scorer.reading, [patient], [order])])
-
-    def results(self, ranks: Ranks = ALONE) -> Results:
-        """Share the slices, score this rank's part of the patients, and join the records. Call it once."""
-        added = set().union(*(pool.added for pool in self.pools.values()))
-        self.scorer.reading, repeats = ranks.agree(self.scorer.reading, self.seen, added)
-        parts = ranks.share(lambda: self._part(repeats))
-        ranks.share(lambda: self._score(parts, ranks))
-        return self.scorer.results(ranks)
+    shape = (len(slices), *flat.shape[1:])
+    pred, reference = (
+        host.join_masks([host.stack_masks(planes, shape) for planes in masks[rows].T.tolist()], shape)
+        for masks in records.columns(_MASKS).values()
+    )
+    return CaseBatch(
+        cases=cases,
+        geometry=flat._replace(shape=shape, dims=3, array_dims=3),
+        mapping=ClassMapping.of_masks(records.classes, slices[0].exclusive, records.discovered),
+        backend=cpu_backend(),
+        pred=pred,
+        reference=reference,
+        voxels=records.columns(COUNTS)["voxels"][rows].sum(keepdims=True),
+        histograms=histograms,
+    )

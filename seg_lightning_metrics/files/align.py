@@ -3,42 +3,23 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
-from ..inputs.arrays import is_tensor
-from ..inputs.geometry import Spacing
-from ..inputs.packing import Batch, read_batch
-from ..inputs.prediction_format import Reading
+from ..kernels.backend import is_tensor
 from ..kernels.types import Array
-from ..options import Options
 from .volume import Grid, Volume
 
-GEOMETRIES = ("check", "index", "physical")
 _ROUNDING = 2e-3  # mm by which two headers of one grid may differ, if that is at most a hundredth of a voxel
 _NUDGE = 1e-3  # voxels: a centre halfway between two others goes the same way, however the headers were rounded
-_CERTAIN = 1e4  # a logit
 
 
 class Aligned(NamedTuple):
     values: Array  # (channels, *shape)
     outside: Array | None = None  # where the scores' own grid does not reach
     resampled: bool = False
-
-    def batch(self, target: Array, spacing: Spacing, reading: Reading, options: Options) -> Batch:
-        """Beside a `(channels, *shape)` reference. Outside its grid, the prediction is surely background."""
-        options = replace(options, spatial_dims=target.ndim - 1)
-        batch = read_batch(self.values[None], target[None], spacing, reading._replace(spatial_dims=None), options)
-        if self.outside is not None:
-            low, high = (-_CERTAIN, _CERTAIN) if batch.reading.pred_type == "logits" else (0, 1)
-            self.values[:, self.outside] = low
-            if batch.reading.activation == "softmax" and len(self.values) > 1:
-                self.values[0][self.outside] = high
-            batch = read_batch(self.values[None], target[None], spacing, batch.reading, options)
-        return batch
 
 
 def index_map(source: Any, onto: Any) -> np.ndarray:

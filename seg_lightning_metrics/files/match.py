@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ..engine.results import natural
+from ..engine.ordering import natural
 from ..errors import InputError, listed
 from .names import case_name, is_image, stem
 from .read import is_series, visible

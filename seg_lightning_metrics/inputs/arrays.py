@@ -1,51 +1,55 @@
-"""NumPy arrays and tensors alike, without importing torch, and the kernels that suit them."""
+"""Small operations that work on NumPy arrays and on tensors alike, without importing torch."""
 
 from __future__ import annotations
 
-import os
-from functools import cache
-from importlib.util import find_spec
-from types import ModuleType
-from typing import Any
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
 
 from ..errors import InputError
-from ..kernels import cpu
+from ..kernels.backend import is_tensor
 from ..kernels.types import Array
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
-def is_tensor(value: Any) -> bool:
-    return hasattr(value, "is_cuda")
+Images: TypeAlias = "Array | Sequence[Array] | ArrayLike"  # a batch, or a list of cases whose sizes may differ
 
 
-def is_array(value: Any) -> bool:
+def is_array(value: object) -> TypeGuard[Array]:
     return isinstance(value, np.ndarray) or is_tensor(value)
 
 
+def is_case_list(value: object) -> TypeGuard[Sequence[Array]]:
+    return isinstance(value, list | tuple) and len(value) > 0 and is_array(value[0])
+
+
 def is_float(array: Array) -> bool:
-    return array.is_floating_point() if is_tensor(array) else array.dtype.kind == "f"
+    return array.dtype.kind == "f" if isinstance(array, np.ndarray) else array.is_floating_point()
 
 
-def precision_of(array: Array) -> int:
-    """The bits of a whole number that the array's dtype keeps."""
+def exact_bits(array: Array) -> int:
+    """How many bits of a whole number the array's dtype keeps."""
     if not is_float(array) or array.itemsize > 2:
         return 64
     return 8 if "bfloat16" in str(array.dtype) else 11
 
 
-def plain(value: Any, role: str) -> Array:
-    """An array with no metadata or gradient. A host tensor becomes a NumPy view, unless it is half precision."""
+def plain_array(value: object, role: str) -> Array:
+    """The values with no metadata or gradient. A CPU tensor becomes a NumPy view, unless it is in half precision."""
     if is_tensor(value):
         import torch
 
-        value = value.as_subclass(torch.Tensor).detach()
-        if not value.is_cpu or (value.is_floating_point() and value.element_size() < 4):
-            return value
-        value = value.numpy()
+        tensor = value.as_subclass(torch.Tensor).detach()
+        if not tensor.is_cpu or (tensor.is_floating_point() and tensor.element_size() < 4):
+            return tensor
+        value = tensor.numpy()
     try:
         array = np.asarray(value)
-    except ValueError:  # ragged
+    except ValueError:  # lists of different lengths
         array = np.asarray(None)
     if array.dtype.kind not in "biuf":
         raise InputError(f"The {role} is a {type(value).__name__} that holds no array of real numbers. Pass a tensor.")
@@ -53,36 +57,45 @@ def plain(value: Any, role: str) -> Array:
 
 
 def permuted(array: Array, axes: tuple[int, ...]) -> Array:
-    return array.permute(axes) if is_tensor(array) else array.transpose(axes)
+    return array.transpose(axes) if isinstance(array, np.ndarray) else array.permute(axes)
 
 
 def strides_of(array: Array) -> tuple[int, ...]:
-    return array.stride() if is_tensor(array) else array.strides
+    return array.strides if isinstance(array, np.ndarray) else array.stride()
 
 
-@cache
-def _cuda_kernels() -> ModuleType | None:
-    import torch
-
-    if torch.version.hip or not find_spec("triton"):
-        return None
-    from ..kernels import cuda
-
-    return cuda
+def copy_of(array: Array) -> Array:
+    return array.copy(order="K") if isinstance(array, np.ndarray) else array.clone()
 
 
-def kernels_for(backend: str, pred: Array, target: Array) -> tuple[Any, Array, Array]:
-    """The kernels to run, and both arrays where those kernels read them."""
-    devices = [array.device for array in (pred, target) if is_tensor(array) and array.is_cuda]
-    if backend == "cpu" or (backend == "auto" and not (devices and _cuda_kernels())):
-        return cpu, pred, target
-    import torch
+def in_full_precision(array: Array) -> Array:
+    """Half precision as float32. Other arrays stay as they are."""
+    if exact_bits(array) == 64:
+        return array
+    return array.astype(np.float32) if isinstance(array, np.ndarray) else array.float()
 
-    interpreted = os.environ.get("TRITON_INTERPRET") == "1"
-    if not _cuda_kernels() or not (interpreted or torch.cuda.is_available()):
-        raise InputError("backend='cuda' needs an NVIDIA GPU and Triton. Install them, or use backend='auto'.")
-    device = devices[0] if devices else "cpu" if interpreted else "cuda"
-    pred, target = (
-        (array if is_tensor(array) else torch.from_numpy(array.copy())).to(device) for array in (pred, target)
-    )
-    return _cuda_kernels(), pred, target
+
+def equal_to(array: Array, label: int) -> Array:
+    """Where the array holds the label. torch would wrap -100 around to 156 for an array of bytes."""
+    if is_tensor(array) and not is_float(array):
+        import torch
+
+        limits = torch.iinfo(torch.uint8 if array.dtype == torch.bool else array.dtype)
+        if not limits.min <= label <= limits.max:
+            return torch.zeros_like(array, dtype=torch.bool)
+    return array == label
+
+
+def sample_values(array: Array, count: int) -> np.ndarray:
+    """For each case, up to `count` values as float32. Their places depend only on the shape of a case."""
+    places = _sample_places(tuple(array.shape[1:]), count)
+    index: tuple = (slice(None), *places)
+    values = array[index]
+    return values.astype(np.float32) if isinstance(values, np.ndarray) else values.float().cpu().numpy()
+
+
+@lru_cache(64)
+def _sample_places(shape: tuple[int, ...], count: int) -> tuple[np.ndarray, ...]:
+    size = math.prod(shape)
+    places = np.arange(size) if size <= count else np.sort(np.random.default_rng(0).integers(size, size=count))
+    return np.unravel_index(places, shape)

@@ -1,119 +1,105 @@
-"""A batch of predictions beside their references, with each statistic computed once, on first use."""
+"""`CaseBatch`, the one form in which every source of cases reaches the evaluator."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..classes import Plan
-from ..errors import InputError
-from ..kernels.cpu.masks import Masks
-from ..kernels.types import CORNERS, EDGES, IGNORED, VOXELS, Histograms, Request
-from ..metrics import Metric
-from ..metrics.lesions import Components, Lesions
-from ..metrics.shapes import match_components, match_lesions, skeletons_inside
-from ..metrics.surfaces import Surfaces
-from ..options import Options
+from ..classes import Classes
+from ..errors import CaseError, InputError, listed
+from ..kernels.backend import Backend, Masks, PackedLabels
+from ..kernels.types import Array, Histograms
+from .class_mapping import ClassMapping
 from .geometry import Geometry
+from .prediction_format import PredictionFormat
 
-MOST_CONFUSED_CLASSES = 1024
-_POINTS = {"monai": EDGES, "medpy": EDGES, "deepmind": CORNERS, "simpleitk": VOXELS}
-_TIE = 1 + 1e-6  # a distance this close to the tolerance is a tie, as 3 x 0.1 is with 0.3, or a float32 spacing
+if TYPE_CHECKING:
+    from ..kernels.host import HostMasks
+
+
+class Sources(NamedTuple):
+    """Where each part of a batch came from, in words."""
+
+    prediction: str
+    reference: str
+    spacing: str = ""  # filled in from the spacing that is used
+    case_id: str = "none, so cases are numbered"
+
+
+class Cases(NamedTuple):
+    """Which cases a batch holds."""
+
+    ids: Sequence[str | None]
+    order: Sequence[int]  # a report's cases are sorted by it or, if it is negative, by id
+    sources: Sources
+    keys: Sequence[Hashable] | None = None  # cases with one key are repeats, and count once. None if there are none
+    metadata: Mapping[str, Sequence[object]] = MappingProxyType({})  # such as the site, with a value for each case
+
+    def take(self, rows: slice) -> Cases:
+        keys = None if self.keys is None else self.keys[rows]
+        metadata = {name: values[rows] for name, values in self.metadata.items()}
+        return Cases(self.ids[rows], self.order[rows], self.sources, keys, metadata)
+
+    def named_in(self, error: InputError) -> InputError:
+        """The error with the names of these cases, or of the one that it is about, in front."""
+        names = [place if name is None else name for name, place in zip(self.ids, self.order, strict=True)]
+        if isinstance(error, CaseError) and error.case is not None:
+            names = [names[error.case]]
+        return InputError(f"{'Case' if len(names) == 1 else 'Cases'} {listed(names, 4)}: {error}")
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise self.named_in(error) from None
+
+
+class RawContent(NamedTuple):
+    """What a batch held before it was split into classes. It tells whether two cases are the same."""
+
+    pred: PackedLabels
+    reference: PackedLabels
+    scores: Array | None
 
 
 @dataclass
-class Pair:
-    """The properties are the statistics that metrics name. Scans and masks are the kernels' own."""
+class CaseBatch:
+    """Cases of one shape, with a predicted and a reference mask for each class."""
 
-    kernels: Any
-    pred: Any
-    reference: Any
-    ignored: Any
-    plan: Plan
+    cases: Cases
     geometry: Geometry
-    options: Options
-    histograms: Histograms | None = None
-    reference_masks: Any = None
+    mapping: ClassMapping
+    backend: Backend  # the kernels that can read the masks
+    pred: Masks
+    reference: Masks
+    voxels: np.ndarray  # by case, those that are not ignored
+    format: PredictionFormat = PredictionFormat()
+    histograms: Histograms | None = None  # of the scores, by case and class, if they were asked for
+    image: Array | None = None  # the scans, with their axes in the kernels' order
+    raw: RawContent | None = None
 
-    @cached_property
-    def masks(self) -> tuple[Any, Any]:
-        select, plan = self.kernels.select, self.plan
-        reference = self.reference_masks or select(self.reference, plan.reference, self.ignored, plan.exclusive)
-        return select(self.pred, plan.pred, self.ignored, plan.exclusive), reference
-
-    @cached_property
-    def host_masks(self) -> tuple[Masks, Masks]:
-        return self.kernels.host_masks(self.masks[0]), self.kernels.host_masks(self.masks[1])
+    @property
+    def classes(self) -> Classes:
+        return self.mapping.classes
 
     @cached_property
     def overlap(self) -> np.ndarray:
-        return self.kernels.overlap(*self.masks)
+        """The voxels in both masks, in the prediction and in the reference, as `(3, cases, classes)`."""
+        return self.backend.overlap(self.pred, self.reference)
 
     @cached_property
-    def voxels(self) -> np.ndarray:
-        voxels = np.full((len(self.geometry.spacing), 1), math.prod(self.geometry.shape))
-        return voxels if self.ignored is None else voxels - self.ignored.voxels[:, None]
-
-    @property
-    def missing_distance(self) -> np.ndarray:
-        distance = self.options.missing_distance
-        return self.geometry.diagonal if distance == "diagonal" else np.full(self.voxels.shape, distance)
-
-    @property
-    def can_confuse(self) -> bool:
-        return self.plan.exclusive and len(self.plan.pred) <= MOST_CONFUSED_CLASSES
+    def confused_voxels(self) -> np.ndarray:
+        """Rows of (case, reference class, predicted class, voxels), where class -1 is none of the classes."""
+        return self.backend.confusion(self.pred, self.reference)
 
     @cached_property
-    def confusion(self) -> np.ndarray:
-        """Voxels by case, reference class and predicted class. Index 0 is the background, then the others."""
-        if not self.can_confuse:
-            raise InputError(
-                f"pixel_accuracy and the confusion matrix need at most {MOST_CONFUSED_CLASSES} classes that exclude "
-                "each other. For regions and sigmoid channels, use `accuracy`."
-            )
-        plan = self.plan
-        foreground = [index for index, labels in enumerate(plan.classes.labels) if 0 not in labels]
-        indexes = np.zeros((2, IGNORED + 1), np.int16)
-        for place, index in enumerate(foreground, start=1):
-            indexes[0, plan.pred[index]] = indexes[1, plan.reference[index]] = place
-        table = self.kernels.confusion(self.pred, self.reference, indexes, len(foreground) + 1, self.ignored)
-        table[:, 0, 0] += self.voxels[:, 0] - table.sum(axis=(1, 2))
-        return table
-
-    def _request(self, metrics: list[Metric], percents: tuple[float, ...]) -> Request:
-        needs, points = {metric.needs for metric in metrics}, _POINTS[self.options.convention]
-        return Request(
-            points,
-            tuple(percent / 100 for percent in percents),
-            pooled=self.options.convention == "medpy",
-            sums="sums" in needs,
-            tolerance=self.options.by_class("tolerance", self.plan.classes.names) * _TIE
-            if "tolerance" in needs
-            else None,
-            areas=self.geometry.areas() if points == CORNERS else None,
-        )
-
-    @cached_property
-    def distances(self) -> Surfaces:
-        metrics = [metric for metric in self.options.metrics_for(False) if metric.statistic == "distances"]
-        percents = tuple(metric.parameter for metric in metrics if metric.parameter)
-        request = self._request(metrics, percents)
-        return Surfaces(self.kernels.distances(*self.masks, self.geometry.spacing, request), percents)
-
-    @cached_property
-    def lesions(self) -> Lesions:
-        wants_distance = any(metric.statistic == "lesions" and metric.needs for metric in self.options.named_metrics)
-        request = self._request([], (95,)) if wants_distance else None
-        return match_lesions(*self.host_masks, self.geometry, self.options, request, self.missing_distance)
-
-    @cached_property
-    def components(self) -> Components:
-        return match_components(*self.host_masks)
-
-    @cached_property
-    def skeletons(self) -> np.ndarray:
-        return skeletons_inside(*self.host_masks, self.geometry)
+    def host_masks(self) -> tuple[HostMasks, HostMasks]:
+        """The predicted and the reference masks, in the CPU's memory."""
+        return self.backend.to_host(self.pred), self.backend.to_host(self.reference)

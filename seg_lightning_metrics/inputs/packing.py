@@ -1,125 +1,208 @@
-"""From two arrays, whatever they hold, to a checked `Pair`."""
+"""Turn checked arrays into a mask for each case and class, in one pass over each array."""
 
 from __future__ import annotations
 
-import itertools
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
-from ..classes import Plan, plan_binary, plan_channels, plan_found, plan_labels
-from ..errors import InputError, listed
-from ..kernels.types import BINS, IGNORED, Array, BadValueError, Histograms, Rule
-from ..options import Options
-from .arrays import kernels_for, plain, precision_of
-from .batch import Pair
-from .geometry import Geometry, Spacing
-from .prediction_format import Reading, Side, VoxelError, bad_value, settle, with_channel_axes
+import numpy as np
 
-_ONE_HOT = Rule(softmax=True, logits=False)
+from ..errors import CaseError, InputError, listed
+from ..kernels.backend import Backend, IgnoredVoxels, Masks, PackedLabels
+from ..kernels.types import BINS, IGNORED, Array, BadValueError, DecisionRule, Histograms
+from ..options import OPTIONS, Settings
+from .arrays import exact_bits, in_full_precision
+from .batch import CaseBatch, Cases, RawContent
+from .class_mapping import (
+    ClassChoice,
+    ClassMapping,
+    map_found_labels,
+    map_labels,
+    map_one_channel,
+    map_sigmoid_channels,
+)
+from .geometry import Geometry
+from .ignoring import with_one_ignore_label
+from .prediction_format import PredictionFormat
+from .values import Values, bad_value
+
+_LARGEST_CHANNEL = DecisionRule(softmax=True, logits=False)
 
 
-class Batch(NamedTuple):
-    """Arrays of a settled meaning, in the kernels' axis order."""
+class CheckedArrays(NamedTuple):
+    """Arrays whose format is known, with their axes in the kernels' order."""
 
-    pred: Side
-    target: Side
-    hidden: Array | None  # for a reference in channels, the voxels to ignore
+    cases: Cases
+    pred: Values
+    reference: Values
+    hidden: Array | None  # for a reference of masks: the voxels to ignore
     geometry: Geometry
-    reading: Reading
+    format: PredictionFormat
+
+    @property
+    def channels(self) -> int:
+        return max(self.pred.channels, self.reference.channels)
+
+    @property
+    def is_one_channel_of_scores(self) -> bool:
+        return self.format.has_scores and self.channels == 1
 
 
-def read_batch(pred: Any, target: Any, spacing: Spacing, reading: Reading, options: Options) -> Batch:
-    kernels, pred, target = kernels_for(options.backend, plain(pred, "prediction"), plain(target, "reference"))
-    rank = pred.ndim
-    pred, target, reading = with_channel_axes(pred, target, spacing, reading, options, kernels)
-    had_channel_axis = pred.ndim == rank
-    geometry = Geometry.of(pred if pred.shape[1] > target.shape[1] else target, spacing)
-    pred, target, hidden = geometry.arrange(pred), geometry.arrange(target), None
-    if (ignore := options.ignore_index) is not None and target.shape[1] > 1:
-        if 0 <= ignore < target.shape[1]:
-            hidden = target[:, ignore : ignore + 1] != 0
-        elif (marked := target == ignore).any():
-            hidden, target = marked[:, :1], target * ~marked
-            if (marked != hidden).any():
-                raise InputError(
-                    f"Some voxels hold {ignore} in only some channels. Mark ignored voxels in every channel."
-                )
-            target[:, :1] += hidden  # as background, which suits a softmax and a sigmoid alike
-    sides = Side("prediction", pred, kernels), Side("reference", target, kernels)
-    return Batch(*sides, hidden, geometry, settle(*sides, had_channel_axis, reading, options))
+def pack(arrays: CheckedArrays, settings: Settings, with_histograms: bool) -> CaseBatch:
+    backend = arrays.pred.backend
+    softmax = arrays.format.activation == "softmax"
+    _check_threshold(arrays.format, settings.threshold)
+    choice = ClassChoice.given_by(settings)
+    mapping = _known_mapping(arrays, choice)
+    if mapping is None:
+        with_zero = bool(settings.include_background)
+    else:
+        with_zero = mapping.classes.background is not None or 0 in mapping.classes.all_labels
 
+    reference_labels = arrays.reference.array
+    if softmax and arrays.reference.channels > 1:
+        reference_labels, _ = backend.apply_rule(reference_labels, _LARGEST_CHANNEL)
+    reference = pack_labels(backend, "reference", reference_labels, settings.ignored_labels, with_zero)
+    if mapping:
+        _check_labels("reference", reference_labels, reference, mapping, arrays.is_one_channel_of_scores)
+    ignored = backend.ignored_voxels(reference if arrays.hidden is None else backend.pack_labels(arrays.hidden, 1))
 
-def scan_side(side: Side, labels: Array, ignore: int | None, background: bool) -> Any:
-    try:
-        scan = side.kernels.scan(labels, ignore, background and labels.shape[1] == 1)
-    except BadValueError as error:
-        raise bad_value(side.role, error) from None
-    if (bits := precision_of(labels)) < 64 and (big := [label for label in scan.found if 2**bits <= label < IGNORED]):
+    reference_masks = histograms = None
+    if mapping and (arrays.format.has_scores or (softmax and arrays.pred.channels > 1)):
+        if with_histograms and arrays.format.has_scores:
+            reference_masks = backend.select_masks(reference, mapping.reference_members, ignored, mapping.exclusive)
+        decided, histograms = _decide(arrays, mapping, settings.threshold, reference_masks, ignored)
+        pred = pack_labels(backend, "prediction", decided, (), with_zero)
+    else:
+        pred = pack_labels(backend, "prediction", arrays.pred.array, settings.ignored_labels, with_zero)
+        if mapping:
+            _check_labels("prediction", arrays.pred.array, pred, mapping, False)
+    if mapping is None:
+        mapping = map_found_labels(choice, pred.found + reference.found)
+    if name := mapping.doubtful_background:  # only now, because an unknown label is the likelier mistake
         raise InputError(
-            f"The {side.role} holds labels such as {big[0]} in {labels.dtype}, which rounds them. Keep labels in "
+            f"The class {name!r} has label 0, which is usually the background and is then not scored. Set "
+            f"include_background=True to score {name!r}, or include_background=False to leave it out."
+        )
+
+    if reference_masks is None:
+        reference_masks = backend.select_masks(reference, mapping.reference_members, ignored, mapping.exclusive)
+    pred_masks = backend.select_masks(pred, mapping.pred_members, ignored, mapping.exclusive)
+    voxels = np.array([math.prod(arrays.geometry.shape)] * len(arrays.cases.ids))
+    return CaseBatch(
+        cases=arrays.cases,
+        geometry=arrays.geometry,
+        mapping=mapping,
+        backend=backend,
+        pred=pred_masks,
+        reference=reference_masks,
+        voxels=voxels if ignored is None else voxels - ignored.counts,
+        format=arrays.format,
+        histograms=histograms,
+        raw=RawContent(pred, reference, arrays.pred.array if arrays.format.has_scores else None),
+    )
+
+
+def pack_labels(
+    backend: Backend, role: str, labels: Array, ignored_labels: tuple[int, ...] = (), with_zero: bool = False
+) -> PackedLabels:
+    """Check and pack label maps or masks. Label 0 can be part of a class only `with_zero`."""
+    is_label_map = labels.shape[1] == 1
+    labels, ignore = with_one_ignore_label(labels, ignored_labels if is_label_map else ())
+    try:
+        packed = backend.pack_labels(labels, ignore, with_zero and is_label_map)
+    except BadValueError as error:
+        raise bad_value(role, error) from None
+    bits = exact_bits(labels)
+    if bits < 64 and (rounded := [label for label in packed.found if 2**bits <= label < IGNORED]):
+        raise InputError(
+            f"The {role} holds labels such as {rounded[0]} in {labels.dtype}, which rounds them. Keep labels in "
             "an integer type."
         )
-    return scan
+    return packed
 
 
-def _check_labels(side: Side, labels: Array, scan: Any, plan: Plan, binary: bool) -> None:
-    if scan.channels > 1 or not (unknown := [one for one in scan.found if one not in plan.known and one != IGNORED]):
+def _known_mapping(arrays: CheckedArrays, choice: ClassChoice) -> ClassMapping | None:
+    """None if the classes are the labels that will be found."""
+    if arrays.is_one_channel_of_scores:
+        return map_one_channel(choice)
+    if arrays.channels > 1 and arrays.format.activation != "softmax":
+        return map_sigmoid_channels(choice.declared, arrays.pred.channels, arrays.reference.channels)
+    if choice.declared or arrays.channels > 1:
+        return map_labels(choice, arrays.channels)
+    return None
+
+
+def _check_threshold(found: PredictionFormat, threshold: float) -> None:
+    if threshold == OPTIONS["threshold"].default:
+        return
+    if found.pred_type == "labels":
+        raise InputError(
+            f"threshold={threshold} cannot apply, because the prediction is labels. Pass the scores, or leave "
+            "`threshold` out."
+        )
+    if found.activation == "softmax" and (found.channels or 0) > 2:
+        raise InputError(
+            f"threshold={threshold} cannot apply to a softmax of {found.channels} channels, where the largest wins. "
+            "Leave `threshold` out, or set activation='sigmoid' if each channel is a class of its own."
+        )
+
+
+def _check_labels(role: str, labels: Array, packed: PackedLabels, mapping: ClassMapping, one_score: bool) -> None:
+    if packed.channels > 1:
+        return
+    unknown = [label for label in packed.found if label not in mapping.known_labels and label != IGNORED]
+    if not unknown:
         return
     case = next(case for case in range(len(labels)) if (labels[case] == unknown[0]).any())
-    remedy = (
-        "The prediction is one channel of fractions, read as the scores of one class. If these are labels made "
-        "fractional by interpolation, resample them with nearest neighbours. Otherwise name the labels in `classes`."
-        if binary
-        else "Add them to `classes` (under the background, if they are not to be scored), or set `ignore_index`."
-    )
-    raise VoxelError(
-        f"The {side.role} holds unknown labels: {listed(unknown)}. "
-        f"The classes have {listed(sorted(plan.known))}. {remedy}",
-        case,
-    )
+    remedy = f"If they mark voxels to leave out, set ignore_index={unknown[0] if len(unknown) == 1 else unknown[:12]}. "
+    if one_score:
+        remedy += (
+            "The prediction is one channel of fractions, read as the scores of one class. If these are labels made "
+            "fractional by interpolation, resample them with nearest neighbours. Otherwise name them in `classes`."
+        )
+    else:
+        remedy += "Otherwise add them to `classes`, under the background if they are not to be scored."
+    known = listed(sorted(mapping.known_labels))
+    raise CaseError(f"The {role} holds unknown labels: {listed(unknown)}. The classes have {known}. {remedy}", case)
 
 
-def _with_background(histograms: Histograms, plan: Plan) -> Histograms:
-    """A single channel says as much of the background as of its class. So far both are ranked as the class."""
-    own = itertools.cycle(plan.pred)
-    return [levels[::-1] * [-1, 1, 1] + [BINS, 0, 0] if next(own) == (0,) else levels for levels in histograms]
+def _decide(
+    arrays: CheckedArrays,
+    mapping: ClassMapping,
+    threshold: float,
+    reference: Masks | None,
+    ignored: IgnoredVoxels | None,
+) -> tuple[Array, Histograms | None]:
+    """Labels or masks from the scores. Given the reference's masks, the same pass makes the histograms."""
+    scores = arrays.pred.array
+    if (arrays.format.passes or 1) > 1:
+        scores = scores / arrays.format.passes  # type: ignore[operator]
+    rule = arrays.format.decision_rule(arrays.pred.channels, threshold)
+    channels_of_class = ((0,),) * len(mapping.pred_members) if arrays.channels == 1 else mapping.pred_members
+    try:
+        decided, histograms = arrays.pred.backend.apply_rule(scores, rule, channels_of_class, reference, ignored)
+    except BadValueError as error:
+        raise bad_value("prediction", error) from None
+    if rule.softmax and arrays.format.has_scores and threshold != OPTIONS["threshold"].default:
+        decided = _second_channel_above(scores, rule)
+    if histograms and arrays.channels == 1 and mapping.classes.background is not None:
+        histograms = _with_background_mirrored(histograms, mapping)
+    return decided, histograms
 
 
-def make_pair(batch: Batch, options: Options) -> Pair:
-    pred, target, reading, kernels = batch.pred, batch.target, batch.reading, batch.pred.kernels
-    ignore, classes = options.ignore_index, options.classes
-    channels = max(pred.channels, target.channels)
-    binary, softmax = reading.has_scores and channels == 1, reading.activation == "softmax"
-    plan = None
-    if binary:
-        plan = plan_binary(classes, options.include_background, ignore)
-    elif channels > 1 and not softmax:
-        plan = plan_channels(classes, pred.channels, target.channels)
-    elif classes or channels > 1:
-        plan = plan_labels(classes, channels, options.include_background, ignore)
-    background = options.include_background if plan is None else any(0 in labels for labels in plan.classes.labels)
+def _second_channel_above(scores: Array, rule: DecisionRule) -> Array:
+    """Under a softmax of two channels, the log-odds of the second are the difference of the logits."""
+    second = in_full_precision(scores[:, 1:])
+    if rule.logits:
+        second = second - in_full_precision(scores[:, :1])
+    return second > rule.cut
 
-    truth = kernels.decide(target.array, _ONE_HOT)[0] if softmax and target.channels > 1 else target.array
-    reference = scan_side(target, truth, ignore if truth.shape[1] == 1 else None, background)
-    if plan:
-        _check_labels(target, truth, reference, plan, binary)
-    ignored = kernels.outside(reference if batch.hidden is None else kernels.scan(batch.hidden, 1))
 
-    labels, histograms, masks = pred.array, None, None
-    if plan and (reading.has_scores or (softmax and pred.channels > 1)):
-        if reading.has_scores and (options.needs_scores or not options.metrics):
-            masks = kernels.select(reference, plan.reference, ignored, plan.exclusive)
-        members = ((0,),) * len(plan.pred) if binary else plan.pred
-        try:
-            labels, histograms = kernels.decide(
-                labels, reading.rule(pred.channels, options.threshold), members, masks, ignored
-            )
-        except BadValueError as error:
-            raise bad_value(pred.role, error) from None
-        if binary and histograms and background:
-            histograms = _with_background(histograms, plan)
-    predicted = scan_side(pred, labels, ignore if labels is pred.array and pred.channels == 1 else None, background)
-    if plan is None:
-        plan = plan_found(frozenset(predicted.found + reference.found), background, ignore)
-    elif labels is pred.array:
-        _check_labels(pred, labels, predicted, plan, False)
-    return Pair(kernels, predicted, reference, ignored, plan, batch.geometry, options, histograms, masks)
+def _with_background_mirrored(histograms: Histograms, mapping: ClassMapping) -> Histograms:
+    """The background was ranked by the score of the one channel, whose log-odds are the negative of its own."""
+    names = mapping.classes.names
+    mirrored = list(histograms)
+    for index in range(names.index(str(mapping.classes.background)), len(histograms), len(names)):
+        mirrored[index] = histograms[index][::-1] * [-1, 1, 1] + [BINS, 0, 0]
+    return mirrored

@@ -1,83 +1,130 @@
-"""One loader's pass through the engine, for the Lightning callback and the MONAI handler alike."""
+"""One loader's pass through the engine, for the Lightning callback and the Ignite handler alike."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
-from ..engine.evaluator import Scorer
-from ..engine.processes import Ranks
-from ..engine.slices import Stacker
+import numpy as np
+
+from ..engine.evaluator import Evaluator
+from ..engine.plan import plan_for
+from ..engine.processes import Processes
+from ..engine.slices import SliceStacker
 from ..errors import InputError
-from ..inputs.geometry import parse_spacing
+from ..options import Options, Settings
 from ..report.report import Report
-from .adapter import Finder, Keys, batch_target
+from .adapter import AdaptedBatch, BatchAdapter, Keys, Step
+from .adapter.reference import Doubt
 from .sampling import Sampling
 
+Space = Literal["current", "original"]
 
-def check_keys(keys: Keys, space: str) -> None:
-    if space not in ("current", "original"):
-        raise InputError(f"space={space!r} is not valid. Choose 'current' or 'original'.")
-    if keys.slice_key is not None and (space == "original" or keys.image_key is not None):
-        raise InputError("`slice_key` does not go with space='original' or `image_key`. Leave one of them out.")
+
+def streaming_settings(options: Options | dict[str, object]) -> Settings:
+    """Settings for an interface that sees one batch at a time. Unknown metrics are refused at once."""
+    settings = Settings.of(options)
+    plan_for(settings)
+    if np.ndim(settings.options["spacing"] or 1) == 2:
+        raise InputError("Here the option `spacing` is one for all cases. Pass each case's own with its batch.")
+    return settings
+
+
+class StepOptions(NamedTuple):
+    """How batches are to be read and scored."""
+
+    settings: Settings
+    keys: Keys
+    space: Space
+
+    @classmethod
+    def checked(cls, options: Options, keys: Keys, space: Space) -> StepOptions:
+        settings = streaming_settings(options)
+        if space not in ("current", "original"):
+            raise InputError(f"space={space!r} is not valid. Choose 'current' or 'original'.")
+        if keys.slice_key is not None and (space == "original" or keys.image_key is not None):
+            raise InputError("`slice_key` does not go with space='original' or `image_key`. Leave one of them out.")
+        if keys.spacing_key is not None and settings.options["spacing"] is not None:
+            raise InputError("Both `spacing` and `spacing_key` are given, and only one can apply. Leave one out.")
+        if keys.spacing_key is not None and keys.spacing_key is not False and space == "original":
+            raise InputError("With space='original', the spacing is that of the file. Leave out `spacing_key`.")
+        return cls(settings, keys, space)
+
+
+def key_list(keys: Sequence[str] | str | None) -> tuple[str, ...]:
+    return (keys,) if isinstance(keys, str) else tuple(keys or ())
 
 
 class Epoch:
-    """Bad input on one rank is kept until the end, where every rank can be told of it."""
+    """With several processes, an error in one is kept until the end, where all can be told of it.
+
+    Args:
+        trial: Whether this is a sanity check or another run that sees only a few batches.
+    """
 
     def __init__(
-        self, scorer: Scorer, sampling: Sampling, keys: Keys, space: str, ranks: Ranks, whole: bool = True
+        self,
+        step_options: StepOptions,
+        evaluator: Evaluator,
+        sampling: Sampling,
+        processes: Processes,
+        trial: bool = False,
     ) -> None:
-        self.scorer, self.sampling, self.keys, self.space, self.ranks = scorer, sampling, keys, space, ranks
-        self.stacker = None if keys.slice_key is None else Stacker(scorer, whole)
-        self.fault: Exception | None = None
+        self.step_options = step_options
+        self.evaluator = evaluator
+        self.sampling = sampling
+        self.processes = processes
+        self.trial = trial
+        self.adapter = BatchAdapter(step_options.keys, step_options.settings, sampling.loader)
+        self.stacker = None if step_options.keys.slice_key is None else SliceStacker(evaluator, complete=not trial)
+        self._error: Exception | None = None
 
-    def update(self, output: Any, batch: Any, step: str, restore: Callable[[Any], Any] = lambda value: value) -> None:
-        try:
-            if not self.fault:
-                self._update(output, batch, step, restore)
-        except Exception as error:
-            if self.ranks.size == 1:
-                raise
-            self.fault = error
-
-    def _update(self, output: Any, batch: Any, step: str, restore: Callable[[Any], Any]) -> None:
-        options = self.scorer.options
-        measures = any(
-            metric.statistic in ("distances", "lesions") or metric.unit == "volume"
-            for metric in options.metrics_for(False)
-        )
-        found = Finder(output, batch, self.keys, step, restore).find(measures and options.spacing is None)
-        if options.spacing is not None:
-            found.spacing = parse_spacing(options.spacing, 1)
-        order, distinct = self.sampling.next_batch(found, lambda one: len(batch_target(one, self.keys)))
-        if not order:
+    def update(self, step: Step, restore: Callable[[object], object] = lambda value: value) -> None:
+        """`restore` undoes a cast of the batch to half precision."""
+        if self._error:
             return
-        found = found.first(len(order)) if len(order) < len(found.target) else found
-        if self.stacker:
-            if found.ids is None:
-                raise InputError("`slice_key` needs each slice's patient. Add a 'case_id', or set `case_id_key`.")
-            self.stacker.update(found.pred, found.target, found.spacing, found.ids, found.slices)
-        elif self.space == "original":
-            from .original import update_on_original_grid
-
-            update_on_original_grid(self.scorer, found, order, distinct)
-        else:
-            details = {"order": order, "distinct": distinct, "image": found.image}
-            self.scorer.update(found.pred, found.target, found.spacing, found.ids, **details)
-
-    def _raise_fault(self) -> None:
-        if self.fault:
-            raise self.fault
-        if self.stacker and self.stacker.whole and self.sampling.lost:
-            raise InputError(f"drop_last=True has lost {self.sampling.lost} slices. Set it to False.")
+        try:
+            self._score(self.adapter.read(step, restore))
+        except Exception as error:
+            if self.processes.size == 1:
+                raise
+            self._error = error
 
     def report(self) -> Report:
-        """Every rank must call this, once."""
-        self.ranks.share(self._raise_fault)
-        report = Report((self.stacker or self.scorer).results(self.ranks))
-        if self.sampling.lost:
-            report.notes.append(
-                f"drop_last=True has left out {self.sampling.lost} cases. Set it to False to score all."
-            )
+        """Every process must call this."""
+        doubts = self.processes.gather_results(self._raise_error_or_give_doubt)
+        if not self.trial:
+            Doubt.raise_if_unresolved(doubts)
+        report = Report((self.stacker or self.evaluator).results(self.processes))
+        if self.sampling.left_out:
+            report.notes.append(self.sampling.left_out)
         return report
+
+    def _score(self, batch: AdaptedBatch) -> None:
+        order, keys = self.sampling.real_rows(batch, self.adapter.count_references)
+        if not order:
+            return
+        real = slice(len(order))
+        arrays = batch.arrays.take(real) if len(order) < len(batch.arrays.cases.ids) else batch.arrays
+        arrays = arrays._replace(cases=arrays.cases._replace(order=order, keys=keys))
+        if not self.evaluator.worst_cases:
+            arrays = arrays._replace(image=None)
+        if self.stacker:
+            if batch.ids is None:
+                raise InputError("`slice_key` needs each slice's patient. Add a 'case_id', or set `case_id_key`.")
+            self.stacker.update(arrays, batch.slice_numbers[real])
+        elif self.step_options.space == "original":
+            from .original_space import on_original_grids
+
+            in_voxels = self.step_options.keys.spacing_key is False
+            for case in on_original_grids(arrays, batch.metadata, self.step_options.settings, in_voxels):
+                self.evaluator.update(case)
+        else:
+            self.evaluator.update(arrays)
+
+    def _raise_error_or_give_doubt(self) -> Doubt:
+        if self._error:
+            raise self._error
+        if self.stacker and not self.trial and self.sampling.left_out:
+            raise InputError(f"The patients lack slices. {self.sampling.left_out}")
+        return self.adapter.chooser.doubt

@@ -1,143 +1,261 @@
-"""torchmetrics classes."""
+"""The metrics as torchmetrics classes."""
 
-from __future__ import annotations
-
-from typing import Any, ClassVar
+import warnings
+from collections.abc import Sequence
+from typing import ClassVar, Generic, NotRequired, TypeVar, Unpack
 
 import numpy as np
 import torch
+from torch.distributed import ProcessGroup
 from torchmetrics import Metric
 
-from ..engine.evaluator import Scorer
-from ..engine.processes import ALONE, Ranks
+from ..engine.collector import ScoredBatch
+from ..engine.evaluator import Evaluator
+from ..engine.processes import ALONE, Processes
 from ..errors import InputError
+from ..inputs.arrays import Images
+from ..inputs.reader import ArrayBatch
 from ..options import Options, takes_options
+from ..options.declarations import SpacingOption
 from ..report.report import Report
+from .epoch import streaming_settings
 
-_OF_TORCHMETRICS = ("process_group", "sync_on_compute", "dist_sync_on_step", "compute_on_cpu")
-
-
-def streaming_options(given: dict[str, Any]) -> Options:
-    """Options for an interface that sees a batch at a time, and so cannot tell whose spacing is whose."""
-    options = Options.of(given)
-    if np.ndim(options.spacing) == 2:
-        raise InputError("Here the option `spacing` is one for all cases. Pass each case's own with its batch.")
-    return options
+Value = TypeVar("Value")
+Spacings = SpacingOption | torch.Tensor | Sequence[torch.Tensor] | None
+CaseIds = Sequence[str | int] | np.ndarray | torch.Tensor | str | None
 
 
-def as_tensor(values: Any, device: torch.device) -> torch.Tensor:
+class MetricOptions(Options):
+    """The shared options, and those of torchmetrics."""
+
+    process_group: NotRequired[ProcessGroup | None]
+    sync_on_compute: NotRequired[bool]
+    dist_sync_on_step: NotRequired[bool]
+    compute_on_cpu: NotRequired[bool]
+
+
+_OF_TORCHMETRICS = MetricOptions.__annotations__.keys() - Options.__annotations__.keys()
+
+
+def as_tensor(values: object, device: torch.device) -> torch.Tensor:
+    """In float64, where the device has it."""
     return torch.tensor(values, dtype=torch.float32 if device.type == "mps" else torch.float64, device=device)
 
 
-class SegmentationMetrics(Metric):
-    """All the scores that the options ask for, from one pass over each batch.
+class _RecordsMetric(Metric, Generic[Value]):
+    """Keeps its records outside torchmetrics' states.
 
-    The records are no torchmetrics state: nothing casts them, `MetricCollection` cannot take two metrics for
-    one, and a rank with no data is fine. Under a DistributedSampler, pass `case_id`, so that padding counts once.
-
-    >>> target = torch.tensor([[[0, 1, 1, 2]]])
-    >>> metrics = SegmentationMetrics(classes=["background", "liver", "tumour"], metrics=["dice"])
-    >>> metrics.update(torch.tensor([[[0, 1, 1, 0]]]), target)
-    >>> {key: value.item() for key, value in metrics.compute().items()}
-    {'dice/mean': 0.5, 'dice/liver': 1.0, 'dice/tumour': 0.0, 'cases': 1.0}
+    So nothing casts them, `MetricCollection` cannot take two metrics for one, and a process may have no data.
     """
 
     full_state_update = False
     is_differentiable = False
 
-    @takes_options
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, options: dict[str, object]) -> None:
         theirs = {name: options.pop(name) for name in _OF_TORCHMETRICS if name in options}
-        super().__init__(compute_with_cache=False, **theirs)  # a cached rank would skip the gather
-        self.options = streaming_options(options)
-        self.scorer = Scorer(self.options)
+        super().__init__(compute_with_cache=False, **theirs)  # a process with a cached value would skip the gather
+        self.settings = streaming_settings(options)
+        self.evaluator = Evaluator(self.settings)
 
-    def update(self, pred: Any, target: Any, spacing: Any = None, case_id: Any = None) -> None:
-        """Add a batch. A `case_id` that was seen before, on any rank, counts once."""
-        self.scorer.update(pred, target, self.options.spacing if spacing is None else spacing, case_id)
+    def update(self, pred: Images, target: Images, spacing: Spacings = None, case_id: CaseIds = None) -> None:
+        """Add a batch.
 
-    def forward(self, pred: Any, target: Any, spacing: Any = None, case_id: Any = None) -> Any:
-        """Add a batch, and give its own scores."""
-        measured = self.scorer.measure(pred, target, self.options.spacing if spacing is None else spacing, case_id)
-        self.scorer.add(measured)
+        Args:
+            pred: Label maps of the shape `(B, *S)` or `(B, 1, *S)`. Or masks, logits or probabilities, `(B, C, *S)`.
+            target: The references: label maps or masks, in any of those shapes.
+            spacing: The size of a voxel in mm: a number, one for each axis, or `(B, axes)`. By default the option of
+                that name, or else the affine of a MONAI `MetaTensor`.
+            case_id: A name for each case. A case that was seen before, in any process, counts once.
+        """
+        self.evaluator.add(self._score(pred, target, spacing, case_id))
+
+    def forward(self, pred: Images, target: Images, spacing: Spacings = None, case_id: CaseIds = None) -> Value:
+        """Add a batch as `update` does, and return the value of that batch alone."""
+        scored = self._score(pred, target, spacing, case_id)
+        alone = Evaluator(self.settings, announce=str)
+        alone.add(scored)
+        value = self._value(Report(alone.results(self._processes(self.dist_sync_on_step))))
+        self.evaluator.add(scored)
         self._update_count += 1
-        batch = Scorer(self.options, announce=str)
-        batch.add(measured)
-        self._forward_cache = self._value(Report(batch.results(self._ranks(self.dist_sync_on_step))))
-        return self._forward_cache
-
-    def _ranks(self, together: bool) -> Ranks:
-        return Ranks.current(self.process_group) if together else ALONE
+        self._forward_cache = value  # type: ignore[assignment]
+        return value
 
     def report(self) -> Report:
-        """Of all ranks, each of which must call this."""
-        return Report(self.scorer.results(self._ranks(self.sync_on_compute)))
+        """The `Report` of all batches since the last reset. With several processes, all must call this."""
+        return Report(self.evaluator.results(self._processes(self.sync_on_compute)))
 
-    def compute(self) -> Any:
-        """The report's scalars, as tensors."""
-        return self._value(self.report())
-
-    def _value(self, report: Report) -> Any:
-        return dict(zip(report.scalars, as_tensor(list(report.scalars.values()), self.device), strict=True))
+    def compute(self) -> Value:
+        """The value of all batches since the last reset. With several processes, all must call this."""
+        report = self.report()
+        for note in report.notes:
+            warnings.warn(note, stacklevel=1)
+        return self._value(report)
 
     def reset(self) -> None:
+        """Forget all batches."""
         super().reset()
-        self.scorer = Scorer(self.options)
+        self.evaluator = Evaluator(self.settings)
 
-    def merge_state(self, incoming_state: Any) -> None:
-        """Add the cases of another metric with the same options."""
-        if not isinstance(incoming_state, SegmentationMetrics) or incoming_state.options != self.options:
+    def merge_state(self, incoming_state: dict[str, object] | Metric) -> None:
+        """Add the cases of another metric that has the same options."""
+        is_alike = isinstance(incoming_state, _RecordsMetric) and incoming_state.settings.same_as(self.settings)
+        if not isinstance(incoming_state, _RecordsMetric) or not is_alike:
             raise InputError("Only a metric with the same options can be merged. Pass the metric itself.")
-        self.scorer.merge(incoming_state.scorer)
+        self.evaluator.merge(incoming_state.evaluator)
         self._update_count += incoming_state.update_count
 
+    def _score(self, pred: Images, target: Images, spacing: object, case_id: object) -> list[ScoredBatch]:
+        first_case = self.evaluator.cases_seen
+        arrays = ArrayBatch.of_arguments(pred, target, spacing, case_id, self.settings, first_case=first_case)
+        return self.evaluator.score_arrays(arrays, may_be_padding=self._processes(self.sync_on_compute).size > 1)
 
-class _OneScore(SegmentationMetrics):
+    def _processes(self, together: bool) -> Processes:
+        return Processes.current(self.process_group) if together else ALONE
+
+    def _value(self, report: Report) -> Value:
+        raise NotImplementedError
+
+
+@takes_options()
+class SegmentationMetrics(_RecordsMetric[dict[str, torch.Tensor]]):
+    """All the metrics that the options ask for, from one pass over each batch.
+
+    `update` and `forward` take `pred` and `target`, and perhaps `spacing` and `case_id`. `compute` returns a dict
+    of float64 tensors, with keys such as `dice/mean` and `dice/liver`, and `report` returns a `Report`. The cases that
+    a `DistributedSampler` repeats count once.
+
+    Args:
+        **options: See `Options`.
+        **kwargs: torchmetrics' `process_group`, `sync_on_compute`, `dist_sync_on_step` and `compute_on_cpu`.
+
+    Example:
+        >>> target = torch.tensor([[[0, 1, 1, 2]]])
+        >>> metrics = SegmentationMetrics(classes=["background", "liver", "tumour"], metrics=["dice"])
+        >>> metrics.update(torch.tensor([[[0, 1, 1, 0]]]), target)
+        >>> {key: value.item() for key, value in metrics.compute().items()}
+        {'dice/mean': 0.5, 'dice/liver': 1.0, 'dice/tumour': 0.0, 'cases': 1.0}
+    """
+
+    def __init__(self, **options: Unpack[MetricOptions]) -> None:
+        super().__init__(dict(options))
+
+    def _value(self, report: Report) -> dict[str, torch.Tensor]:
+        return dict(zip(report.scalars, as_tensor(list(report.scalars.values()), self.device), strict=True))
+
+
+class _OneMetric(_RecordsMetric[torch.Tensor]):
     metric: ClassVar[str]
     higher_is_better = True
 
-    @takes_options
-    def __init__(self, per_class: bool = False, **options: Any) -> None:
+    def __init__(self, per_class: bool = False, **options: Unpack[MetricOptions]) -> None:
         if options.pop("metrics", None):
             raise InputError(f"{type(self).__name__} gives one score. For other `metrics`, use SegmentationMetrics.")
-        super().__init__(metrics=[self.metric], **options)
+        super().__init__({**options, "metrics": [self.metric]})
         self.per_class = per_class
-        if per_class:  # torchmetrics would squeeze a single class's vector to a scalar
-            del self.compute
+        self._keep_vectors()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
+        self._keep_vectors()
+
+    def _keep_vectors(self) -> None:
+        """torchmetrics wraps `compute`, and its wrapper would squeeze the vector of a single class to a scalar."""
         if self.per_class:
             del self.compute
 
     def _value(self, report: Report) -> torch.Tensor:
-        return as_tensor(report.means[self.metric][self.per_class], self.device)
+        mean, by_class = report.means[self.metric]
+        return as_tensor(by_class if self.per_class else mean, self.device)
 
 
-class Dice(_OneScore):
-    """2 TP / (2 TP + FP + FN): the mean, or with `per_class=True` a value for each class.
+@takes_options(without=["metrics"])
+class Dice(_OneMetric):
+    """The Dice coefficient: 2 TP / (2 TP + FP + FN), from 0 to 1.
 
-    >>> Dice()(torch.tensor([[[0, 1, 1, 1]]]), torch.tensor([[[0, 0, 0, 1]]])).item()
-    0.5
+    It is computed for each case and class, then averaged over the cases and over the classes. A class that is in only
+    one mask scores 0, and one that is in neither is left out.
+
+    `update` and `forward` take `pred`, as label maps `(B, *S)` or as masks, logits or probabilities `(B, C, *S)`,
+    and `target`, as label maps or masks. `compute` returns a float64 tensor.
+
+    Args:
+        per_class: Whether to return a vector with each class's score, in place of their mean.
+        **options: See `Options`.
+        **kwargs: torchmetrics' `process_group`, `sync_on_compute`, `dist_sync_on_step` and `compute_on_cpu`.
+
+    Example:
+        >>> Dice()(torch.tensor([[[0, 1, 1, 1]]]), torch.tensor([[[0, 0, 0, 1]]])).item()
+        0.5
     """
 
     metric = "dice"
 
 
-class IoU(_OneScore):
-    """TP / (TP + FP + FN): the mean, or with `per_class=True` a value for each class."""
+@takes_options(without=["metrics"])
+class IoU(_OneMetric):
+    """The intersection over the union, or Jaccard index: TP / (TP + FP + FN), from 0 to 1.
+
+    It is computed for each case and class, then averaged over the cases and over the classes. For the mIoU of semantic
+    segmentation, which pools all voxels, use `SegmentationMetrics(metrics=["iou_pooled"])`.
+
+    `update` and `forward` take `pred`, as label maps `(B, *S)` or as masks, logits or probabilities `(B, C, *S)`,
+    and `target`, as label maps or masks. `compute` returns a float64 tensor.
+
+    Args:
+        per_class: Whether to return a vector with each class's score, in place of their mean.
+        **options: See `Options`.
+        **kwargs: torchmetrics' `process_group`, `sync_on_compute`, `dist_sync_on_step` and `compute_on_cpu`.
+
+    Example:
+        >>> IoU(per_class=True)(torch.tensor([[[1, 1, 2, 0]]]), torch.tensor([[[1, 0, 2, 0]]])).tolist()
+        [0.5, 1.0]
+    """
 
     metric = "iou"
 
 
-class HD95(_OneScore):
-    """The 95th percentile of the surface distances, in mm where a spacing is known."""
+@takes_options(without=["metrics"])
+class HD95(_OneMetric):
+    """The 95th percentile Hausdorff distance, in mm where a spacing is known. Lower is better.
+
+    Each point of one mask's surface has a distance to the other surface. By default, HD95 is the larger of the 95th
+    percentiles of the two directions, as in MONAI. A class that is in only one mask scores `missing_distance`.
+
+    `update` and `forward` take `pred`, as label maps `(B, *S)` or as masks, logits or probabilities `(B, C, *S)`,
+    `target`, as label maps or masks, and perhaps `spacing`. `compute` returns a float64 tensor.
+
+    Args:
+        per_class: Whether to return a vector with each class's score, in place of their mean.
+        **options: See `Options`.
+        **kwargs: torchmetrics' `process_group`, `sync_on_compute`, `dist_sync_on_step` and `compute_on_cpu`.
+
+    Example:
+        >>> HD95()(torch.tensor([[[1, 0, 0, 0]]]), torch.tensor([[[0, 0, 0, 1]]]), spacing=(1.0, 0.5)).item()
+        1.5
+    """
 
     metric = "hd95"
     higher_is_better = False
 
 
-class AUC(_OneScore):
-    """The voxel-wise area under the ROC curve of each class against the rest, from logits or probabilities."""
+@takes_options(without=["metrics"])
+class AUC(_OneMetric):
+    """The area under the ROC curve of the voxels, for each class against the rest, from 0 to 1.
+
+    It is the chance that a voxel of the class has a higher score than another voxel, with ties counting half. It comes
+    from fine bins of the log-odds, so its memory does not grow with the number of voxels.
+
+    `update` and `forward` take `pred`, as logits or probabilities `(B, C, *S)`, and `target`, as label maps or masks.
+    `compute` returns a float64 tensor.
+
+    Args:
+        per_class: Whether to return a vector with each class's score, in place of their mean.
+        **options: See `Options`.
+        **kwargs: torchmetrics' `process_group`, `sync_on_compute`, `dist_sync_on_step` and `compute_on_cpu`.
+
+    Example:
+        >>> AUC()(torch.tensor([[[[-2.0, 1.5, -0.5, 3.0]]]]), torch.tensor([[[0, 0, 1, 1]]])).item()
+        0.75
+    """
 
     metric = "auc"

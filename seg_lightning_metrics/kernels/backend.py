@@ -77,6 +77,9 @@ class BackendOf(Protocol[ArrayT, LabelsT, MasksT, IgnoredT]):
     def pack_labels(self, labels: ArrayT, ignore: int | None = None, background: bool = False) -> LabelsT:
         """Check and pack labels. Label 0 can be selected later only if `background` is set."""
 
+    def checksums(self, packed: LabelsT) -> list[int]:
+        """A number for each case, which differs if the labels do. It depends on the back end, but not on the batch."""
+
     def ignored_voxels(self, packed: LabelsT) -> IgnoredT | None:
         """The voxels that have the ignore label, or None if there are none."""
 

@@ -1,6 +1,7 @@
-"""Every metric, one file to a family. To add one, declare a function with `@metric` in its family's file."""
+"""Every metric, with one file for each family. A statistic is declared beside the formulas that read it."""
 
-from . import counts, lesions, scores, skeletons, surfaces  # noqa: F401 - they register their metrics
-from .registry import METRICS, Metric, find_metric
+from . import confusion, counts, lesions, probabilities, skeletons, surfaces  # noqa: F401 - they declare their metrics
+from .declarations import Metric, MetricInfo, Statistic
+from .registry import METRICS, STATISTICS, find_metric
 
-__all__ = ["METRICS", "Metric", "find_metric"]
+__all__ = ["METRICS", "STATISTICS", "Metric", "MetricInfo", "Statistic", "find_metric"]

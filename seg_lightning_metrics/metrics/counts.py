@@ -2,185 +2,185 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from .registry import metric, ratio
+from ..inputs.batch import CaseBatch
+from .columns import Columns, ratio
+from .declarations import Metric
+from .registry import built_in_statistic, metric
 
 
-class Counts(NamedTuple):
-    """By case and class. The fields after the first three have a single column."""
+class Counts(Columns):
+    """By case and class. The last two are the same for all classes, and have one column."""
 
-    tp: np.ndarray
+    tp: np.ndarray  # voxels in both masks
     predicted: np.ndarray
     reference: np.ndarray
-    voxels: np.ndarray  # that are not ignored
-    agreeing: np.ndarray  # voxels with the same class in both, the background included
+    voxels: np.ndarray  # of the image, without the ignored ones
     voxel_volume: np.ndarray
-    smooth: float = 0.0
-
-    def take(self, rows: np.ndarray) -> Counts:
-        return self._replace(**{name: getattr(self, name)[rows] for name in self._fields[:-1]})
-
-    def pool(self, weights: np.ndarray) -> Counts:
-        """A weighted sum over the cases for each row of `weights`. Sums of whole numbers stay exact."""
-        return self._replace(**{name: weights @ getattr(self, name) for name in self._fields[:-1]})
 
 
-_COUNT = {"unit": "count", "perfect": None}
-_VOLUME = {"unit": "volume", "better": 0}
+@built_in_statistic(batched=True, columns=Counts, poolable=True, uses_spacing=False)
+def counts(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]:
+    """Every report has these, because the rules for empty masks read them."""
+    both, predicted, reference = batch.overlap
+    return {
+        "tp": both,
+        "predicted": predicted,
+        "reference": reference,
+        "voxels": batch.voxels,
+        "voxel_volume": batch.geometry.voxel_volume,
+    }
 
 
-@metric("counts", **_COUNT)
-def tp(c: Counts) -> np.ndarray:
+@metric("counts", unit="count", perfect=None)
+def tp(counts: Counts) -> np.ndarray:
     """Voxels in both masks."""
-    return c.tp
+    return counts.tp
 
 
-@metric("counts", better=-1, **_COUNT)
-def fp(c: Counts) -> np.ndarray:
+@metric("counts", better=-1, unit="count", perfect=None)
+def fp(counts: Counts) -> np.ndarray:
     """Voxels in the prediction alone."""
-    return c.predicted - c.tp
+    return counts.predicted - counts.tp
 
 
-@metric("counts", better=-1, **_COUNT)
-def fn(c: Counts) -> np.ndarray:
+@metric("counts", better=-1, unit="count", perfect=None)
+def fn(counts: Counts) -> np.ndarray:
     """Voxels in the reference alone."""
-    return c.reference - c.tp
+    return counts.reference - counts.tp
 
 
-@metric("counts", **_COUNT)
-def tn(c: Counts) -> np.ndarray:
+@metric("counts", unit="count", perfect=None)
+def tn(counts: Counts) -> np.ndarray:
     """Voxels in neither mask."""
-    return c.voxels - c.predicted - c.reference + c.tp
+    return counts.voxels - counts.predicted - counts.reference + counts.tp
 
 
 @metric("counts")
-def dice(c: Counts) -> np.ndarray:
+def dice(counts: Counts, *, smooth: float) -> np.ndarray:
     """2 TP / (2 TP + FP + FN)"""
-    return ratio(2 * c.tp + c.smooth, c.predicted + c.reference + c.smooth)
+    return ratio(2 * counts.tp + smooth, counts.predicted + counts.reference + smooth)
 
 
 @metric("counts")
-def iou(c: Counts) -> np.ndarray:
+def iou(counts: Counts, *, smooth: float) -> np.ndarray:
     """TP / (TP + FP + FN)"""
-    return ratio(c.tp + c.smooth, c.predicted + c.reference - c.tp + c.smooth)
+    return ratio(counts.tp + smooth, counts.predicted + counts.reference - counts.tp + smooth)
 
 
 @metric("counts")
-def precision(c: Counts) -> np.ndarray:
+def precision(counts: Counts) -> np.ndarray:
     """TP / (TP + FP), and 0 for a miss."""
-    return ratio(c.tp, c.predicted, 0.0)
+    return ratio(counts.tp, counts.predicted, 0.0)
 
 
 @metric("counts", "sensitivity", "recall", "tpr")
-def sensitivity(c: Counts) -> np.ndarray:
+def sensitivity(counts: Counts) -> np.ndarray:
     """TP / (TP + FN)"""
-    return ratio(c.tp, c.reference)
+    return ratio(counts.tp, counts.reference)
 
 
 @metric("counts")
-def specificity(c: Counts) -> np.ndarray:
+def specificity(counts: Counts) -> np.ndarray:
     """TN / (TN + FP)"""
-    return ratio(tn(c), c.voxels - c.reference)
+    return ratio(tn(counts), counts.voxels - counts.reference)
 
 
-@metric("counts", better=-1, perfect=0.0)
-def fpr(c: Counts) -> np.ndarray:
+@metric("counts", better=-1)
+def fpr(counts: Counts) -> np.ndarray:
     """FP / (TN + FP)"""
-    return ratio(fp(c), c.voxels - c.reference)
+    return ratio(fp(counts), counts.voxels - counts.reference)
 
 
-@metric("counts", better=-1, perfect=0.0)
-def fnr(c: Counts) -> np.ndarray:
+@metric("counts", better=-1)
+def fnr(counts: Counts) -> np.ndarray:
     """FN / (TP + FN)"""
-    return ratio(fn(c), c.reference)
+    return ratio(fn(counts), counts.reference)
 
 
 @metric("counts")
-def accuracy(c: Counts) -> np.ndarray:
+def accuracy(counts: Counts) -> np.ndarray:
     """(TP + TN) / voxels"""
-    return ratio(c.tp + tn(c), c.voxels)
+    return ratio(counts.tp + tn(counts), counts.voxels)
 
 
 @metric("counts")
-def balanced_accuracy(c: Counts) -> np.ndarray:
+def balanced_accuracy(counts: Counts) -> np.ndarray:
     """The mean of sensitivity and specificity."""
-    return (sensitivity(c) + specificity(c)) / 2
+    return (sensitivity(counts) + specificity(counts)) / 2
 
 
 @metric("counts", "f<beta>")
-def f_score(beta: float, c: Counts) -> np.ndarray:
+def f_score(beta: float, counts: Counts) -> np.ndarray:
     """(1 + β²) TP / ((1 + β²) TP + β² FN + FP)"""
-    return ratio((1 + beta**2) * c.tp, beta**2 * c.reference + c.predicted)
+    return ratio((1 + beta**2) * counts.tp, beta**2 * counts.reference + counts.predicted)
 
 
-def _determinant(c: Counts) -> np.ndarray:
-    return c.tp * tn(c).astype(float) - fp(c) * fn(c).astype(float)
+def _determinant(counts: Counts) -> np.ndarray:
+    return counts.tp * tn(counts).astype(float) - fp(counts) * fn(counts).astype(float)
 
 
 @metric("counts")
-def mcc(c: Counts) -> np.ndarray:
+def mcc(counts: Counts) -> np.ndarray:
     """Matthews' correlation coefficient, and 0 where a mask is empty or full."""
-    spread = c.predicted.astype(float) * c.reference * (c.voxels - c.predicted) * (c.voxels - c.reference)
-    return ratio(_determinant(c), np.sqrt(spread), 0.0)
+    spread = (
+        counts.predicted.astype(float)
+        * counts.reference
+        * (counts.voxels - counts.predicted)
+        * (counts.voxels - counts.reference)
+    )
+    return ratio(_determinant(counts), np.sqrt(spread), 0.0)
 
 
 @metric("counts")
-def kappa(c: Counts) -> np.ndarray:
+def kappa(counts: Counts) -> np.ndarray:
     """Cohen's kappa of the class against the rest."""
-    voxels = c.voxels.astype(float)
-    return ratio(2 * _determinant(c), c.predicted * (voxels - c.reference) + c.reference * (voxels - c.predicted))
-
-
-@metric("counts", overall=True, perfect=None, needs="confusion")
-def pixel_accuracy(c: Counts) -> np.ndarray:
-    """The share of voxels with the right class, the background included."""
-    return ratio(c.agreeing, c.voxels)
-
-
-@metric("counts", overall=True, perfect=None, needs="confusion", unit="count", better=-1)
-def confusion_matrix(c: Counts) -> np.ndarray:
-    """Asks for `Report.confusion`. As a number, it is the voxels off the matrix's diagonal."""
-    return c.voxels - c.agreeing
+    voxels = counts.voxels.astype(float)
+    return ratio(
+        2 * _determinant(counts),
+        counts.predicted * (voxels - counts.reference) + counts.reference * (voxels - counts.predicted),
+    )
 
 
 @metric("counts", overall=True)
-def generalized_dice(c: Counts) -> np.ndarray:
+def generalized_dice(counts: Counts) -> np.ndarray:
     """Dice over all classes, each weighted by 1 / its reference size². An absent class gets the largest weight."""
-    weights = ratio(1.0, c.reference.astype(float) ** 2, 0.0)
+    weights = ratio(1.0, counts.reference.astype(float) ** 2, 0.0)
     largest = weights.max(axis=1, keepdims=True)
-    weights = np.where(c.reference > 0, weights, np.where(largest > 0, largest, 1.0))
-    both, either = ((weights * size).sum(axis=1, keepdims=True) for size in (c.tp, c.predicted + c.reference))
+    weights = np.where(counts.reference > 0, weights, np.where(largest > 0, largest, 1.0))
+    both = (weights * counts.tp).sum(axis=1, keepdims=True)
+    either = (weights * (counts.predicted + counts.reference)).sum(axis=1, keepdims=True)
     return ratio(2 * both, either)
 
 
-@metric("counts", perfect=None, **_VOLUME)
-def reference_volume(c: Counts) -> np.ndarray:
+@metric("counts", perfect=None, unit="volume", better=0)
+def reference_volume(counts: Counts) -> np.ndarray:
     """The volume of the reference."""
-    return c.reference * c.voxel_volume
+    return counts.reference * counts.voxel_volume
 
 
-@metric("counts", perfect=None, **_VOLUME)
-def predicted_volume(c: Counts) -> np.ndarray:
+@metric("counts", perfect=None, unit="volume", better=0)
+def predicted_volume(counts: Counts) -> np.ndarray:
     """The volume of the prediction."""
-    return c.predicted * c.voxel_volume
+    return counts.predicted * counts.voxel_volume
 
 
-@metric("counts", perfect=0.0, **_VOLUME)
-def volume_error(c: Counts) -> np.ndarray:
+@metric("counts", perfect=0.0, unit="volume", better=0)
+def volume_error(counts: Counts) -> np.ndarray:
     """Predicted minus reference volume."""
-    return (c.predicted - c.reference) * c.voxel_volume
+    return (counts.predicted - counts.reference) * counts.voxel_volume
 
 
-@metric("counts", perfect=0.0, unit="volume", better=-1)
-def absolute_volume_error(c: Counts) -> np.ndarray:
+@metric("counts", unit="volume", better=-1)
+def absolute_volume_error(counts: Counts) -> np.ndarray:
     """The size of the volume error."""
-    return np.abs(volume_error(c))
+    return np.abs(volume_error(counts))
 
 
 @metric("counts", perfect=0.0, better=0)
-def relative_volume_error(c: Counts) -> np.ndarray:
+def relative_volume_error(counts: Counts) -> np.ndarray:
     """The volume error as a share of the reference volume."""
-    return ratio(c.predicted - c.reference, c.reference)
+    return ratio(counts.predicted - counts.reference, counts.reference)

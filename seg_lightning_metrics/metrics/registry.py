@@ -1,74 +1,259 @@
-"""The declaration of a metric, from which option checks, help, keys and empty-mask rules follow."""
+"""The decorators that declare statistics and metrics, and finding a metric by its name."""
 
 from __future__ import annotations
 
+import inspect
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from typing import Any, TypeVar
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Literal, TypeVar
 
 from ..errors import InputError, suggestion
+from ..options import OPTIONS
+from .declarations import Formula, Metric, MetricUnit, Rows, Sentence, Statistic
 
-Formula = TypeVar("Formula", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+FormulaT = TypeVar("FormulaT", bound=Formula)
 
-
-@dataclass(frozen=True)
-class Metric:
-    name: str
-    formula: Callable[[Any], np.ndarray]  # from the statistic to values by case and class
-    statistic: str  # counts, distances, histograms, lesions, components or skeletons
-    better: int = 1  # 1 if higher is better, -1 if lower, 0 if neither
-    unit: str = ""  # distance, volume or count
-    perfect: float | None = 1.0  # under both_empty="perfect"; None if the formula stands for empty masks
-    one_empty: float | str | None = None  # a value, or "missing" for the missing distance; None for the formula
-    needs: str = ""  # more of the statistic: sums, tolerance, percentile or confusion
-    overall: bool = False  # one value for all classes
-    parameter: float | None = None  # the number in a name such as hd95
-    pooled: bool = False
-
-    @property
-    def can_pool(self) -> bool:
-        return self.statistic in ("counts", "histograms") and self.unit != "volume"
-
-
+STATISTICS: dict[str, Statistic] = {}
 METRICS: dict[str, Metric] = {}
-_FAMILIES = {"hd": ("hdNN", 100), "f": ("f<beta>", 100)}  # a prefix, its declaration, and its largest number
+ON_CHANGE: list[Callable[[], None]] = []  # caches of what follows from the declarations, to be cleared
+
+_NUMBERED = re.compile(r"(hd|f)(\d+(?:\.\d+)?)")
+_FAMILIES = {"hd": "hdNN", "f": "f<beta>"}  # the names under which the numbered metrics are declared
+_LARGEST_NUMBER = 100
+_OTHER_NAMES = {"miou": "iou_pooled", "mean_iou": "iou_pooled", "jaccard": "iou", "dsc": "dice", "auroc": "auc"}
+_RESERVED_OPTIONS = ("unit", "volume_unit")  # entries of the protocol that are not options
 
 
-def metric(statistic: str, *names: str, **properties: Any) -> Callable[[Formula], Formula]:
-    """Declare a function as a metric, under its own name or the given ones."""
+def statistic(
+    *,
+    rows: Rows = "case",
+    methods: Sentence = "",
+    poolable: bool = False,
+    uses_spacing: bool = True,
+) -> Callable[[Function], Function]:
+    """Declare a function that measures something on the masks, for your own metrics to read.
 
-    def declare(formula: Formula) -> Formula:
+    The function gets a `MaskPair` for each case and class in which at least one mask is not empty. Its keyword-only
+    parameters are its options. One with a default is its own, and is set through `statistic_options`. One without
+    a default is an option of the package, such as `tolerance`. Both kinds go into the report's protocol, so `compare`
+    refuses reports that differ in them.
+
+    Declare it at the top level of a module, so that processes started by `ddp_spawn` know it too. Declaring a name
+    again replaces the earlier declaration.
+
+    Args:
+        rows: What the function returns. For 'case', a dict of numbers; formulas get them as `Columns`. For 'object',
+            a dict of arrays with an entry for each object; formulas get `ObjectColumns`. For 'pooled', a 2D array
+            whose rows are a whole number as the key, then amounts, as in a histogram. Only its sum over the cases
+            is kept. Formulas get a list of such arrays, and return a value for each.
+        methods: Its sentence for the report's methods paragraph. `{name}` stands for an entry of the protocol.
+        poolable: Whether sums over cases make sense, so that its metrics get a `_pooled` form. With 'object' and
+            'pooled' rows they always do.
+        uses_spacing: Whether it depends on the spacing. If so, a spacing that cannot be trusted is an error.
+
+    Example:
+        >>> from scipy.ndimage import binary_dilation
+        >>> from seg_lightning_metrics import evaluate, ratio
+        >>> @statistic(methods="The reference was widened by {margin} voxels.", poolable=True)
+        ... def nearby(pair, *, margin=1):
+        ...     widened = binary_dilation(pair.reference, iterations=margin)
+        ...     return {"near": (pair.pred & widened).sum(), "predicted": pair.pred.sum()}
+        >>> @metric(nearby)
+        ... def near_precision(nearby):
+        ...     return ratio(nearby.near, nearby.predicted, 0.0)
+        >>> options = {"metrics": ["near_precision"], "statistic_options": {"margin": 2}}
+        >>> report = evaluate([[[1, 1, 1, 1]]], [[[1, 0, 0, 0]]], **options)
+        >>> report.scalars["near_precision/1"], report.protocol["margin"]
+        (0.75, 2)
+    """
+    if rows not in ("case", "object", "pooled"):
+        raise InputError(f"rows={rows!r} is not valid. Choose 'case', 'object' or 'pooled'.")
+
+    def declare(function: Function) -> Function:
+        declared = Statistic(
+            function.__name__, function, options_of(function), rows, methods, poolable or rows != "case", uses_spacing
+        )
+        register_statistic(declared)
+        return function
+
+    return declare
+
+
+def built_in_statistic(**details: object) -> Callable[[Function], Function]:
+    """Declare one of the package's statistics, with any of the fields of `Statistic`."""
+
+    def declare(function: Function) -> Function:
+        register_statistic(replace(Statistic(function.__name__, function, options_of(function)), **details))  # type: ignore[arg-type]
+        return function
+
+    return declare
+
+
+def register_statistic(declared: Statistic) -> None:
+    earlier = STATISTICS.get(declared.name)
+    if earlier and _is_built_in(earlier.function) and not _is_built_in(declared.function):
+        raise InputError(f"{declared.name!r} is one of the package's statistics. Give yours another name.")
+    STATISTICS[declared.name] = declared
+    for name, reader in METRICS.items():
+        if reader.statistic is earlier:
+            METRICS[name] = replace(reader, statistic=declared, options=(*declared.options, *reader.formula_options))
+    _clear_caches()
+
+
+def metric(
+    statistic: str | Callable[..., object],
+    *names: str,
+    better: Literal[-1, 0, 1] = 1,
+    unit: MetricUnit = "",
+    perfect: float | Literal["auto"] | None = "auto",
+    one_empty: float | Literal["missing"] | None = None,
+    overall: bool = False,
+    needs: Sequence[str] | None = None,
+    percentile: float | None = None,
+    methods: Sentence = "",
+) -> Callable[[FormulaT], FormulaT]:
+    """Declare a formula as a metric, which every entry point then takes by name in `metrics`.
+
+    The formula gets a statistic's `Columns`, and returns an array of the shape `(cases, classes)`. Its keyword-only
+    parameters are options, as for `statistic`. The first line of its docstring is saved as its description.
+
+    | Statistic | Columns |
+    |---|---|
+    | `"counts"` | `tp`, `predicted`, `reference`, `voxels`, `voxel_volume` |
+    | `"distances"` | `weight`, `sum`, `within` and `percentile(p)`, each with a last axis for the two directions |
+    | `"lesions"` | `found`, `missed`, `false`, `dice`, `hd95`; the last two are sums over lesions |
+
+    Args:
+        statistic: One of the names above, or a function that is declared with `statistic`.
+        *names: The metric's names, in lower case. By default, the function's name.
+        better: 1 if higher is better, -1 if lower is, and 0 if neither.
+        unit: 'distance' for mm, 'volume' for mm³ (reports show mL), 'count' for whole numbers, or none.
+        perfect: The value under `both_empty="perfect"`. 'auto' is 0 for a distance or where lower is better, else 1.
+            With None, the formula holds where both masks are empty too.
+        one_empty: The value where only one mask is empty: a number, 'missing' for the missing distance, or None for
+            the formula. Surface distances are undefined there, so their metrics get 'missing' if the unit is a
+            distance, and else NaN.
+        overall: Whether the formula returns `(cases, 1)`, one value for all classes together.
+        needs: Which of the columns `sum`, `within` and `hd95` it reads. They cost time, and by default all are
+            computed. To read one that is not named here is an error.
+        percentile: The percentile of the distances that it reads, from 0 to 100.
+        methods: A sentence for the report's methods paragraph, as for `statistic`.
+
+    Example:
+        >>> from seg_lightning_metrics import evaluate, ratio
+        >>> @metric("counts", better=-1)
+        ... def false_discovery_rate(counts):
+        ...     return ratio(counts.predicted - counts.tp, counts.predicted, 1.0)
+        >>> report = evaluate([[[1, 1, 1, 1]]], [[[0, 1, 1, 1]]], metrics=["false_discovery_rate_pooled"])
+        >>> report.scalars["false_discovery_rate_pooled/1"]
+        0.25
+    """
+    source = _find_statistic(statistic)
+    if better not in (-1, 0, 1) or unit not in ("", "distance", "volume", "count"):
+        raise InputError("Give `better` as 1, -1 or 0, and `unit` as 'distance', 'volume', 'count' or ''.")
+    if percentile is not None and not 0 < percentile <= 100:
+        raise InputError(f"percentile={percentile} is not valid. Give a number above 0 and at most 100.")
+    if perfect == "auto":
+        perfect = 0.0 if better == -1 or unit == "distance" else 1.0
+    if one_empty is None and source.needs_both_masks:
+        one_empty = "missing" if unit == "distance" else float("nan")
+
+    def declare(formula: FormulaT) -> FormulaT:
+        built_in = _is_built_in(formula)
+        formula_options = options_of(formula)
         for name in names or [formula.__name__]:
-            METRICS[name] = Metric(name, formula, statistic, **properties)
+            if not built_in:
+                _check_name(name)
+            METRICS[name] = Metric(
+                name=name,
+                description=(inspect.getdoc(formula) or "").partition("\n")[0],
+                better=better,
+                unit=unit,
+                overall=overall,
+                options=(*source.options, *formula_options),
+                built_in=built_in,
+                statistic=source,
+                formula=formula,
+                formula_options=formula_options,
+                perfect=perfect,
+                one_empty=one_empty,
+                needs=None if needs is None else tuple(needs),
+                percentile=percentile,
+                methods=methods,
+            )
+        _clear_caches()
         return formula
 
     return declare
 
 
-@lru_cache(1024)
 def find_metric(name: str) -> Metric:
-    if name.endswith("_pooled") and not (plain := find_metric(name.removesuffix("_pooled"))).pooled:
-        if not plain.can_pool:
+    """Also the names that are not declared one by one: `hd95`, `f2`, and those that end in `_pooled`."""
+    if name.endswith("_pooled") and not name.endswith("_pooled_pooled"):
+        by_case = find_metric(name.removesuffix("_pooled"))
+        if not by_case.can_pool:
             raise InputError(
-                f"{plain.name!r} has no pooled form: only scores of counts or probabilities do. Use {plain.name!r}."
+                f"{by_case.name!r} has no pooled form, because its statistic is not a sum over cases. "
+                f"Use {by_case.name!r}."
             )
-        return replace(plain, name=name, pooled=True)
-    if numbered := re.fullmatch(r"(hd|f)(\d+(?:\.\d+)?)", "hd100" if name == "hd" else name):
-        (family, largest), number = _FAMILIES[numbered[1]], float(numbered[2])
-        if not 0 < number <= largest:
-            raise InputError(f"The number in the metric {name!r} must be above 0 and at most {largest}.")
-        return replace(METRICS[family], name=name, formula=partial(METRICS[family].formula, number), parameter=number)
-    if name not in METRICS or name == "f<beta>":
+        return replace(by_case, name=name, pooled=True)
+    numbered = _NUMBERED.fullmatch("hd100" if name == "hd" else name)
+    if numbered:
+        return _numbered_metric(name, numbered[1], float(numbered[2]))
+    if name in _OTHER_NAMES and name not in METRICS:
+        raise InputError(f"There is no metric {name!r}. Did you mean {_OTHER_NAMES[name]!r}?")
+    if name not in METRICS or name in _FAMILIES.values():
         raise InputError(f"There is no metric {name!r}. {suggestion(name, ['hd', 'hd95', 'f1', *METRICS])}")
     return METRICS[name]
 
 
-def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> np.ndarray:
-    """`top / bottom`, or a given value where the divisor is 0."""
-    if np.count_nonzero(bottom) == bottom.size:
-        return top / bottom
-    return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, otherwise), where=bottom != 0)
+def options_of(function: Callable[..., object]) -> dict[str, object]:
+    """The keyword-only parameters, with their defaults."""
+    parameters = inspect.signature(function).parameters.values()
+    options = {one.name: one.default for one in parameters if one.kind is one.KEYWORD_ONLY}
+    for name, default in options.items():
+        has_default = default is not inspect.Parameter.empty
+        if name in _RESERVED_OPTIONS or (name in OPTIONS and (has_default or OPTIONS[name].protocol == "never")):
+            raise InputError(f"The name of {function.__name__}'s option {name!r} is taken by the package. Rename it.")
+        if name not in OPTIONS and not has_default:
+            raise InputError(f"{function.__name__}'s option {name!r} has no default. Give it one.")
+    return options
+
+
+def _numbered_metric(name: str, prefix: str, number: float) -> Metric:
+    if not 0 < number <= _LARGEST_NUMBER:
+        raise InputError(f"The number in the metric {name!r} must be above 0 and at most {_LARGEST_NUMBER}.")
+    family = METRICS[_FAMILIES[prefix]]
+    percentile = number if family.percentile else None
+    return replace(family, name=name, formula=partial(family.formula, number), percentile=percentile)
+
+
+def _find_statistic(given: str | Callable[..., object]) -> Statistic:
+    name = given if isinstance(given, str) else given.__name__
+    if name not in STATISTICS:
+        raise InputError(
+            f"There is no statistic {name!r}. Declare it with @statistic(). {suggestion(name, STATISTICS)}"
+        )
+    return STATISTICS[name]
+
+
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name.endswith("_pooled"):
+        raise InputError(f"{name!r} cannot name a metric. Use lower-case letters, digits and _, without '_pooled'.")
+    taken = name in METRICS and METRICS[name].built_in
+    if taken or name in ("hd", "case", "cases", "class") or _NUMBERED.fullmatch(name):
+        raise InputError(f"The name {name!r} is taken by the package. Give your metric another name.")
+
+
+def _is_built_in(function: Callable[..., object]) -> bool:
+    """The examples in this file's docstrings are declared as a user's are."""
+    module = function.__module__ or ""
+    return module.startswith(f"{__package__}.") and function.__code__.co_filename.endswith(".py")
+
+
+def _clear_caches() -> None:
+    for clear in ON_CHANGE:
+        clear()

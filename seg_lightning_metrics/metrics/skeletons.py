@@ -4,10 +4,42 @@ from __future__ import annotations
 
 import numpy as np
 
-from .registry import metric, ratio
+from .columns import Columns, ratio
+from .mask_pair import MaskPair
+from .registry import built_in_statistic, metric
 
 
-@metric("skeletons", one_empty=0.0)
-def cldice(inside: np.ndarray) -> np.ndarray:
+class Skeletons(Columns):
+    """By case and class, the share of each mask's skeleton that lies in the other mask."""
+
+    pred_inside: np.ndarray
+    reference_inside: np.ndarray
+
+
+@built_in_statistic(columns=Skeletons, in_threads=True, uses_spacing=False)
+def skeletons(pair: MaskPair) -> dict[str, float]:
+    if pair.packed_pred.is_empty or pair.packed_reference.is_empty:
+        return {"pred_inside": 0.0, "reference_inside": 0.0}
+    pred, reference = pair.cropped()
+    # Thinning in 3D differs from thinning in 2D, so the image's axes of length 1 are dropped.
+    image_shape = [pair.geometry.shape[axis] for axis in pair.geometry.user_order][-pred.ndim :]
+    flat_axes = tuple(axis for axis, size in enumerate(image_shape) if size == 1)
+    pred = np.atleast_2d(pred.squeeze(flat_axes))
+    reference = np.atleast_2d(reference.squeeze(flat_axes))
+    return {"pred_inside": _share_inside(pred, reference), "reference_inside": _share_inside(reference, pred)}
+
+
+def _share_inside(mask: np.ndarray, other: np.ndarray) -> float:
+    from skimage.morphology import skeletonize
+
+    skeleton = skeletonize(np.ascontiguousarray(mask))
+    if not skeleton.any():  # thinning in 3D can remove a small block whole
+        skeleton = mask
+    return np.count_nonzero(skeleton & other) / np.count_nonzero(skeleton)
+
+
+@metric(skeletons, one_empty=0.0)
+def cldice(skeletons: Skeletons) -> np.ndarray:
     """The harmonic mean of the shares of each mask's skeleton that lie in the other mask."""
-    return ratio(2 * inside.prod(axis=-1), inside.sum(axis=-1), 0.0)
+    product = skeletons.pred_inside * skeletons.reference_inside
+    return ratio(2 * product, skeletons.pred_inside + skeletons.reference_inside, 0.0)

@@ -2,47 +2,118 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..kernels.types import Distances
-from .registry import metric, ratio
+from ..errors import InputError
+from ..inputs.batch import CaseBatch
+from ..inputs.geometry import Geometry
+from ..kernels.types import CORNERS, EDGES, VOXELS, DistanceRequest
+from ..options import PerClass
+from .columns import Columns, ratio
+from .declarations import Metric, Protocol
+from .registry import built_in_statistic, metric
+from .surface_areas import surface_areas
+
+_POINTS = {"monai": EDGES, "medpy": EDGES, "deepmind": CORNERS, "simpleitk": VOXELS}
+_IN_WORDS = {
+    "monai": "between the centres of boundary voxels; a percentile is the larger of the two directed ones, as in MONAI",
+    "medpy": "between the centres of boundary voxels; a percentile is taken over both directions together, as in MedPy",
+    "deepmind": "between surface elements, weighted by area, as in DeepMind's surface-distance",
+    "simpleitk": "between all foreground voxels, as in SimpleITK; a percentile is the larger of the two directed ones",
+}
+# A distance up to this factor above the tolerance is a tie. Rounding puts 3 x 0.1 above 0.3, as float32 spacings do.
+_TIE = 1 + 1e-6
 
 
-class Surfaces(NamedTuple):
-    directed: Distances
-    percents: tuple[float, ...]  # which percentiles were taken
+class Distances(Columns):
+    """By case, class and direction: first from the prediction to the reference, then back."""
+
+    weight: np.ndarray  # the number of surface points, or their area
+    sum: np.ndarray  # of the distances, each times its weight
+    within: np.ndarray  # the weight of the points within the tolerance
+
+    def percentile(self, percent: float) -> np.ndarray:
+        column = vars(self).get(_column_of(percent))
+        if column is None:
+            raise InputError(f"A metric reads the percentile {percent:g}. Declare it with percentile={percent:g}.")
+        return column
 
 
-_DISTANCE = {"unit": "distance", "better": -1, "perfect": 0.0, "one_empty": "missing"}
+def _column_of(percent: float) -> str:
+    return f"percentile {float(percent)}"
 
 
-@metric("distances", "hdNN", needs="percentile", **_DISTANCE)
-def hausdorff(percent: float, s: Surfaces) -> np.ndarray:
-    """The NNth percentile of the distances. `hd` is their maximum."""
-    return s.directed.percentiles[..., s.percents.index(percent)].max(axis=-1)
+def request_for(geometry: Geometry, convention: str, percents: Sequence[float]) -> DistanceRequest:
+    """A request for some percentiles of the distances, as the convention defines them."""
+    points = _POINTS[convention]
+    areas = surface_areas(geometry) if points == CORNERS else None
+    shares = tuple(percent / 100 for percent in percents)
+    return DistanceRequest(points, shares, pooled=convention == "medpy", areas=areas)
 
 
-@metric("distances", needs="sums", **_DISTANCE)
-def assd(s: Surfaces) -> np.ndarray:
+def describe_distances(protocol: Protocol) -> str:
+    missing = protocol["missing_distance"]
+    return (
+        f"Distances are in {protocol['unit']}, measured {_IN_WORDS[str(protocol['convention'])]}. "
+        f"Where one mask is empty, the distance is {'the image diagonal' if missing == 'diagonal' else missing}."
+    )
+
+
+@built_in_statistic(batched=True, columns=Distances, needs_both_masks=True, methods=describe_distances)
+def distances(
+    batch: CaseBatch, metrics: Sequence[Metric], *, convention: str, tolerance: PerClass
+) -> dict[str, np.ndarray]:
+    """The less the metrics read, the fewer distances the kernels need to find exactly."""
+    percents = list(dict.fromkeys(reader.percentile for reader in metrics if reader.percentile))
+    needed = {name for reader in metrics for name in (("sum", "within") if reader.needs is None else reader.needs)}
+    request = request_for(batch.geometry, convention, percents)
+    if "sum" in needed:
+        request = request._replace(sums=True)
+    if "within" in needed:
+        request = request._replace(tolerance=_tolerances(batch, tolerance) * _TIE)
+    found = batch.backend.distances(batch.pred, batch.reference, batch.geometry.spacing, request)
+
+    columns = {_column_of(percent): found.percentiles[..., index] for index, percent in enumerate(percents)}
+    if needed:
+        columns["weight"] = found.weight
+    for name in sorted(needed & {"sum", "within"}):
+        columns[name] = getattr(found, name)
+    return columns
+
+
+def _tolerances(batch: CaseBatch, tolerance: PerClass) -> np.ndarray:
+    """A class that only holds the place, in a batch of empty masks, needs none."""
+    is_placeholder = batch.mapping.discovered and not batch.overlap.any()
+    return tolerance.for_classes(batch.classes.names, needed=() if is_placeholder else batch.classes.names)
+
+
+@metric(distances, "hdNN", unit="distance", better=-1, needs=(), percentile=100)
+def hausdorff(percent: float, distances: Distances) -> np.ndarray:
+    """A percentile of the surface distances, as the name gives it. `hd` is their maximum."""
+    return distances.percentile(percent).max(axis=-1)
+
+
+@metric(distances, unit="distance", better=-1, needs=["sum"])
+def assd(distances: Distances) -> np.ndarray:
     """The mean distance over both directions together."""
-    return ratio(s.directed.sum.sum(axis=-1), s.directed.weight.sum(axis=-1))
+    return ratio(distances.sum.sum(axis=-1), distances.weight.sum(axis=-1))
 
 
-@metric("distances", needs="sums", **_DISTANCE)
-def masd(s: Surfaces) -> np.ndarray:
+@metric(distances, unit="distance", better=-1, needs=["sum"])
+def masd(distances: Distances) -> np.ndarray:
     """The mean of the two directed mean distances."""
-    return ratio(s.directed.sum, s.directed.weight).mean(axis=-1)
+    return ratio(distances.sum, distances.weight).mean(axis=-1)
 
 
-@metric("distances", needs="sums", **_DISTANCE)
-def ahd(s: Surfaces) -> np.ndarray:
+@metric(distances, unit="distance", better=-1, needs=["sum"])
+def ahd(distances: Distances) -> np.ndarray:
     """The larger of the two directed mean distances."""
-    return ratio(s.directed.sum, s.directed.weight).max(axis=-1)
+    return ratio(distances.sum, distances.weight).max(axis=-1)
 
 
-@metric("distances", needs="tolerance", one_empty=0.0)
-def nsd(s: Surfaces) -> np.ndarray:
+@metric(distances, one_empty=0.0, needs=["within"], methods="The NSD tolerance, in {unit}, is {tolerance}.")
+def nsd(distances: Distances) -> np.ndarray:
     """The share of both surfaces that lies within the tolerance of the other."""
-    return np.minimum(ratio(s.directed.within.sum(axis=-1), s.directed.weight.sum(axis=-1)), 1)
+    return np.minimum(ratio(distances.within.sum(axis=-1), distances.weight.sum(axis=-1)), 1)

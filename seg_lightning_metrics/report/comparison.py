@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import InputError, listed
-from ..metrics import find_metric
 from .intervals import bounds, canonical_order, resample, resampled_means
 from .means import class_means, mean_over_classes
 from .report import Report
@@ -54,12 +53,27 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def compare(a: Report, b: Report) -> pd.DataFrame:
-    """Pair two reports by case id.
+    """Compare two models on the same cases, which are paired by their ids.
+
+    Args:
+        a: The report of the first model.
+        b: That of the second. It must have the same cases, references and protocol.
 
     Returns:
         A row for each class and metric, and for the class `mean`: the mean `difference` (b - a) over the `n` cases
         where both are defined, its 95% bootstrap interval, and a Wilcoxon signed-rank `p_value`, Holm-corrected
         over all rows. `attrs["unpaired"]` counts the values that only one report defines.
+
+    Raises:
+        InputError: If the reports cannot be compared. The message names the difference.
+
+    Example:
+        >>> from seg_lightning_metrics import evaluate
+        >>> target = [[[1, 1, 1]], [[1, 1, 1]]]
+        >>> a = evaluate([[[1, 0, 0]], [[0, 0, 1]]], target, metrics=["dice"])
+        >>> b = evaluate(target, target, metrics=["dice"])
+        >>> compare(a, b)["difference"].tolist()
+        [0.5, 0.5]
     """
     import pandas as pd
 
@@ -70,7 +84,7 @@ def compare(a: Report, b: Report) -> pd.DataFrame:
             f"The reports have different references for the cases {listed(a.results.cases[row] for row in unlike)}. "
             "Score both models against the same labels, on the same grid."
         )
-    metrics = [metric for metric in map(find_metric, a.metrics) if metric.name in b.metrics and not metric.pooled]
+    metrics = [metric for metric in a.results.metrics.values() if metric.name in b.metrics and not metric.pooled]
     if not metrics or not rows:
         raise InputError(
             f"The reports share no score by case: a has {listed(a.metrics)}, and b has {listed(b.metrics)}."

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..kernels.types import Histograms, log_odds_of
-from ..metrics.registry import ratio
-from ..metrics.scores import calibration, probabilities
+from ..metrics.columns import ratio
+from ..metrics.probabilities import calibration, probability_of_bins
 
 _POINTS = 200  # on a ROC or precision-recall curve
 _THRESHOLDS = np.linspace(0, 1, 101)
@@ -32,7 +32,7 @@ def _class_curves(levels: np.ndarray, calibrated: np.ndarray) -> dict[str, dict[
     points = np.searchsorted(length, np.linspace(0, length[-1], _POINTS))
     jumps = points[np.diff(length, prepend=0)[points] > length[-1] / _POINTS]
     points = np.unique(np.concatenate([points, jumps - 1, [len(bins)]]))
-    even = np.searchsorted(-probabilities()[bins], -_THRESHOLDS)
+    even = np.searchsorted(-probability_of_bins()[bins], -_THRESHOLDS)
     used = calibrated[0] > 0
     curves = {
         "reliability": {

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..metrics.registry import ratio
+from ..metrics.columns import ratio
 from .means import mean_over_classes
 
 _SEED = 20_270_101

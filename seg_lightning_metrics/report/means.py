@@ -7,7 +7,7 @@ from operator import mul
 
 import numpy as np
 
-from ..metrics.registry import ratio
+from ..metrics.columns import ratio
 
 
 def class_means(values: np.ndarray) -> np.ndarray:

@@ -7,32 +7,36 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from ..engine.results import Results, with_empty_rules
-from ..metrics import find_metric
+from ..engine.formulas import values_of
+from ..engine.results import Results
+from ..metrics import Metric
 from .intervals import bounds, canonical_order, resample, resampled_means
 from .means import mean_over_classes
 
 
 def _resampled(results: Results) -> dict[str, np.ndarray]:
-    """Each metric's class scores on the same resamples. Pooled histograms keep no cases to draw from."""
-    metrics = [find_metric(name) for name in results.values]
-    plain = [results.values[metric.name] for metric in metrics if not metric.pooled]
-    counts = results.counts
-    order = canonical_order(counts.reference, *plain, counts.predicted, counts.tp)
-    counts = counts.take(order)
-    means = {one.name: resampled_means(results.values[one.name][order]) for one in metrics if not one.pooled}
-    pooled = [metric for metric in metrics if metric.pooled and metric.statistic == "counts"]
-    if not (means or pooled) or len(order) < 2:
+    """Each metric's class scores on the same resamples of the cases."""
+    by_case = {name: results.values[name] for name, metric in results.metrics.items() if not metric.pooled}
+    # A pooled table keeps no cases to draw from, and a loaded report has no formula of a user's metric.
+    pooled = [
+        metric
+        for metric in results.metrics.values()
+        if metric.pooled and isinstance(metric, Metric) and metric.statistic.rows != "pooled"
+    ]
+    if not (by_case or pooled) or len(results.cases) < 2:
         return {}
+    counts = results.counts
+    order = canonical_order(counts.reference, *by_case.values(), counts.predicted, counts.tp)
+    means = [resampled_means(values[order]) for values in by_case.values()]
+    records = results.records.take(order) if pooled else results.records
 
-    def statistic(drawn: np.ndarray) -> np.ndarray:
-        sums = counts.pool(drawn) if pooled else counts
-        scores = [with_empty_rules(one, one.formula(sums), sums, results.protocol["both_empty"]) for one in pooled]
-        return np.hstack([*(mean(drawn) for mean in means.values()), *scores])
+    def scores(drawn: np.ndarray) -> np.ndarray:
+        pooled_scores = [values_of(metric, records, results.protocol, drawn) for metric in pooled]
+        return np.hstack([*(mean(drawn) for mean in means), *pooled_scores])
 
-    names = [*means, *(metric.name for metric in pooled)]
+    names = [*by_case, *(metric.name for metric in pooled)]
     ends = np.cumsum([results.values[name].shape[1] for name in names])
-    return dict(zip(names, np.split(resample(len(order), statistic), ends[:-1], axis=1), strict=True))
+    return dict(zip(names, np.split(resample(len(order), scores), ends[:-1], axis=1), strict=True))
 
 
 def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]], weights: np.ndarray) -> pd.DataFrame:
@@ -40,7 +44,7 @@ def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]], weig
     missed, spurious = (referenced & ~predicted).sum(axis=0), (predicted & ~referenced).sum(axis=0)
     resampled, frames = _resampled(results), []
     for name, values in results.values.items():
-        metric, (mean, scores) = find_metric(name), means[name]
+        metric, (mean, scores) = results.metrics[name], means[name]
         if metric.pooled:
             values = np.full((len(results.cases), values.shape[1]), np.nan)
         by_case = np.sort(np.column_stack([values, mean_over_classes(values, weights)]), axis=0)
@@ -48,16 +52,17 @@ def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]], weig
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # a class may be defined in one case, or in none
             std, median = np.nanstd(by_case, axis=0, ddof=1), np.nanmedian(by_case, axis=0)
-        low, high = bounds(resampled[name], weights, sizes) if name in resampled else np.full((2, len(sizes)), np.nan)
+        computed = bounds(resampled[name], weights, sizes) if name in resampled else np.full((2, len(sizes)), np.nan)
         rows = slice(-1 if metric.overall else 0, None)
+        intervals = results.stored_intervals.get(name, computed[:, rows])
         columns = {
             "class": [*results.classes, "mean"][rows],
             "metric": name,
             "mean": [*scores, mean],
             "std": std[rows],
             "median": median[rows],
-            "ci_low": low[rows],
-            "ci_high": high[rows],
+            "ci_low": intervals[0],
+            "ci_high": intervals[1],
             "n": sizes[rows],
             "missed": [*missed, missed.sum()][rows],
             "spurious": [*spurious, spurious.sum()][rows],

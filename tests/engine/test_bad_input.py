@@ -72,7 +72,7 @@ def test_bad_values(backend, pred, target, words):
         (LABELS, LABELS, {"classes": ["background", "a", "mean"]}, "cannot be named 'mean'"),
         (LABELS, LABELS, {"classes": {False: 1}}, "in quotes"),
         (LABELS, LABELS, {"classes": 3, "metrics": "nsd", "tolerance": {1: 2}}, "no value for 2"),
-        (LABELS, LABELS, {"class_weights": {"liver": 2}}, "'liver', which is no class"),
+        (LABELS, LABELS, {"class_weights": {"liver": 2}}, "'liver', which is not a class"),
         (LABELS, LABELS, {"classes": {"a": [1, 2], "b": 2}, "metrics": "pixel_accuracy"}, "exclude each other"),
         (LOGITS, LABELS, {"classes": 4}, "3 channels, but the classes .* need 4"),
         (LOGITS, NESTED, {"activation": "softmax"}, "channels overlap.*activation='sigmoid'"),

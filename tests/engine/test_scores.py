@@ -139,7 +139,7 @@ def test_slabs_add_up(fast_backend):
 def test_what_is_kept_does_not_grow_with_the_voxels():
     target = brute.blobs(0, (40, 100, 100), 2)[None]
     logits, metrics = brute.noisy_logits(1, target, 2), SegmentationMetrics()
-    metrics.scorer.pool.hold_back = 1 << 20
+    metrics.evaluator.collector.separate_limit = 1 << 20
     sizes = []
     for _ in range(40):
         metrics.update(logits, target)

@@ -100,7 +100,9 @@ def with_affines():
 
 
 BATCHES = {
-    "tuple": lambda: validate(as_tuples("image", "label", "spacing", "case_id"), lambda batch: batch[0]),
+    "tuple": lambda: validate(
+        as_tuples("image", "label", "spacing", "case_id"), lambda batch: batch[0], spacing_key="2"
+    ),
     "tuple of the step": lambda: validate(NAMED, lambda batch: (batch["image"], batch["label"][:, 0])),
     "loss first": lambda: validate(NAMED, lambda batch: (torch.tensor(0.5), batch["image"])),
     "dict of the step": lambda: validate(NAMED, lambda batch: {"loss": torch.tensor(0.5), "logits": batch["image"]}),
@@ -202,8 +204,8 @@ def test_true_half_precision_rounds_neither_spacing_nor_labels(precision):
         (scenes.image_of, [item | {"spacing": -item["spacing"]} for item in CASES], "positive size"),
         (
             scenes.image_of,
-            [{"image": item["image"], "gt": item["label"]} for item in CASES],
-            "a dict of image, gt.*target_key",
+            [{"image": item["image"], "drawn": item["label"]} for item in CASES],
+            "a dict of image, drawn.*target_key",
         ),
         (scenes.image_of, [item | {"mask": item["label"] > 0} for item in CASES], "label, mask.*target_key"),
     ],
@@ -322,8 +324,10 @@ def test_class_path_in_a_users_own_cli(package, tmp_path, monkeypatch):
         )
 
     monkeypatch.setattr(sys, "argv", ["program"])
-    options = trainer_with(preset="brats2023-met", missing_distance="inf", tolerance={"WT": 2}).callbacks[0].options
-    assert (options.convention, options.missing_distance, options.tolerance) == ("deepmind", float("inf"), {"WT": 2})
-    assert trainer_with(classes={"b": [1, 2], "a": 2}).callbacks[0].options.classes == (("b", "a"), ((1, 2), (2,)))
+    trainer = trainer_with(preset="brats2023-met", missing_distance="inf", tolerance={"WT": 2}, smooth=None)
+    options = trainer.callbacks[0].settings.options
+    assert (options["convention"], options["missing_distance"], options["tolerance"]) == ("deepmind", np.inf, {"WT": 2})
+    classes = trainer_with(classes={"b": [1, 2], "a": 2}).callbacks[0].settings.classes
+    assert (classes.names, classes.labels) == (("b", "a"), ((1, 2), (2,)))
     with pytest.raises(SystemExit):
         trainer_with(clases=3)

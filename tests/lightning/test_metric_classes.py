@@ -88,7 +88,10 @@ def test_the_reading_is_stated_once(caplog):
     with caplog.at_level(logging.INFO, "seg_lightning_metrics"):
         metrics(*arguments(CASES[:2]))
         metrics(*arguments(CASES[2:]))
-    assert caplog.messages == ["Reading predictions as softmax logits."]
+    assert caplog.messages == [
+        "prediction: the argument `pred` (softmax logits); reference: the argument `target`; "
+        "spacing: the argument `spacing`; ids: the argument `case_id`"
+    ]
 
 
 def test_log_and_log_dict():

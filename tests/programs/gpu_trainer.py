@@ -11,7 +11,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch.utils.data import DataLoader
 
 from seg_lightning_metrics import SegmentationCallback, SegmentationMetrics
-from seg_lightning_metrics.engine.processes import Ranks
+from seg_lightning_metrics.engine.processes import Processes
 
 backend, out = sys.argv[1], Path(sys.argv[2])
 ranks = int(os.environ["WORLD_SIZE"])
@@ -42,7 +42,7 @@ loader, module = DataLoader(scenes.with_ids(scenes.cases()), batch_size=2), scen
 trainer.fit(module, loader, loader)
 logged = trainer.validate(module, loader, verbose=False)[0]
 assert logged["val/dice/mean"] == callback.report.scalars["dice/mean"]
-assert Ranks.current().gather(trainer.global_rank) == list(range(ranks))  # a lone rank's callback skips the gather
+assert Processes.current().gather(trainer.global_rank) == list(range(ranks))  # a lone rank's callback skips the gather
 assert "seg_lightning_metrics.kernels.cuda" in sys.modules
 report = metrics.report()
 if trainer.is_global_zero:

@@ -100,10 +100,10 @@ def labels_found_on_one_rank():
     return run(DataLoader(labels), options={"classes": None})
 
 
-def repeats_that_were_pooled():
+def with_early_pooling(items):
     metric = SegmentationMetrics(classes=scenes.CLASSES)
-    metric.scorer.pool.hold_back = 1
-    return metric_class(NAMED, metric).report()
+    metric.evaluator.collector.separate_limit = 1
+    return metric_class(items, metric).report()
 
 
 SCENES = {
@@ -146,7 +146,8 @@ SCENES = {
     "undecidable crops": lambda: run(DataLoader(crops(CASES), batch_size=2, collate_fn=flattened)),
     "NaN": nan_in_one_case,
     "ranks that disagree": ranks_that_disagree,
-    "repeats that were pooled": repeats_that_were_pooled,
+    "repeats that were pooled": lambda: with_early_pooling(NAMED[RANK : RANK + 3]),
+    "named, metric class on ranks that all see the same cases": lambda: with_early_pooling(NAMED),
 }
 
 warnings.simplefilter("ignore")

@@ -1,4 +1,4 @@
-"""Reports from rank 0 back to the process that spawned it. Lightning returns only weights and scalars."""
+"""Brings reports from rank 0 back to the process that spawned it. Lightning returns only weights and scalars."""
 
 from __future__ import annotations
 
@@ -9,27 +9,25 @@ import uuid
 import weakref
 from pathlib import Path
 
-from ...report.report import Report
+from ...report.report import Report, report_from_json
 
 
 class Handover:
-    """A private file, which exists only between a spawned run's end and the first look at its reports."""
+    """A private file, which exists only between the end of a spawned run and the first look at its reports."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.gettempdir()) / f"seg-metrics-{uuid.uuid4().hex}.json"
         weakref.finalize(self, self.path.unlink, missing_ok=True)
 
     def leave(self, reports: dict[str, Report]) -> None:
-        from ...report.storage import encode
+        from ...report.storage import to_json
 
         with open(self.path, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            json.dump({prefix: encode(report) for prefix, report in reports.items()}, file)
+            json.dump({prefix: to_json(report) for prefix, report in reports.items()}, file)
 
     def take(self) -> dict[str, Report]:
         if not self.path.exists():
             return {}
-        from ...report.storage import decode
-
         stored = json.loads(self.path.read_bytes())
         self.path.unlink()
-        return {prefix: Report(*decode(one)) for prefix, one in stored.items()}
+        return {prefix: report_from_json(text) for prefix, text in stored.items()}

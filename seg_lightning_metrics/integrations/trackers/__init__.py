@@ -5,13 +5,17 @@ from __future__ import annotations
 import itertools
 import tempfile
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ...report.names import key_names
 from ...report.report import Report
+from ..lightning.history import LoaderHistory
 from . import senders
+
+_LONGEST_MLFLOW_KEY = 250
 
 
 @contextmanager
@@ -31,6 +35,14 @@ def _as_path(prefix: str) -> str:
     return "/".join(key_names(tuple(prefix.split("/")), plain=True))
 
 
+def _shortened(key: str) -> str:
+    """MLflow refuses all scalars of a call if one key is too long. A checksum keeps shortened keys apart."""
+    if len(key) <= _LONGEST_MLFLOW_KEY:
+        return key
+    checksum = f"_{zlib.crc32(key.encode()):08x}"
+    return key[: _LONGEST_MLFLOW_KEY - len(checksum)] + checksum
+
+
 class Trackers:
     def __init__(self, trainer: Any) -> None:
         self.trainer = trainer
@@ -44,7 +56,7 @@ class Trackers:
         plain, spelt = dict(zip(names, key_names(names, plain=True), strict=True)), {}
         for key in report.scalars:
             metric, slash, name = key.partition("/")
-            spelt[f"{prefix}/{key}"] = f"{_as_path(prefix)}/{metric}{slash}{plain.get(name, name)}"
+            spelt[f"{prefix}/{key}"] = _shortened(f"{_as_path(prefix)}/{metric}{slash}{plain.get(name, name)}")
         return {key: other for key, other in spelt.items() if key != other}
 
     def log(self, scalars: dict[str, float], spellings: dict[str, str], step: int) -> None:
@@ -79,7 +91,7 @@ class Trackers:
             system.makedirs(path, exist_ok=True)
             system.put(f"{draft}/", path, recursive=True)
 
-    def show(self, prefix: str, report: Report, history: dict[str, Any] | None, step: int) -> None:
+    def show(self, prefix: str, report: Report, history: LoaderHistory | None, step: int) -> None:
         """Draw each figure once, and send it to every logger."""
         if not self.loggers:
             return

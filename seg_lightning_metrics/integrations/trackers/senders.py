@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...metrics import find_metric
-from ...metrics.registry import ratio
+from ...metrics.columns import ratio
 from ...report.names import key_names
 from ...report.render import tables
 from ...report.report import Report
+from ..lightning.history import LoaderHistory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +32,7 @@ class Media(NamedTuple):
     tables: dict[str, pd.DataFrame]
 
     @classmethod
-    def of(cls, report: Report, history: dict[str, Any] | None) -> Media:
+    def of(cls, report: Report, history: LoaderHistory | None) -> Media:
         from ...report.render.figures import draw_history
         from ...report.render.page import worst_rows
 
@@ -65,10 +65,11 @@ def _to_tensorboard(logger: Any, prefix: str, media: Media, step: int) -> None:
         precision, recall = ratio(tp, tp + fp, 1.0), tp / (tp + fn)
         writer.add_pr_curve_raw(f"{prefix}/pr/{keys[name]}", tp, fp, tn, fn, precision, recall, step, len(tp))
     for metric, values in report.results.values.items():
-        if not find_metric(metric).pooled and len(finite := values[np.isfinite(values)]):
+        if not report.results.metrics[metric].pooled and len(finite := values[np.isfinite(values)]):
             writer.add_histogram(f"{prefix}/spread/{metric}", finite, step, bins=30)
     cases = worst_rows(report, _MOST_TEXT_ROWS)
-    rows = [[*row[:2], *map(tables.number, row[2:], cases.columns[2:])] for row in cases.itertuples(index=False)]
+    metrics = [report.results.metrics[name] for name in cases.columns[2:]]
+    rows = [[*row[:2], *map(tables.number, row[2:], metrics)] for row in cases.itertuples(index=False)]
     headings = ["case", "class", *(tables.heading(report, metric) for metric in cases.columns[2:])]
     writer.add_text(f"{prefix}/tables/cases", tables.markdown([headings, *rows], left=2), step)
     writer.add_text(f"{prefix}/tables/summary", report.to_markdown(), step)
@@ -93,7 +94,7 @@ def _to_mlflow(logger: Any, prefix: str, media: Media, step: int) -> None:
 
 
 def _to_comet(logger: Any, prefix: str, media: Media, step: int) -> None:
-    from ...report.storage import spreadsheet_safe
+    from ...report.writing import spreadsheet_safe
 
     experiment = logger.experiment
     for name, image in media.figures.items():
@@ -103,7 +104,7 @@ def _to_comet(logger: Any, prefix: str, media: Media, step: int) -> None:
 
 
 def to_folder(folder: str, media: Media) -> None:
-    from ...report.storage import write_csv
+    from ...report.writing import write_csv
 
     for name, image in media.figures.items():
         image.save(Path(folder, f"{name}.png"), compress_level=2)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
@@ -14,14 +14,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from PIL.Image import Image
 
-from ...metrics import find_metric
+from ..data import ReportData
 from ..names import key_names
 from .style import PALETTE, colours_of, label, panels, rendered, room_for, styled
 from .tables import heading
 from .worst_cases import worst_cases
-
-if TYPE_CHECKING:
-    from ..report import Report
 
 _MOST_NAMED = 8  # lines in a legend
 _MOST_ROWS = 130  # classes in the spread and the confusion matrix
@@ -34,12 +31,12 @@ _CURVES = {
 }
 
 
-def _shown_metrics(report: Report) -> list[str]:
-    metrics = [one for one in map(find_metric, report.metrics) if not one.pooled and not one.overall]
+def _shown_metrics(report: ReportData) -> list[str]:
+    metrics = [one for one in report.results.metrics.values() if not one.pooled and not one.overall]
     return [one.name for one in sorted(metrics, key=lambda one: one.unit in ("count", "volume"))][:4]
 
 
-def _worst_first(report: Report) -> list[str]:
+def _worst_first(report: ReportData) -> list[str]:
     """The classes that some mask holds, by Dice. Those that are only ever spurious come last."""
     counts = report.results.counts
     both, either = counts.tp.sum(axis=0), (counts.predicted + counts.reference).sum(axis=0)
@@ -50,7 +47,9 @@ def _worst_first(report: Report) -> list[str]:
     ]
 
 
-def _lines(axes: Any, report: Report, lines: Mapping[str, np.ndarray], legend: bool = True, extra: Any = ()) -> None:
+def _lines(
+    axes: Any, report: ReportData, lines: Mapping[str, np.ndarray], legend: bool = True, extra: Any = ()
+) -> None:
     """A line for each class. Among many, the weakest few keep their colours and names and the rest are grey."""
     colours = colours_of(report.classes)
     named = (
@@ -81,13 +80,13 @@ def _lines(axes: Any, report: Report, lines: Mapping[str, np.ndarray], legend: b
             text.set_text(name)  # a legend would drop a name that starts with an underscore
 
 
-def _legend_room(report: Report) -> float:
+def _legend_room(report: ReportData) -> float:
     return 0.8 + room_for(
         [*map(label, report.classes), "000 other classes" if len(report.classes) > len(PALETTE) else "mean"]
     )
 
 
-def _curve(report: Report, kind: str) -> Figure:
+def _curve(report: ReportData, kind: str) -> Figure:
     title, x, y, x_name, y_name = _CURVES[kind]
     figure, (axes,) = panels(1, 1, (3.4, 3.2), (0.65, _legend_room(report), 0.4, 0.55))
     table = report.curves[kind]
@@ -106,7 +105,7 @@ def _curve(report: Report, kind: str) -> Figure:
     return figure
 
 
-def _spread(report: Report, metrics: list[str]) -> Figure:
+def _spread(report: ReportData, metrics: list[str]) -> Figure:
     chosen = set(_worst_first(report)[:_MOST_ROWS]) or set(report.classes[:_MOST_ROWS])
     shown = [index for index, name in enumerate(report.classes) if name in chosen]
     names, colours = (
@@ -135,7 +134,7 @@ def _spread(report: Report, metrics: list[str]) -> Figure:
             zorder=1.5,
         )
         axes.hlines(range(len(shown)), 0, 1, transform=axes.get_yaxis_transform(), color="0.94", lw=0.6, zorder=0)
-        if find_metric(metric).unit == "distance":
+        if report.results.metrics[metric].unit == "distance":
             axes.set_xlim(left=0)
             if axes.get_xlim()[1] > 40:  # one miss must not flatten the rest
                 axes.set_xscale("symlog", linthresh=1, linscale=0.3)
@@ -163,7 +162,7 @@ def _spread(report: Report, metrics: list[str]) -> Figure:
     return figure
 
 
-def _confusion(report: Report, table: Any) -> Figure:
+def _confusion(report: ReportData, table: Any) -> Figure:
     chosen = set(_worst_first(report)[:_MOST_ROWS])
     shown = [index for index, name in enumerate(table.index) if not index or name in chosen]
     voxels = table.to_numpy()
@@ -191,7 +190,7 @@ def _confusion(report: Report, table: Any) -> Figure:
     return figure
 
 
-def draw(report: Report) -> dict[str, Image]:
+def draw(report: ReportData) -> dict[str, Image]:
     with styled():
         figures = {}
         if (metrics := _shown_metrics(report)) and report.results.cases:
@@ -204,7 +203,9 @@ def draw(report: Report) -> dict[str, Image]:
         return {name: rendered(figure) for name, figure in figures.items()}
 
 
-def draw_history(report: Report, epochs: list[float], scalars: Mapping[str, list[float]]) -> Image:
+def draw_history(
+    report: ReportData, epochs: list[float], scalars: Mapping[str, list[float]], axis: str = "epoch"
+) -> Image:
     """Each class's scores over the epochs. `report` is the latest."""
     metrics = _shown_metrics(report) or report.metrics[:4]
     columns, keys = min(len(metrics), 2), dict(zip(report.classes, key_names(tuple(report.classes)), strict=True))
@@ -222,7 +223,7 @@ def draw_history(report: Report, epochs: list[float], scalars: Mapping[str, list
                 epochs, scalars[f"{metric}/mean"], "k", lw=2.2, label="mean", zorder=3, marker="o" * (len(epochs) == 1)
             )
             _lines(axes, report, lines, place == columns - 1, mean)
-            axes.set(title=heading(report, metric), xlabel="epoch")
+            axes.set(title=heading(report, metric), xlabel=axis)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         for axes in all_axes[len(metrics) :]:
             axes.remove()

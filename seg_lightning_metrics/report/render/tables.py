@@ -6,12 +6,9 @@ import math
 import re
 import unicodedata
 from html import escape
-from typing import TYPE_CHECKING
 
-from ...metrics import find_metric
-
-if TYPE_CHECKING:
-    from ..report import Report
+from ...metrics import MetricInfo
+from ..data import ReportData
 
 Grid = list[list[str]]  # a heading row, then the others
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "²": r"$^2$"}
@@ -19,38 +16,40 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[":
 _LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 
 
-def heading(report: Report, metric: str) -> str:
+def heading(report: ReportData, metric: str) -> str:
     """The metric's name, with its unit."""
-    key = {"distance": "unit", "volume": "volume_unit"}.get(find_metric(metric).unit)
+    key = {"distance": "unit", "volume": "volume_unit"}.get(report.results.metrics[metric].unit)
     return f"{metric} ({report.protocol[key]})" if key else metric
 
 
-def number(value: float, metric: str) -> str:
-    unit = find_metric(metric).unit
+def number(value: float, metric: MetricInfo) -> str:
+    unit = metric.unit
     return "–" if math.isnan(value) else f"{value:.{1 if unit == 'count' else 2 if unit == 'distance' else 4}f}"
 
 
-def grid(report: Report, intervals: bool = False) -> Grid:
+def grid(report: ReportData, intervals: bool = False) -> Grid:
     names = [*report.classes, "mean"]
     columns = [["class", *names]]
     for metric, (mean, scores) in report.means.items():
-        cells = [number(score, metric) for score in (*scores, mean)]
+        info = report.results.metrics[metric]
+        cells = [number(score, info) for score in (*scores, mean)]
         if intervals:
             rows = report.summary[report.summary["metric"] == metric]
             for row, (low, high) in enumerate(zip(rows["ci_low"], rows["ci_high"], strict=True)):
-                cells[row] += "" if math.isnan(low) else f" [{number(low, metric)}, {number(high, metric)}]"
+                cells[row] += "" if math.isnan(low) else f" [{number(low, info)}, {number(high, info)}]"
         columns.append([heading(report, metric), *[""] * (len(names) - len(cells)), *cells])
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def remarks(report: Report) -> list[str]:
+def remarks(report: ReportData) -> list[str]:
     """The lines under the table."""
     counts, cases = report.results.counts, len(report.results.cases)
     missed = int(((counts.predicted == 0) & (counts.reference > 0)).sum())
     spurious = int(((counts.predicted > 0) & (counts.reference == 0)).sum())
     line = f"{cases} {'case' if cases == 1 else 'cases'}; {missed} missed, {spurious} spurious."
-    if any(find_metric(name).statistic == "distances" or name == "lesion_hd95" for name in report.metrics):
-        unit = "mm" if report.protocol["unit"] == "mm" else "voxels, as no spacing is known"
+    metrics = report.results.metrics.values()
+    unit = "mm" if report.protocol["unit"] == "mm" else "voxels, as no spacing is known"
+    if any("convention" in one.options and (one.unit == "distance" or "tolerance" in one.options) for one in metrics):
         line += f" Distances follow {report.protocol['convention']} and are in {unit}."
     return [line, *report.notes, *(f"Not scored: {case}: {cause}" for case, cause in report.failures.items())]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from contourpy import contour_generator
@@ -14,10 +14,8 @@ from matplotlib.patches import Patch
 
 from ...engine.worst_cases import Picture
 from ...errors import listed
+from ..data import ReportData
 from .style import colours_of, label, panels
-
-if TYPE_CHECKING:
-    from ..report import Report
 
 _MOST_NAMED = 8
 _STYLES = {"prediction": (0, (2.5, 1.5)), "reference": "solid"}
@@ -66,7 +64,7 @@ def _draw(axes: Any, picture: Picture, colours: dict[str, str], unit: str, misse
                 break
 
 
-def worst_cases(report: Report) -> Figure:
+def worst_cases(report: ReportData) -> Figure:
     pictures, colours = report.results.pictures, colours_of(report.classes)
     columns = min(len(pictures), 3)
     side = 5.6 if columns == 1 else 3.5
@@ -77,7 +75,7 @@ def worst_cases(report: Report) -> Figure:
             report.classes[index]
             for index in np.flatnonzero((counts.predicted[row] == 0) & (counts.reference[row] > 0))
         ]
-        _draw(axes, picture, colours, report.protocol["unit"], missed)
+        _draw(axes, picture, colours, str(report.protocol["unit"]), missed)
     for axes in all_axes[len(pictures) :]:
         axes.remove()
     key: list[Any] = [Line2D([], [], color="k", linestyle=_STYLES[name], label=name) for name in reversed(_STYLES)]  # type: ignore[arg-type]

@@ -1,0 +1,163 @@
+"""From the gathered records to `Results`: the order of the cases, the protocol, and the value of each metric."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from ..classes import Classes
+from ..errors import InputError, listed
+from ..inputs.batch import Sources
+from ..inputs.prediction_format import PredictionFormat
+from ..inputs.spacing import Unit
+from ..metrics import Metric
+from ..options import Settings
+from .collector import Gathered
+from .formulas import by_case_table, values_of, values_of_pooled_rows
+from .ordering import sorted_rows, unique_names
+from .plan import Measurement, Plan
+from .records import COUNTS, GEOMETRY, Records
+from .results import Results
+from .tables import CaseTable, PooledTable
+
+_USUAL_VOID_LABELS = (255, 65535)
+
+
+def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int) -> Results:
+    records = _in_final_order(gathered.records, worst_cases) if gathered.records else _no_records(settings)
+    metrics = plan.metrics
+    if plan.needs.histograms and not (gathered.format.has_scores or plan.needs.scores_for):
+        metrics = tuple(metric for metric in metrics if not metric.statistic.needs_scores)
+    elif plan.needs.histograms:
+        for measurement in plan.measurements:
+            records = _with_rows_of_masks(records, measurement, gathered.format, plan, settings)
+
+    protocol = _protocol(records, metrics, plan, settings)
+    values = {metric.name: values_of(metric, records, protocol) for metric in metrics}
+    return Results(
+        records=records,
+        metrics={metric.name: metric for metric in metrics},
+        values=values,
+        protocol=protocol,
+        methods=list(dict.fromkeys(sentence for metric in metrics for sentence in metric.sentences(protocol))),
+        sources=dict(describe_sources(records.sources, gathered.format)),
+        prediction_format=str(gathered.format),
+        notes=[gathered.note] if gathered.note else [],
+    )
+
+
+@lru_cache(64)
+def describe_sources(sources: frozenset[Sources], found: PredictionFormat) -> dict[str, str]:
+    """Where each part came from. If that differs between batches, all places are named."""
+    described = {part: " and ".join(sorted({getattr(one, part) for one in sources})) for part in Sources._fields}
+    if sources:
+        described["prediction"] += f" ({found})"
+    return described
+
+
+def check_void_label(results: Results) -> None:
+    """Among found labels, 255 that is never predicted marks voxels that nobody labelled more often than a class."""
+    classes = results.records.classes
+    if not results.records.discovered or classes.labels[-1][0] not in _USUAL_VOID_LABELS:
+        return
+    label = classes.labels[-1][0]
+    others = [own[0] for own in classes.foreground.labels[:-1]]
+    if others and label - 1 not in others and not results.counts.predicted[:, -1].any():
+        raise InputError(
+            f"The references hold the label {label}, which is never predicted, beside the classes {listed(others)}. "
+            f"If it marks voxels to leave out, set ignore_index={label}. If it is a class, name it in `classes`."
+        )
+
+
+def _in_final_order(records: Records, worst_cases: int) -> Records:
+    if len(records.ids) > 1:
+        rows = sorted_rows(records.ids, records.columns(GEOMETRY)["order"])
+        if rows != list(range(len(rows))):
+            records = records.take(rows)
+    names = unique_names(records.ids)
+    worst = sorted(records.pictures, key=lambda row: (records.pictures[row].dice, row))[:worst_cases]
+    pictures = {row: replace(records.pictures[row], case=str(names[row])) for row in worst}
+    return Records(names, records.classes, records.discovered, records.tables, records.sources, pictures)
+
+
+def _no_records(settings: Settings) -> Records:
+    classes = settings.classes or Classes.numbered([1])
+    classes = classes if settings.include_background else classes.foreground
+    by_class = np.zeros((0, len(classes.names)), int)
+    by_case = np.zeros(0, int)
+    by_axis = np.zeros((0, 3), int)
+    counts = {"tp": by_class, "predicted": by_class, "reference": by_class, "voxels": by_case, "voxel_volume": by_case}
+    geometry = {"order": by_case, "dims": by_case, "unit": by_case, "shape": by_axis, "spacing": by_axis}
+    return Records([], classes, False, {COUNTS: CaseTable(counts), GEOMETRY: CaseTable(geometry, by_class=False)})
+
+
+def _with_rows_of_masks(
+    records: Records, measurement: Measurement, found: PredictionFormat, plan: Plan, settings: Settings
+) -> Records:
+    """Add a statistic of scores for the cases that held only 0 and 1 before other cases showed them to be scores."""
+    statistic = measurement.statistic
+    table = records.pooled.get(statistic.name, PooledTable())
+    if statistic.from_masks is None or (table.in_total and len(table.in_total) == len(records.ids)):
+        return records
+    names = records.classes.names
+    lacking = sorted(set(range(len(records.ids))) - set(table.in_total))
+    rows = statistic.from_masks(records.take(lacking).counts, records.classes, found, settings.threshold)
+    added = [
+        dict(zip(names, rows[start : start + len(names)], strict=True)) for start in range(0, len(rows), len(names))
+    ]
+
+    by_case = {}
+    for metric in measurement.metrics:
+        if not metric.pooled:
+            values = records.columns(by_case_table(statistic)).get(metric.name)
+            by_case[metric.name] = np.zeros((len(records.ids), len(names))) if values is None else values.copy()
+            by_case[metric.name][lacking] = values_of_pooled_rows(metric, added, names, plan.protocol)
+    separate = dict(zip(lacking, added, strict=True))
+    total = table.total or dict.fromkeys(names, np.empty((0, 3), np.int64))
+    whole = PooledTable(separate, total, table.in_total, of_scores=True).summed()  # type: ignore[arg-type]
+    return replace(
+        records, tables=records.tables | {statistic.name: whole, by_case_table(statistic): CaseTable(by_case)}
+    )
+
+
+def _protocol(records: Records, metrics: Sequence[Metric], plan: Plan, settings: Settings) -> dict[str, object]:
+    names = records.classes.names
+    in_mm = _is_in_mm(records, plan.needs.spacing)
+    protocol: dict[str, object] = {
+        "classes": dict(zip(names, map(list, records.classes.labels), strict=True)),
+        "unit": "mm" if in_mm else "voxels",
+        **plan.protocol,
+    }
+    given_weights = settings.class_weights.by_name(names)
+    weights = {name: given_weights.get(name, 1.0) for name in names}
+    if not any(weights.values()):
+        raise InputError("All `class_weights` are 0. Give at least one class a weight.")
+    protocol["class_weights"] = weights
+    if not isinstance(settings.tolerance.value, float):
+        tolerances = settings.tolerance.by_name(names)
+        protocol["tolerance"] = {name: tolerances[name] for name in names if name in tolerances}
+    if any(metric.unit == "volume" for metric in metrics):
+        protocol["volume_unit"] = _volume_unit(records) if in_mm else "voxels"
+    return protocol
+
+
+def _is_in_mm(records: Records, needs_spacing: bool) -> bool:
+    units = records.columns(GEOMETRY)["unit"].tolist()
+    if Unit.MM not in units:
+        return False
+    if Unit.VOXELS in units and needs_spacing:
+        raise InputError(
+            f"Case {records.ids[units.index(Unit.VOXELS)]} has no spacing, but others do, so distances would mix "
+            "voxels and mm. Give a spacing for every case."
+        )
+    return Unit.VOXELS not in units
+
+
+def _volume_unit(records: Records) -> str:
+    dims = set(records.columns(GEOMETRY)["dims"].tolist())
+    if len(dims) > 1:
+        raise InputError("Some cases are 2D and some 3D, so volumes would mix mm² and mL. Score them apart.")
+    return "mL" if 3 in dims else "mm²"

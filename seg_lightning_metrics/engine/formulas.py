@@ -1,0 +1,141 @@
+"""Apply a metric's formula to records, and then the rules for empty masks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+import numpy as np
+
+from ..errors import InputError
+from ..inputs.geometry import diagonals
+from ..metrics import Metric, Statistic
+from ..metrics.columns import Columns, NoColumns, ObjectColumns
+from ..metrics.counts import Counts
+from ..metrics.declarations import Protocol
+from .records import COUNTS, GEOMETRY, Records, by_case_and_class
+from .tables import CaseTable, ObjectTable
+
+_MM3_PER_ML = 1000
+
+
+def by_case_table(statistic: Statistic) -> str:
+    """The table that holds the metrics by case of a pooled statistic."""
+    return f"{statistic.name} by case"
+
+
+def values_of(metric: Metric, records: Records, protocol: Protocol, weights: np.ndarray | None = None) -> np.ndarray:
+    """The values by case and class. A pooled metric has one row, and an overall metric one column.
+
+    `weights` is for the bootstrap of a pooled metric. Each of its rows says how often each case counts.
+    """
+    if metric.pooled and weights is None:
+        weights = np.ones((1, len(records.ids)), np.int64)
+    classes = len(records.classes.names)
+    shape = (len(records.ids) if weights is None else len(weights), 1 if metric.overall else classes)
+    if not shape[0]:
+        return np.zeros(shape, np.int64 if metric.unit == "count" else float)
+
+    statistic = metric.statistic
+    counts = records.columns(COUNTS)
+    columns = None
+    if statistic.rows != "pooled":
+        columns = _columns(statistic, records, weights)
+        values = _checked(metric, metric.formula(columns, **_arguments(metric, records.classes.names, protocol)), shape)
+    elif metric.pooled:
+        table = records.pooled.get(statistic.name)
+        values = values_of_pooled_rows(metric, [table.total if table else {}], records.classes.names, protocol)
+    else:
+        values = records.columns(by_case_table(statistic))[metric.name]
+
+    if statistic.is_absent:
+        values = _where_absent(metric, values, statistic.is_absent(columns), protocol)
+    elif weights is not None:
+        values = _with_empty_rules(metric, values, Counts(_pooled(counts, weights)), records, protocol)
+    elif np.count_nonzero(counts["tp"]) < counts["tp"].size:  # else no mask is empty
+        values = _with_empty_rules(metric, values, records.counts, records, protocol)
+
+    if metric.unit == "volume" and protocol["volume_unit"] == "mL":
+        return values / _MM3_PER_ML
+    is_whole = metric.unit == "count" and (values.dtype.kind != "f" or (values == np.rint(values)).all())
+    return values.astype(np.int64 if is_whole else np.float64, copy=False)
+
+
+def values_of_pooled_rows(
+    metric: Metric, cases: Sequence[Mapping[str, np.ndarray] | Mapping], names: tuple[str, ...], protocol: Protocol
+) -> np.ndarray:
+    """From each case's rows by class. Where a class has no rows, the value is 0 until the rules for empty masks."""
+    places = [
+        index for index, (case, name) in enumerate((case, name) for case in cases for name in names) if name in case
+    ]
+    rows = [case[name] for case in cases for name in names if name in case]
+    values = np.zeros(len(cases) * len(names))
+    if rows:
+        values[places] = _checked(metric, metric.formula(rows, **_arguments(metric, names, protocol)), (len(rows),))
+    return values.reshape(len(cases), len(names))
+
+
+def _columns(statistic: Statistic, records: Records, weights: np.ndarray | None) -> Columns:
+    table = records.tables.get(statistic.name)
+    classes = len(records.classes.names)
+    if isinstance(table, CaseTable):
+        columns = by_case_and_class(table.columns)
+        return statistic.columns(columns if weights is None else _pooled(columns, weights))
+    if isinstance(table, ObjectTable):
+        cells = table.columns["case"] * classes + table.columns["class"]
+        return ObjectColumns(table.columns, cells, (len(records.ids), classes), weights)
+    return NoColumns((len(records.ids if weights is None else weights), classes), statistic.rows == "object")
+
+
+def _pooled(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str, np.ndarray]:
+    """Sums of whole numbers stay exact."""
+    return {name: np.tensordot(weights, column, 1) for name, column in by_case_and_class(columns).items()}
+
+
+def _arguments(metric: Metric, names: tuple[str, ...], protocol: Protocol) -> dict[str, object]:
+    """A formula's options. They come from the protocol, so none can be missing from it."""
+    arguments = {option: protocol[option] for option in metric.formula_options}
+    for option in ("tolerance", "class_weights"):
+        by_name = arguments.get(option)
+        if isinstance(by_name, dict):
+            arguments[option] = np.array([by_name.get(name, np.nan) for name in names])
+    return arguments
+
+
+def _checked(metric: Metric, values: object, shape: tuple[int, ...]) -> np.ndarray:
+    array = np.asarray(values)
+    if array.shape == shape:
+        return array
+    if array.shape == (shape[0], 1) and len(shape) == 2:  # the same for every class
+        return np.broadcast_to(array, shape)
+    raise InputError(
+        f"The formula of {metric.name!r} returned the shape {array.shape}, but {shape} is needed. Return an array "
+        "with a value for each case and class."
+    )
+
+
+def _with_empty_rules(
+    metric: Metric, values: np.ndarray, counts: Counts, records: Records, protocol: Protocol
+) -> np.ndarray:
+    no_prediction = counts.predicted == 0
+    no_reference = counts.reference == 0
+    if metric.one_empty is not None and not metric.overall:
+        missed = _missing_distances(metric, records, protocol) if metric.one_empty == "missing" else metric.one_empty
+        values = np.where(no_prediction | no_reference, missed, values)
+    return _where_absent(metric, values, no_prediction & no_reference, protocol)
+
+
+def _missing_distances(metric: Metric, records: Records, protocol: Protocol) -> np.ndarray | float:
+    if protocol["missing_distance"] != "diagonal":
+        return cast(float, protocol["missing_distance"])
+    geometry = records.columns(GEOMETRY)
+    by_case = diagonals(geometry["shape"], geometry["spacing"])
+    return by_case.max(initial=0) if metric.pooled else by_case[:, None]
+
+
+def _where_absent(metric: Metric, values: np.ndarray, absent: np.ndarray, protocol: Protocol) -> np.ndarray:
+    if metric.perfect is None:
+        return values
+    if metric.overall:
+        absent = np.all(absent, axis=1, keepdims=True)
+    return np.where(absent, metric.perfect if protocol["both_empty"] == "perfect" else np.nan, values)

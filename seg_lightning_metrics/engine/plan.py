@@ -1,0 +1,88 @@
+"""Which statistics to measure for the chosen metrics, and with which options."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..errors import InputError, listed
+from ..inputs.reader import Needs
+from ..metrics import STATISTICS, Metric, Statistic, find_metric
+from ..metrics.registry import ON_CHANGE
+from ..options import OPTIONS, Settings
+from ..options.checks import plain_data
+from .records import COUNTS
+
+DEFAULT_METRICS = ("dice", "iou", "hd95", "auc")  # a metric of scores is left out if there are none
+_CONFUSION = "confusion"
+
+
+class Measurement(NamedTuple):
+    statistic: Statistic
+    metrics: tuple[Metric, ...]  # those that read it
+    options: Mapping[str, object]
+
+
+class Plan(NamedTuple):
+    metrics: tuple[Metric, ...]
+    measurements: tuple[Measurement, ...]
+    protocol: Mapping[str, object]  # the options that belong to the protocol
+    needs: Needs
+
+
+@lru_cache(64)
+def plan_for(settings: Settings, with_confusion: bool = False) -> Plan:
+    """The default metrics come with the confusion matrix too."""
+    metrics = tuple(map(find_metric, settings.metrics or DEFAULT_METRICS))
+    statistics = [STATISTICS[COUNTS], *(metric.statistic for metric in metrics)]
+    statistics += [STATISTICS[name] for statistic in statistics for name in statistic.also_keep]
+    if with_confusion or not settings.metrics:
+        statistics.append(STATISTICS[_CONFUSION])
+
+    own_options = _own_options(settings, metrics)
+    measurements = tuple(
+        Measurement(
+            statistic,
+            tuple(metric for metric in metrics if metric.statistic is statistic),
+            {name: settings.value(name) if name in OPTIONS else own_options[name] for name in statistic.options},
+        )
+        for statistic in dict.fromkeys(statistics)
+    )
+    read = {name for metric in metrics for name in metric.options}
+    protocol = {
+        name: settings.options.get(name)
+        for name, option in OPTIONS.items()
+        if option.protocol == "always" or (option.protocol == "if read" and name in read)
+    }
+    of_scores = [metric.name for metric in metrics if metric.statistic.needs_scores]
+    needs = Needs(
+        histograms=bool(of_scores),
+        scores_for=of_scores[0] if of_scores and settings.metrics else None,
+        spacing=any(metric.uses_spacing for metric in metrics),
+    )
+    return Plan(metrics, measurements, protocol | own_options, needs)
+
+
+ON_CHANGE.append(plan_for.cache_clear)
+
+
+def _own_options(settings: Settings, metrics: tuple[Metric, ...]) -> dict[str, object]:
+    """The values of the options that users' statistics and metrics declare."""
+    given = settings.options["statistic_options"] or {}
+    values: dict[str, object] = {}
+    for metric in metrics:
+        for name, default in [*metric.statistic.options.items(), *metric.formula_options.items()]:
+            if default is inspect.Parameter.empty:
+                continue
+            value = given[name] if name in given else plain_data(default)
+            if values.setdefault(name, value) != value:
+                raise InputError(f"The option {name!r} is declared with two defaults. Set it in `statistic_options`.")
+    unread = [name for name in given if name not in values]
+    if unread:
+        raise InputError(
+            f"`statistic_options` has {listed(unread)}, which none of the metrics reads. They read: "
+            f"{listed(values) or 'nothing'}. Correct the name, or add the metric to `metrics`."
+        )
+    return values

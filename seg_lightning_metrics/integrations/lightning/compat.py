@@ -1,0 +1,109 @@
+"""Every use of Lightning's private parts, and the base class that suits both of its packages."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Callback, Trainer
+    from pytorch_lightning.loops.evaluation_loop import _EvaluationLoop
+    from pytorch_lightning.utilities import rank_zero_info
+else:
+    _PACKAGES = [
+        import_module(name) for name in ("lightning.pytorch", "pytorch_lightning") if find_spec(name.split(".")[0])
+    ]
+    rank_zero_info = _PACKAGES[0].utilities.rank_zero_info
+
+    class Callback(*dict.fromkeys(package.Callback for package in _PACKAGES)):
+        """With both packages' Callback as bases, a subclass works in both Trainers and passes both CLIs' checks."""
+
+
+__all__ = ["Callback", "rank_zero_info"]
+
+
+class Loaders(NamedTuple):
+    """The loaders of the running validation or test."""
+
+    loaders: list[object]
+    names: list[str]
+    sequential: bool  # they run one after another, and not side by side
+    cycling: bool  # a short one starts again while a longer one goes on
+
+
+def current_loaders(trainer: Trainer) -> Loaders:
+    combined = _evaluation_loop(trainer)._combined_loader
+    assert combined is not None
+    loaders = combined.flattened
+    has_names = isinstance(combined.iterables, Mapping) and len(combined.iterables) == len(loaders)
+    names = [str(name) for name in (combined.iterables if has_names else range(len(loaders)))]
+    return Loaders(loaders, names, combined._mode == "sequential", combined._mode == "max_size_cycle")
+
+
+def run_all_batches(trainer: Trainer) -> None:
+    """Undo what a checkpoint from the middle of a validation run does to the first run after it.
+
+    Lightning starts the loader from its first batch, but counts on from the checkpoint, and so stops early.
+    """
+    loop = _evaluation_loop(trainer)
+    fetcher = loop._data_fetcher
+    if fetcher is not None and loop.batch_progress.current.ready:
+        fetcher.fetched -= loop.batch_progress.current.ready
+        loop.batch_progress.reset_on_run()
+
+
+def never_skip_evaluation(trainer: Trainer) -> None:
+    """Lightning skips every hook in a process that has no batch, and the others would wait for it for ever."""
+    for loop in (trainer.fit_loop.epoch_loop.val_loop, trainer.validate_loop, trainer.test_loop):
+        if not hasattr(loop, "never_skips"):
+            members = {"never_skips": True, "skip": property(lambda self: self._combined_loader is None)}
+            loop.__class__ = type(type(loop).__name__, (type(loop),), members)
+
+
+def step_of_scalars(trainer: Trainer) -> int:
+    """The step at which Lightning logs this run's scalars. Call it in `on_validation_end`.
+
+    During `fit` it is one before `global_step`, unless the module has logged a `step` of its own.
+    """
+    results = _evaluation_loop(trainer)._results.values()
+    has_own_step = any(result.meta.name == "step" and result.meta.logger for result in results)
+    if has_own_step and "step" in trainer.logged_metrics:
+        return int(trainer.logged_metrics["step"])
+    return trainer.fit_loop.epoch_loop._batches_that_stepped
+
+
+def epochs_done(trainer: Trainer) -> float | None:
+    """With the share of the current one. None in the middle of an epoch whose length is unknown."""
+    if math.isfinite(trainer.num_training_batches):
+        batches = trainer.fit_loop.epoch_loop.batch_progress.current.ready
+        return trainer.current_epoch + batches / trainer.num_training_batches
+    validates_after_epochs = trainer.val_check_batch == math.inf
+    return trainer.current_epoch + 1.0 if validates_after_epochs else None
+
+
+def was_spawned(trainer: Trainer) -> bool:
+    """Whether this process will end with the run, as under `ddp_spawn`."""
+    return hasattr(trainer.strategy.launcher, "_start_method")
+
+
+def watch_batch_conversion(trainer: Trainer, watcher: Callable[[object], None]) -> None:
+    """Show the watcher each batch before the precision plugin casts it, which is before any hook sees it."""
+    plugin = trainer.precision_plugin
+    convert = plugin.convert_input
+
+    def watched(batch: object) -> object:
+        watcher(batch)
+        return convert(batch)
+
+    vars(plugin)["convert_input"] = watched
+
+
+def stop_watching_batch_conversion(trainer: Trainer) -> None:
+    vars(trainer.precision_plugin).pop("convert_input", None)
+
+
+def _evaluation_loop(trainer: Trainer) -> _EvaluationLoop:
+    return trainer._evaluation_loop

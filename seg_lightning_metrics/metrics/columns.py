@@ -1,0 +1,102 @@
+"""What a metric's formula is given, and a division for writing formulas."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..errors import InputError, listed
+
+
+class Columns:
+    """The values of a statistic, as a metric's formula gets them.
+
+    Each name that the statistic returned is an attribute: an array with a row for each case and a column for each
+    class. It is 0 where neither mask holds the class.
+
+    Example:
+        >>> from seg_lightning_metrics import evaluate, metric
+        >>> @metric("counts", unit="count", better=-1, perfect=None)
+        ... def wrong_voxels(counts: Columns):
+        ...     return counts.predicted + counts.reference - 2 * counts.tp
+        >>> evaluate([[[1, 1, 0]]], [[[0, 1, 1]]], metrics=["wrong_voxels"]).scalars["wrong_voxels/1"]
+        2.0
+    """
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        vars(self).update(arrays)
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise InputError(
+            f"A metric reads the column {name!r}, but its statistic has only {listed(vars(self))}. Correct the name, "
+            "or leave `needs` out of the metric's declaration."
+        )
+
+
+class ObjectColumns(Columns):
+    """The values of a statistic with `rows="object"`. Each attribute has one entry for each object of all cases.
+
+    A formula adds them up by case and class with `sum` and `count`.
+
+    Example:
+        >>> from seg_lightning_metrics import evaluate, metric, ratio, statistic
+        >>> @statistic(rows="object")
+        ... def predicted_parts(pair):
+        ...     return {"size": np.bincount(pair.pred_components.ravel())[1:]}
+        >>> @metric(predicted_parts, better=0, perfect=None)
+        ... def mean_part_size(parts: ObjectColumns):
+        ...     return ratio(parts.sum(parts.size), parts.count())
+        >>> evaluate([[[1, 1, 0, 1]]], [[[1, 1, 1, 1]]], metrics=["mean_part_size"]).scalars["mean_part_size/1"]
+        1.5
+    """
+
+    def __init__(
+        self, arrays: Mapping[str, np.ndarray], cells: np.ndarray, shape: tuple[int, int], weights: np.ndarray | None
+    ) -> None:
+        super().__init__(arrays)
+        self._weights = weights  # for a pooled metric: how often each case counts
+        self._cells = cells  # case * classes + class
+        self._shape = shape
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """By case and class, the sum of a value that each object has."""
+        sums = np.bincount(self._cells, values, self._shape[0] * self._shape[1]).reshape(self._shape)
+        return sums if self._weights is None else self._weights @ sums
+
+    def count(self) -> np.ndarray:
+        """By case and class, the number of objects."""
+        return self.sum(np.ones(len(self._cells)))
+
+
+class NoColumns(ObjectColumns):
+    """For a statistic that never ran, because every mask was empty. Whatever a formula reads is 0."""
+
+    def __init__(self, shape: tuple[int, int], by_object: bool) -> None:
+        super().__init__({}, np.zeros(0, int), shape, None)
+        self._zeros = np.zeros(0 if by_object else shape)
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self._zeros
+
+
+def ratio(numerator: np.ndarray | float, denominator: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+    """Divide without a warning, for use in a metric's formula.
+
+    Args:
+        numerator: An array or a number.
+        denominator: An array.
+        otherwise: The result where the denominator is 0. NaN is left out of every mean.
+
+    Example:
+        >>> ratio(np.array([1, 0]), np.array([4, 0]), otherwise=1.0).tolist()
+        [0.25, 1.0]
+    """
+    if np.count_nonzero(denominator) == denominator.size:
+        return numerator / denominator
+    result = np.full(np.broadcast(numerator, denominator).shape, otherwise)
+    return np.divide(numerator, denominator, out=result, where=denominator != 0)

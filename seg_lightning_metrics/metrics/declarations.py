@@ -1,0 +1,93 @@
+"""What is known about a statistic and about a metric. Option checks, the protocol and the reports follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from .columns import Columns
+
+if TYPE_CHECKING:
+    from ..classes import Classes
+    from ..inputs.prediction_format import PredictionFormat
+    from ..kernels.types import Histograms
+
+Rows = Literal["case", "object", "pooled"]
+MetricUnit = Literal["", "distance", "volume", "count"]
+Protocol = Mapping[str, object]  # everything that decides a report's numbers, by name
+Sentence = str | Callable[[Protocol], str]  # for the methods paragraph; in text, {name} is an entry of the protocol
+Formula = Callable[..., np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Statistic:
+    """Numbers that are measured on the masks while a batch is at hand, and kept for the metrics."""
+
+    name: str
+    function: Callable[..., object]
+    options: Mapping[str, object]  # its keyword-only parameters, with the defaults of those that are its own
+    rows: Rows = "case"
+    methods: Sentence = ""
+    poolable: bool = False  # the sum over cases means something
+    uses_spacing: bool = True
+
+    # The rest is for the package's own statistics.
+    batched: bool = False  # the function takes a whole `CaseBatch` and the metrics that read it
+    in_threads: bool = False
+    columns: type[Columns] = Columns
+    needs_both_masks: bool = False  # it is undefined where one mask is empty
+    is_absent: Callable[..., np.ndarray] | None = None  # where a class counts as absent, if not where masks are empty
+    also_keep: tuple[str, ...] = ()  # statistics that the report must have too
+    # For a statistic of scores: its rows for cases whose scores were all 0 or 1, and so were read as masks.
+    from_masks: Callable[[Columns, Classes, PredictionFormat, float], Histograms] | None = None
+
+    @property
+    def needs_scores(self) -> bool:
+        return self.from_masks is not None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MetricInfo:
+    """All that a report needs to show a metric. It is saved, so a report opens where the metric is not declared."""
+
+    name: str
+    description: str = ""
+    better: int = 1  # 1 if higher is better, -1 if lower is, 0 if neither
+    unit: MetricUnit = ""
+    overall: bool = False  # it has one value for all classes together
+    pooled: bool = False  # it has one value for all cases together
+    options: tuple[str, ...] = ()  # those that it and its statistic read
+    built_in: bool = False
+
+    def as_dict(self) -> dict[str, object]:
+        return {entry.name: getattr(self, entry.name) for entry in fields(MetricInfo) if entry.name != "name"}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Metric(MetricInfo):
+    """A formula over a statistic."""
+
+    statistic: Statistic
+    formula: Formula
+    formula_options: Mapping[str, object] = field(default_factory=dict)  # as `Statistic.options`
+    perfect: float | None = 1.0  # under both_empty="perfect"; None if the formula holds for empty masks
+    one_empty: float | Literal["missing"] | None = None  # where one mask is empty; None if the formula holds
+    needs: tuple[str, ...] | None = None  # the costly columns that it reads; None for all
+    percentile: float | None = None
+    methods: Sentence = ""
+
+    @property
+    def can_pool(self) -> bool:
+        return self.statistic.poolable and self.unit != "volume"
+
+    @property
+    def uses_spacing(self) -> bool:
+        return self.statistic.uses_spacing or self.unit in ("distance", "volume")
+
+    def sentences(self, protocol: Protocol) -> list[str]:
+        """What the methods paragraph says about it and its statistic."""
+        declared = [sentence for sentence in (self.statistic.methods, self.methods) if sentence]
+        return [one.format_map(protocol) if isinstance(one, str) else one(protocol) for one in declared]

@@ -1,0 +1,129 @@
+"""Run a statistic's function on a batch, and bring what it returns into the form of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar, cast
+
+import numpy as np
+
+from ..errors import InputError
+from ..inputs.batch import CaseBatch
+from ..options import PerClass
+from .declarations import Metric, Statistic
+from .mask_pair import MaskPair
+
+Result = TypeVar("Result")
+Cell = tuple[int, int]  # a case and a class
+Arrays = dict[str, np.ndarray]
+Measured = Arrays | list[Arrays]  # columns or, for pooled rows, each case's rows by class
+
+_WORK_WORTH_A_THREAD = 500
+
+
+def measure(
+    statistic: Statistic, batch: CaseBatch, metrics: Sequence[Metric], options: Mapping[str, object]
+) -> Measured | None:
+    """None if there is nothing to measure: all masks are empty, or the batch has no scores for it."""
+    if statistic.batched:
+        return cast(Measured | None, statistic.function(batch, metrics, **options))
+
+    def measure_pair(pair: MaskPair) -> object:
+        own = {name: _for_class(value, batch.classes.names, pair.class_name) for name, value in options.items()}
+        return statistic.function(pair, **own)
+
+    results = for_each_pair(batch, measure_pair, statistic.in_threads)
+    if statistic.rows == "pooled":
+        return _pooled_rows(statistic, batch, results)
+    if not results:
+        return None
+    columns = {cell: _checked_columns(statistic, result) for cell, result in results.items()}
+    if len({frozenset(own) for own in columns.values()}) > 1:
+        raise InputError(
+            f"The statistic {statistic.name!r} returns other names for some masks. Always return the same."
+        )
+    return _object_rows(statistic, columns) if statistic.rows == "object" else case_rows(batch, columns)
+
+
+def for_each_pair(batch: CaseBatch, function: Callable[[MaskPair], Result], in_threads: bool) -> dict[Cell, Result]:
+    """The function's result by case and class, where at least one mask is not empty."""
+    from ..kernels import host
+
+    preds, references = map(host.split_masks, batch.host_masks)
+    present = host.present_masks(*batch.host_masks).tolist()
+    classes = len(batch.classes.names)
+
+    def call(index: int) -> Result:
+        case, class_index = divmod(index, classes)
+        return function(MaskPair(batch, case, class_index, preds[index], references[index]))
+
+    work = sum(preds[index].work + references[index].work for index in present)
+    results = host.run(call, present, in_threads and work > _WORK_WORTH_A_THREAD * len(preds))
+    return {divmod(index, classes): result for index, result in zip(present, results, strict=True)}
+
+
+def case_rows(batch: CaseBatch, columns: Mapping[Cell, Mapping[str, object]]) -> Arrays:
+    """Arrays by case and class, with 0 where there is no result."""
+    cases, classes = np.array(list(columns)).T
+    table = {}
+    for name in next(iter(columns.values())):
+        values = np.array([own[name] for own in columns.values()])
+        table[name] = np.zeros((len(batch.voxels), len(batch.classes.names), *values.shape[1:]), values.dtype)
+        table[name][cases, classes] = values
+    return table
+
+
+def _for_class(value: object, names: tuple[str, ...], name: str) -> object:
+    if not isinstance(value, PerClass):
+        return value
+    return float(value.for_classes(names, needed=[name])[names.index(name)])
+
+
+def _numbers(statistic: Statistic, value: object) -> np.ndarray:
+    """Wide types, so that sums over cases cannot overflow or round."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"The statistic {statistic.name!r} returned {value!r}. Return numbers.")
+    return array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
+
+
+def _checked_columns(statistic: Statistic, result: object) -> Arrays:
+    if not isinstance(result, Mapping) or not result:
+        raise InputError(f"The statistic {statistic.name!r} returned {result!r}. Return a dict from names to numbers.")
+    return {str(name): _numbers(statistic, value) for name, value in result.items()}
+
+
+def _object_rows(statistic: Statistic, columns: Mapping[Cell, Arrays]) -> Arrays:
+    names = list(next(iter(columns.values())))
+    lengths = [{len(values) if values.ndim else -1 for values in own.values()} for own in columns.values()]
+    if any(len(own) > 1 or -1 in own for own in lengths) or {"case", "class", "sum", "count"} & set(names):
+        raise InputError(
+            f"The statistic {statistic.name!r} must return arrays of one length, with an entry for each object. "
+            "The names case, class, sum and count are taken."
+        )
+    cases, classes = np.repeat(list(columns), [own.pop() for own in lengths], axis=0).T
+    table = {name: np.concatenate([own[name] for own in columns.values()]) for name in names}
+    return table | {"case": cases, "class": classes}
+
+
+def _pooled_rows(statistic: Statistic, batch: CaseBatch, results: Mapping[Cell, object]) -> list[Arrays]:
+    by_case: list[Arrays] = [{} for _ in batch.voxels]
+    for (case, class_index), result in results.items():
+        rows = _numbers(statistic, result)
+        if rows.ndim != 2 or rows.shape[1] < 2:
+            raise InputError(
+                f"The statistic {statistic.name!r} must return a 2D array: a key, then amounts, in each row."
+            )
+        by_case[case][batch.classes.names[class_index]] = sum_by_key([rows])
+    return by_case
+
+
+def sum_by_key(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Add up the rows that have the same first value. The result is sorted by it, and has no row of only zeros."""
+    rows = np.concatenate(parts)
+    rows = rows[rows[:, 1:].any(axis=1)]
+    if not len(rows):
+        return rows
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    keys, starts = np.unique(rows[:, 0], return_index=True)
+    return np.column_stack([keys, np.add.reduceat(rows[:, 1:], starts)])

@@ -1,0 +1,108 @@
+"""Metrics of probabilities, read from histograms of the scores. The kernels are imported late, to keep --help fast."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from ..classes import Classes
+from ..errors import InputError
+from ..inputs.batch import CaseBatch
+from ..inputs.prediction_format import PredictionFormat
+from ..kernels.types import BINS, Histograms, log_odds_of
+from .columns import Columns, ratio
+from .declarations import Metric
+from .registry import built_in_statistic, metric
+
+CALIBRATION_STEPS = 15
+
+
+def _histograms_of_masks(counts: Columns, classes: Classes, found: PredictionFormat, threshold: float) -> Histograms:
+    """Scores that are all 0 or 1 fill two bins, and the counts tell how full each is."""
+    from ..kernels.host import bins_of
+
+    log_odds = np.tile([-np.inf, np.inf], (len(classes.names), 1))
+    if found.pred_type == "logits" and found.activation == "softmax":
+        inside = np.array([len(labels) for labels in classes.labels])
+        outside = (found.channels or 0) - inside
+        log_odds = np.log(np.stack([inside / (outside + math.e - 1), (inside + math.e - 1) / outside], axis=1))
+    elif found.pred_type == "logits":
+        log_odds[:] = 0, 1
+    if found.pred_type == "logits" and threshold != 0.5:
+        raise InputError("Scores of only 0 and 1 were read as masks, and later ones as logits. Set `pred_type`.")
+    rows = np.empty((*counts.tp.shape, 2, 3), np.int64)
+    rows[..., 0] = bins_of(log_odds.ravel()).reshape(log_odds.shape)
+    rows[..., 0, 1] = counts.voxels - counts.predicted
+    rows[..., 0, 2] = counts.reference - counts.tp
+    rows[..., 1, 1] = counts.predicted
+    rows[..., 1, 2] = counts.tp
+    return [two_bins[two_bins[:, 1] > 0] for two_bins in rows.reshape(-1, 2, 3)]
+
+
+@built_in_statistic(
+    batched=True,
+    rows="pooled",
+    poolable=True,
+    uses_spacing=False,
+    from_masks=_histograms_of_masks,
+    methods="Scores of probabilities are voxel-wise, for each class against the rest.",
+)
+def histograms(batch: CaseBatch, metrics: Sequence[Metric]) -> list[dict[str, np.ndarray]] | None:
+    """Rows of (bin, voxels, voxels in the reference). The pass that turned scores into labels has made them."""
+    if batch.histograms is None:
+        return None
+    names = batch.classes.names
+    starts = range(0, len(batch.histograms), len(names))
+    return [dict(zip(names, batch.histograms[start : start + len(names)], strict=True)) for start in starts]
+
+
+@cache
+def probability_of_bins() -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -log_odds_of(np.arange(BINS))))
+
+
+def _ranking(histograms: Histograms) -> np.ndarray:
+    """Four rows: positives, negatives, the pairs of them in the right order, and the positives' summed precision."""
+    from ..kernels.host import ranking_sums, run
+
+    worth_threads = sum(map(len, histograms)) > 3000 * len(histograms) + 100_000
+    return np.array(run(ranking_sums, histograms, worth_threads)).reshape(-1, 4).T
+
+
+def calibration(histograms: Histograms) -> np.ndarray:
+    """By histogram and step of probability: voxels, reference voxels, and the sums of p and of (p - y)²."""
+    from ..kernels.host import calibration_sums
+
+    sums = [calibration_sums(histogram, probability_of_bins(), CALIBRATION_STEPS) for histogram in histograms]
+    return np.array(sums).reshape(-1, 4, CALIBRATION_STEPS).swapaxes(0, 1)
+
+
+@metric(histograms, perfect=None)
+def auc(histograms: Histograms) -> np.ndarray:
+    """The chance that a reference voxel outranks another voxel, ties counting half."""
+    positives, negatives, ordered_pairs, _ = _ranking(histograms)
+    return ratio(ordered_pairs, positives * negatives)
+
+
+@metric(histograms, perfect=None)
+def ap(histograms: Histograms) -> np.ndarray:
+    """Average precision: the mean, over the reference's voxels, of the precision at their score."""
+    positives, _, _, precisions = _ranking(histograms)
+    return ratio(precisions, positives)
+
+
+@metric(histograms, perfect=None, better=-1)
+def brier(histograms: Histograms) -> np.ndarray:
+    """The mean of (probability - outcome)²."""
+    voxels, _, _, squared_error = calibration(histograms).sum(axis=2)
+    return ratio(squared_error, voxels)
+
+
+@metric(histograms, perfect=None, better=-1)
+def ece(histograms: Histograms) -> np.ndarray:
+    """Expected calibration error of the class's probability, over 15 equal steps."""
+    voxels, positives, expected, _ = calibration(histograms)
+    return ratio(np.abs(expected - positives).sum(axis=1), voxels.sum(axis=1))

@@ -1,0 +1,129 @@
+"""Every option, declared once: its type, default, check, description and place in the protocol.
+
+This file does not postpone its annotations, because jsonargparse and `OPTIONS` read them at run time.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, NotRequired, TypedDict, get_args, get_type_hints
+
+import numpy as np
+
+from ..classes import parse_classes
+from . import checks
+
+MOST_DILATIONS = 5  # the kernels keep a margin around the image, and more dilations could cross it
+MOST_PICTURES = 100
+
+Convention = Literal["monai", "medpy", "deepmind", "simpleitk"]
+Preset = Literal["brats2023-gli", "brats2023-men", "brats2023-met", "kits23"]
+ClassesOption = int | Sequence[str | int] | Mapping[str, int | Sequence[int] | str] | Mapping[int, str]
+NumberByClass = float | Sequence[float] | Mapping[str, float] | Mapping[int, float]
+SpacingOption = float | Sequence[float] | Sequence[Sequence[float]] | np.ndarray
+
+
+@dataclass(frozen=True, repr=False)
+class Option:
+    """What an annotation in `Options` says besides the type."""
+
+    default: object
+    check: checks.Check | None = None  # by default, the value must be one of the type's literal choices
+    protocol: Literal["always", "if read", "never"] = "never"  # "if read": if a statistic or metric in use reads it
+    type: object = None
+
+    def __repr__(self) -> str:
+        return f"default {self.default!r}"
+
+
+class OptionsWithoutClasses(TypedDict):
+    """`evaluate_files` has its own `classes`, which may also be a path."""
+
+    metrics: NotRequired[Annotated[Sequence[str] | str | None, Option(None, checks.metric_names)]]
+    """The names of the metrics. Default: None, which is dice, iou, hd95 and, for logits or probabilities, auc."""
+
+    spacing: NotRequired[Annotated[SpacingOption | None, Option(None, checks.spacing)]]
+    """The size of a voxel in mm, in the order of the array's axes. Default: None, which takes it from the data's
+    metadata. If there is none, distances are in voxels."""
+
+    spatial_dims: NotRequired[Annotated[Literal["auto", 2, 3] | None, Option("auto")]]
+    """Whether the images are 2D or 3D, for arrays whose axis 1 could be channels or depth. Default: 'auto'."""
+
+    include_background: NotRequired[Annotated[bool | None, Option(False, checks.one_of(False, True))]]
+    """Whether the background is scored. It must be given if label 0 has a name such as 'sky'. Default: False."""
+
+    ignore_index: NotRequired[Annotated[int | Sequence[int] | None, Option(None, checks.labels, "always")]]
+    """A label, or a list of labels. Voxels that have it in the reference are left out of both masks. Default: None."""
+
+    pred_type: NotRequired[Annotated[Literal["auto", "labels", "logits", "probabilities"] | None, Option("auto")]]
+    """What the prediction's values are. Default: 'auto'."""
+
+    activation: NotRequired[Annotated[Literal["auto", "softmax", "sigmoid"] | None, Option("auto")]]
+    """softmax if the classes exclude each other, or sigmoid if each channel is a class of its own. Default: 'auto'."""
+
+    threshold: NotRequired[Annotated[float | None, Option(0.5, checks.probability, "always")]]
+    """A probability above it is foreground. It applies to sigmoid channels and to a softmax of two. Default: 0.5."""
+
+    convention: NotRequired[Annotated[Convention | None, Option("monai", protocol="always")]]
+    """The tool whose definition of surface distances is used. Default: 'monai'."""
+
+    tolerance: NotRequired[Annotated[NumberByClass | None, Option(1.0, checks.number_by_class, "always")]]
+    """For nsd, the distance up to which a surface point is right: one number, or one for each class. Default: 1.0."""
+
+    both_empty: NotRequired[Annotated[Literal["skip", "perfect"] | None, Option("skip", protocol="always")]]
+    """How a class is scored in a case where neither mask has it. Default: 'skip'."""
+
+    missing_distance: NotRequired[
+        Annotated[float | Literal["diagonal", "inf"] | None, Option("diagonal", checks.distance_or_diagonal, "always")]
+    ]
+    """The distance where one of the two masks is empty: a number, or the image's diagonal. Default: 'diagonal'."""
+
+    smooth: NotRequired[Annotated[float | None, Option(0.0, checks.number, "always")]]
+    """A number that is added to the numerator and the denominator of Dice and IoU. Default: 0.0."""
+
+    class_weights: NotRequired[Annotated[NumberByClass | None, Option(1.0, checks.number_by_class, "always")]]
+    """The weights of the mean over classes, by name or in order. Default: 1.0."""
+
+    lesion_dilation: NotRequired[Annotated[int | None, Option(1, checks.whole_number_up_to(MOST_DILATIONS), "if read")]]
+    """How often the reference is dilated, from 0 to 5, to join nearby components into one lesion. Default: 1."""
+
+    lesion_min_volume: NotRequired[Annotated[float | None, Option(0.0, checks.number, "if read")]]
+    """Lesions of at most this many mm³ are left out. Default: 0.0."""
+
+    statistic_options: NotRequired[Annotated[Mapping[str, object] | None, Option(None, checks.mapping_of_plain_data)]]
+    """Values for the options of your own statistics and metrics, by name. Default: None."""
+
+    worst_cases: NotRequired[Annotated[int | None, Option(None, checks.whole_number_up_to(MOST_PICTURES))]]
+    """How many of the worst cases get a picture. Default: None, which is 3 for the callback and for files, else 0."""
+
+    backend: NotRequired[Annotated[Literal["auto", "cpu", "cuda"] | None, Option("auto")]]
+    """Which kernels run. With auto, CUDA tensors are scored on their GPU. Default: 'auto'."""
+
+    preset: NotRequired[Annotated[Preset | None, Option(None, protocol="always")]]
+    """A challenge's classes, metrics and settings. Options that are given beside it win. Default: None."""
+
+
+class Options(OptionsWithoutClasses):
+    """The keyword arguments that all entry points share. `None` for any of them means that it is not given.
+
+    Use it to keep options in a variable that editors and mypy can check.
+
+    Example:
+        >>> from seg_lightning_metrics import Dice
+        >>> options: Options = {"classes": ["background", "liver"], "both_empty": "perfect"}
+        >>> dice = Dice(**options)
+    """
+
+    classes: NotRequired[Annotated[ClassesOption | None, Option(None, parse_classes)]]
+    """A count, a list of names whose positions are the labels, or a mapping from a name to one label or several.
+    Default: None, which takes the channels, or the labels that are found."""
+
+
+def _complete(annotation: object) -> Option:
+    (annotated,) = get_args(annotation)
+    kind, option = get_args(annotated)
+    choices = get_args(get_args(kind)[0])
+    return replace(option, type=kind, check=option.check or checks.one_of(*choices))
+
+
+_HINTS = get_type_hints(Options, include_extras=True)
+OPTIONS = {name: _complete(_HINTS[name]) for name in ("classes", *_HINTS)}

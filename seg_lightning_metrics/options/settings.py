@@ -1,0 +1,173 @@
+"""Options after they have been checked, with the preset and the defaults filled in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib import resources
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from ..classes import Classes
+from ..errors import InputError, listed, suggestion
+from .declarations import OPTIONS, Options
+
+_DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
+_DEFAULT_PICTURES = 3
+
+
+class PerClass(NamedTuple):
+    """An option that has a number for each class, such as `tolerance`."""
+
+    option: str
+    value: float | tuple[float, ...] | dict[str, float]
+    declared: tuple[str, ...]  # the names in the option `classes`
+
+    def for_classes(self, names: tuple[str, ...], needed: Sequence[str]) -> np.ndarray:
+        """The number for each of the scored classes. Those that are not `needed` may lack one, and get 0."""
+        if isinstance(self.value, float):
+            return np.full(len(names), self.value)
+        by_name = self.by_name(names) if needed else {}
+        missing = [name for name in needed if name not in by_name]
+        if missing:
+            raise InputError(f"`{self.option}` has no value for {listed(missing)}. Give one for each class.")
+        return np.array([by_name.get(name, 0.0) for name in names])
+
+    def by_name(self, names: tuple[str, ...]) -> dict[str, float]:
+        """The numbers that are given, where `names` are the scored classes."""
+        if isinstance(self.value, float):
+            return dict.fromkeys(names, self.value)
+        if isinstance(self.value, dict):
+            self._check_names(self.value, names)
+            return self.value
+        for candidates in (names, self.declared):
+            if len(self.value) == len(candidates):
+                return dict(zip(candidates, self.value, strict=True))
+        raise InputError(
+            f"`{self.option}` has {len(self.value)} values for the classes {listed(names)}. Give one for each class. "
+            "If the cases hold different labels, give a mapping from name to value, or name all labels in `classes`."
+        )
+
+    def _check_names(self, given: Iterable[str], names: tuple[str, ...]) -> None:
+        known = {*names, *self.declared}
+        for name in given:
+            may_be_found_later = not self.declared and name.isdecimal()
+            if name not in known and not may_be_found_later:
+                raise InputError(
+                    f"`{self.option}` names {name!r}, which is not a class. The classes are {listed(names)}."
+                )
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """Make them with `Settings.of`. The fields after `options` are options whose checked form has a narrower type."""
+
+    options: Options  # every option has a value
+    classes: Classes | None
+    metrics: tuple[str, ...]  # empty if they were not given
+    ignored_labels: tuple[int, ...]
+    include_background: bool | None  # None if it was not given
+    threshold: float
+    tolerance: PerClass
+    class_weights: PerClass
+
+    @classmethod
+    def of(cls, given: Mapping[str, object]) -> Settings:
+        """Check the options that a user wrote. None stands for an option that was not given."""
+        key = _cache_key(given)
+        return _checked(given) if key is None else _checked_once(key)
+
+    def replace(self, **changes: object) -> Settings:
+        """The same settings with some options changed. None resets an option."""
+        kept = {**self.options, "classes": self.classes, "include_background": self.include_background, "preset": None}
+        return Settings.of(kept | changes)
+
+    def same_as(self, other: Settings) -> bool:
+        return self.options == other.options
+
+    def value(self, name: str) -> object:
+        """An option's value as statistics and metrics get it."""
+        if name in ("tolerance", "class_weights"):
+            return getattr(self, name)
+        return self.options.get(name)
+
+    @property
+    def worst_cases_to_show(self) -> int:
+        """`worst_cases` for the callback and for files, whose reports people look at."""
+        given = self.options["worst_cases"]
+        return _DEFAULT_PICTURES if given is None else given
+
+
+_CacheKey = tuple[tuple[str, object], ...]
+
+
+def _cache_key(given: Mapping[str, object]) -> _CacheKey | None:
+    """Options that are only text are remembered: on a small case, checking them takes longer than the distances."""
+    key = []
+    for name, value in given.items():
+        if type(value) is list and all(type(item) is str for item in value):
+            value = tuple(value)
+        elif type(value) is not str:
+            return None
+        key.append((name, value))
+    return tuple(key)
+
+
+@lru_cache(64)
+def _checked_once(key: _CacheKey) -> Settings:
+    return _checked(dict(key))
+
+
+def _checked(given: Mapping[str, object]) -> Settings:
+    values = _check_each(given)
+    if "preset" in values:
+        values = _read_preset(values["preset"]) | values
+    classes = cast(Classes | None, values.get("classes"))
+    ignored_labels = cast(tuple[int, ...], values.get("ignore_index", ()))
+    if classes and isinstance(given.get("classes"), Mapping) and "ignore" in classes.names:  # as in nnU-Net
+        ignored_labels = tuple(sorted({*ignored_labels, *classes.labels[classes.names.index("ignore")]}))
+        classes = classes.where(name != "ignore" for name in classes.names)
+
+    filled = _DEFAULTS | values
+    filled["ignore_index"] = ignored_labels[0] if len(ignored_labels) == 1 else list(ignored_labels) or None
+    declared = classes.names if classes else ()
+    return Settings(
+        options=cast(Options, filled),
+        classes=classes,
+        metrics=cast(tuple[str, ...], values.get("metrics", ())),
+        ignored_labels=ignored_labels,
+        include_background=cast(bool | None, values.get("include_background")),
+        threshold=cast(float, filled["threshold"]),
+        tolerance=PerClass("tolerance", cast(float, filled["tolerance"]), declared),
+        class_weights=PerClass("class_weights", cast(float, filled["class_weights"]), declared),
+    )
+
+
+def _check_each(given: Mapping[str, object]) -> dict[str, object]:
+    values = {}
+    for name, value in given.items():
+        if name not in OPTIONS:
+            raise InputError(
+                f"There is no option {name!r}. {suggestion(str(name), OPTIONS)} "
+                "The options of your own statistics go into `statistic_options`."
+            )
+        check = OPTIONS[name].check
+        if value is None or check is None:
+            continue
+        try:
+            values[name] = check(value)
+        except InputError as error:
+            if name == "classes":  # its messages name the class
+                raise
+            raise InputError(f"{name}={value!r} is not valid. {error}") from None
+    return values
+
+
+@cache
+def _read_preset(name: str) -> dict[str, object]:
+    import yaml
+
+    path = resources.files(__package__) / "presets" / f"{name}.yaml"
+    return _check_each(yaml.safe_load(path.read_bytes()))

@@ -1,0 +1,133 @@
+"""The numbers of a report. Tables, figures and files are made from these alone."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from ..engine.records import METADATA
+from ..engine.results import Results
+from .means import class_means, mean_over_classes
+from .names import key_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class ReportData:
+    """Each part is computed when it is first read. pandas is imported only then."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the scored classes."""
+        return self.results.classes
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names of the metrics."""
+        return list(self.results.values)
+
+    @property
+    def protocol(self) -> dict[str, object]:
+        """The classes, the unit, and every option that decides the numbers."""
+        return self.results.protocol
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """Where the `prediction`, `reference`, `spacing` and `case_id` came from."""
+        return self.results.sources
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know, such as which predictions were resampled."""
+        return self.results.notes
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """The cause for each case that could not be scored."""
+        return self.results.failures
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each class's weight in the mean over classes."""
+        return np.array(list(cast(dict[str, float], self.protocol["class_weights"]).values()))
+
+    @cached_property
+    def means(self) -> dict[str, tuple[float, np.ndarray]]:
+        """By metric: the mean over classes, and each class's score. A metric of all classes together has none."""
+        means = {}
+        for name, values in self.results.values.items():
+            scores = class_means(values)
+            if self.results.metrics[name].overall:
+                means[name] = float(scores[0]), scores[:0]
+            else:
+                means[name] = float(mean_over_classes(scores, self.weights)), scores
+        return means
+
+    @cached_property
+    def scalars(self) -> dict[str, float]:
+        """The values under keys such as `dice/mean` and `dice/liver`, and the number of `cases`."""
+        class_keys = key_names(self.results.records.classes.names)
+        scalars = {}
+        for name, (mean, scores) in self.means.items():
+            scalars[f"{name}/mean"] = mean
+            for key, score in zip(class_keys, scores.tolist(), strict=False):
+                scalars[f"{name}/{key}"] = score
+        scalars["cases"] = len(self.results.cases)
+        return scalars
+
+    @cached_property
+    def cases(self) -> pd.DataFrame:
+        """A row for each case and class, and a column for each metric that is not pooled."""
+        import pandas as pd
+
+        cases = len(self.results.cases)
+        classes = len(self.classes)
+        columns = {
+            "case": pd.Index(self.results.cases, dtype=str).repeat(classes),
+            "class": pd.Index(self.classes, dtype=str).take(np.tile(np.arange(classes), cases)),
+        }
+        for name, values in self.results.values.items():
+            if not self.results.metrics[name].pooled:
+                columns[name] = np.broadcast_to(values, (cases, classes)).ravel()
+        return pd.DataFrame(columns)
+
+    @cached_property
+    def metadata(self) -> pd.DataFrame:
+        """A row for each case, with its id under `case` and what else is known about it, such as its site."""
+        import pandas as pd
+
+        columns = {name: values.tolist() for name, values in self.results.records.columns(METADATA).items()}
+        return pd.DataFrame({"case": pd.Index(self.results.cases, dtype=str)} | columns)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each class and metric, and for the class `mean`, with 95% bootstrap intervals."""
+        from .summary import summarise
+
+        return summarise(self.results, self.means, self.weights)
+
+    @cached_property
+    def curves(self) -> dict[str, pd.DataFrame]:
+        """`roc`, `pr`, `reliability`, `dice_threshold` and `best_threshold`, of all cases. Empty without scores."""
+        from .curves import curves_of
+
+        histograms = self.results.histograms
+        return curves_of(histograms, self.classes) if histograms else self.results.stored_curves
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame | None:
+        """Voxels by reference class (rows) and predicted class, over all cases. None if there is no such matrix."""
+        import pandas as pd
+
+        matrix = self.results.confusion
+        if matrix is None:
+            return None
+        classes = self.results.records.classes
+        names = [classes.background or "background", *classes.foreground.names]
+        return pd.DataFrame(matrix, pd.Index(names, name="reference"), pd.Index(names, name="predicted"))

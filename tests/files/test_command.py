@@ -54,6 +54,27 @@ def test_flags_win_over_the_config(tmp_path):
     assert (Report.load("a").scalars, Report.load("a").protocol) == (expected.scalars, expected.protocol)
 
 
+@pytest.mark.parametrize(
+    ("flags", "entry", "expected"),
+    [
+        ("--classes background,no,007", "classes", {"no": [1], "007": [2]}),
+        ("--classes a=1 b=2", "classes", {"a": [1], "b": [2]}),
+        ("--classes {both:_[1,2]}", "classes", {"both": [1, 2]}),
+        ("--classes 3", "classes", {"1": [1], "2": [2]}),
+        ("--ignore-index 2,255", "ignore_index", [2, 255]),
+        ("--ignore-index=-100", "ignore_index", -100),
+        ("--smooth 1e-5", "smooth", 1e-5),
+        ("--missing-distance inf", "missing_distance", np.inf),
+        ("--tolerance 1=2,2=.5", "tolerance", {"1": 2, "2": 0.5}),
+        ("--convention MedPy", "convention", "medpy"),
+    ],
+)
+def test_a_flag_is_read_as_its_options_type(flags, entry, expected):
+    words = [word.replace(":_", ": ") for word in flags.split()]
+    assert main(["evaluate", "pred/case0.nii.gz", "ref/case0.nii.gz", "--out", "a", *words]) == 0
+    assert Report.load("a").protocol[entry] == expected
+
+
 def test_compare(capsys):
     for command in ("evaluate pred ref --out a", "evaluate ref ref --out b", "compare a b --out table.csv"):
         assert main(command.split()) == 0

@@ -16,14 +16,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .errors import InputError, listed, suggestion
-from .metrics import METRICS
-from .options import OPTIONS
-from .options.signatures import descriptions
-from .version import __version__
+from ..errors import InputError, listed, suggestion
+from ..metrics import METRICS
+from ..options import OPTIONS
+from ..options.signatures import descriptions
+from ..version import __version__
+from .flags import add_flags, read_options
 
 if TYPE_CHECKING:
-    from .report.report import Report
+    from ..report.report import Report
 
 _EXPERIMENTS = {
     "demo": "Train a small UNet on generated phantoms, in about a minute.",
@@ -31,27 +32,6 @@ _EXPERIMENTS = {
     "validate": "Score its validation set, with --ckpt_path FILE.",
     "test": "Score its test set, with --ckpt_path FILE.",
 }
-_FILE_OPTIONS = {
-    "missing": "error, or empty to score a reference without a prediction as a miss.",
-    "geometry": "For equal sizes whose headers disagree: index (voxel by voxel) or physical (resample).",
-    "pred_labels": "From the prediction's labels to the reference's, such as 127=128.",
-}
-_TYPES = {name: option.type for name, option in OPTIONS.items()} | {
-    "missing": str,
-    "geometry": str,
-    "pred_labels": dict[int, int],
-}
-_LISTS = (
-    "ignore_index",
-    "statistic_options",
-    "classes",
-    "metrics",
-    "spacing",
-    "tolerance",
-    "class_weights",
-    "pred_labels",
-)
-_SETTINGS_FILE = re.compile(r"\.(ya?ml|json)$", re.IGNORECASE)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -69,85 +49,12 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("reference", metavar="REFERENCE", help="A file or a folder of references.")
     evaluate.add_argument("--out", metavar="DIR", type=Path, help="Where to save the tables and the report.")
     evaluate.add_argument("--config", metavar="FILE", type=Path, help="Options in YAML or JSON. Flags win over it.")
-    for name, description in (descriptions() | _FILE_OPTIONS).items():
-        flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
-        if name == "classes":
-            description += " Or a YAML or JSON file, such as nnU-Net's dataset.json."
-        if name == "include_background":
-            evaluate.add_argument(*flags, metavar="X", help=description, nargs="?", const="true")
-        else:
-            evaluate.add_argument(*flags, metavar="X", help=description, nargs="+" if name in _LISTS else None)
+    add_flags(evaluate)
     compare = commands.add_parser("compare", help="Compare two saved reports, case by case.")
     compare.add_argument("a", metavar="DIR_A", help="The first report's folder.")
     compare.add_argument("b", metavar="DIR_B", help="The second's. Differences are B minus A.")
     compare.add_argument("--out", metavar="FILE", type=Path, help="Where to save the table as CSV.")
     return parser
-
-
-def _as_yaml(name: str, words: list[str]) -> str:
-    """The short forms `a,b` and `a=1,b=2` as YAML. Anything else is YAML already."""
-    text = " ".join(words)
-    if name not in _LISTS or text.startswith(("[", "{")):
-        return text
-    items = [item.strip() for word in words for item in word.split(",") if item.strip()]
-    pairs = [[_quoted(part.strip()) for part in re.split("[=:]", item, maxsplit=1)] for item in items]
-    if all(len(pair) == 1 for pair in pairs):
-        is_single_value = len(items) == 1 and (name != "classes" or text.isdecimal())
-        return text if is_single_value else f"[{', '.join(item for (item,) in pairs)}]"
-    if any(len(pair) == 1 for pair in pairs):
-        raise InputError(f"--{name} {text} is no mapping. Write a=1,b=2, or YAML such as '{{a: [1, 2]}}'.")
-    return f"{{{', '.join(map(': '.join, pairs))}}}"
-
-
-def _quoted(word: str) -> str:
-    """So that YAML reads no name, such as `no` or `007`, as something else."""
-    is_number = re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e-?[0-9]+)?", word)
-    return word if is_number else json.dumps(word, ensure_ascii=False)
-
-
-def _value(name: str, given: str | list[str]) -> object:
-    """A flag's text as a value of its option's type."""
-    import jsonargparse
-    import yaml
-
-    from .files.settings import parse_yaml
-
-    words = [given] if isinstance(given, str) else given
-    if name == "classes" and len(words) == 1 and (_SETTINGS_FILE.search(words[0]) or os.path.isfile(words[0])):
-        return Path(words[0])
-    text = _as_yaml(name, words)
-    try:
-        untyped = parse_yaml(text)  # which also refuses a key that is given twice
-    except (ValueError, yaml.YAMLError) as error:
-        raise InputError(f"--{name} is not valid YAML: {error}") from None
-    parser = jsonargparse.ArgumentParser(exit_on_error=False)
-    parser.add_argument("--value", type=_TYPES[name])
-    try:
-        return parser.parse_args([f"--value={text}"]).value
-    except jsonargparse.ArgumentError:
-        return untyped  # the option's own check has a clearer message
-
-
-def _options(arguments: argparse.Namespace) -> dict[str, object]:
-    """Those of the configuration file, and then those of the flags."""
-    from_flags = {name: _value(name, given) for name in _TYPES if (given := getattr(arguments, name)) is not None}
-    return (_read_config(arguments.config) if arguments.config else {}) | from_flags
-
-
-def _read_config(path: Path) -> dict[str, object]:
-    from .files.settings import read_settings
-
-    stored = read_settings(path)
-    if not isinstance(stored, dict):
-        raise InputError(f"{path} holds no options. Write lines such as 'metrics: [dice, hd95]'.")
-    options = {str(name).replace("-", "_"): value for name, value in stored.items() if value is not None}
-    for name in options:
-        if name not in _TYPES:
-            raise InputError(f"{path} has the unknown option {name!r}. {suggestion(name, _TYPES)}")
-    classes = options.get("classes")
-    if isinstance(classes, str):
-        options["classes"] = path.parent / classes if _SETTINGS_FILE.search(classes) else _value("classes", classes)
-    return options
 
 
 @contextmanager
@@ -166,9 +73,9 @@ def _rank() -> Iterator[int | None]:
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
-    from .files.evaluation import IncompleteError, evaluate_files
+    from ..files.evaluation import IncompleteError, evaluate_files
 
-    options, out = _options(arguments), arguments.out
+    options, out = read_options(arguments), arguments.out
     nearest = out and next(folder for folder in (out, *out.absolute().parents) if folder.exists())
     if out and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"{out} cannot be written. Give --out a folder that can.")
@@ -197,10 +104,10 @@ def _evaluate(arguments: argparse.Namespace) -> int:
 
 
 def _compare(arguments: argparse.Namespace) -> int:
-    from .report.comparison import compare
-    from .report.render import tables
-    from .report.report import Report
-    from .report.writing import write_csv
+    from ..report.comparison import compare
+    from ..report.render import tables
+    from ..report.report import Report
+    from ..report.writing import write_csv
 
     first = Report.load(arguments.a)
     table = compare(first, Report.load(arguments.b))
@@ -229,7 +136,7 @@ def main(argv: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a class name that the terminal lacks must not cost the run
     try:
         if argv and argv[0] in _EXPERIMENTS:
-            from .experiment import run
+            from ..experiment import run
 
             run.demo(argv[1:]) if argv[0] == "demo" else run.run(argv)
             return 0

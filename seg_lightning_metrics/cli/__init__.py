@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import argparse
 import io
-import json
 import os
-import re
 import shutil
 import signal
 import sys
@@ -16,10 +14,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import InputError, listed, suggestion
+from ..errors import InputError, listed
 from ..metrics import METRICS
-from ..options import OPTIONS
-from ..options.signatures import descriptions
 from ..version import __version__
 from .flags import add_flags, read_options
 

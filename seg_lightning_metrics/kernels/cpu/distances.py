@@ -11,11 +11,12 @@ from functools import lru_cache
 import numpy as np
 
 from ..types import DistanceRequest, Distances, nearest_offsets
+from .compiling import helper, kernel
 from .layout import MARGIN, Layout
 from .masks import HostMasks
 from .nearest import points_of, search, tree_of
 from .ranks import marks, value_at
-from .runtime import helper, kernel, run, scratch, threads
+from .runtime import run, scratch, threads
 from .simd import LANES, lowest_bit, popcount, window
 from .surfaces import paint, surfaces
 

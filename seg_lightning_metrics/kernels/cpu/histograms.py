@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..types import BINS, Histograms
+from .compiling import helper, kernel
 from .reals import bin_of
-from .runtime import helper, kernel, run, scratch
+from .runtime import run, scratch
 from .simd import equal_bits, lowest_bit, popcount
 
 # A table holds the voxels by bin, then the reference's voxels, then a flag for each 64 bins in use.

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..types import IGNORED, MAX_LABEL, Array, BadValueError, Members, flatten
+from .compiling import helper, kernel
 from .layout import Layout, layout_of
-from .runtime import helper, kernel, kernel_per_dtype, on_host, pieces, run, scratch, threads
+from .runtime import on_host, pieces, read_only, run, scratch, threads
 from .simd import equal_bits, lowest_bit, popcount
 
 _BYTES_PER_TASK = 1 << 21
@@ -53,7 +54,7 @@ def _equal_bits_near_end(values: np.ndarray, start: int, value: float) -> int:
     return bits
 
 
-@kernel_per_dtype
+@kernel
 def _pack(
     values: np.ndarray, entries: np.ndarray, rows: tuple, layout: tuple, ignore: float, background: bool
 ) -> tuple[int, int, float]:
@@ -110,7 +111,7 @@ def _labels_in(entries: np.ndarray) -> np.ndarray:
     return found[:count]
 
 
-@kernel_per_dtype
+@kernel
 def _copy_in_tiles(source: np.ndarray, target: np.ndarray) -> None:
     """For a source whose first axis is the fast one. NumPy would fetch a cache line for each value."""
     for y in range(source.shape[1]):
@@ -125,7 +126,7 @@ def _in_c_order(labels: Array) -> np.ndarray:
         return on_host(labels)
     if labels.shape[2] < 16 or abs(labels.strides[2]) > abs(labels.strides[4]):
         return on_host(labels)
-    labels = labels.view(np.uint8) if labels.dtype == np.bool_ else labels
+    labels = read_only(labels.view(np.uint8) if labels.dtype == np.bool_ else labels)
     ordered, bands = np.empty(labels.shape, labels.dtype), pieces(labels.shape[3], threads())
     for volume in np.ndindex(labels.shape[:2]):
         run(lambda band, at=volume: _copy_in_tiles(labels[at][:, slice(*band)], ordered[at][:, slice(*band)]), bands)  # type: ignore[misc]
@@ -136,7 +137,7 @@ def pack_labels(labels: Array, ignore: int | None = None, background: bool = Fal
     """Check and pack labels in one pass. Label 0 is passed over unless `background` asks for it."""
     cases, channels, depth, height, width = labels.shape
     layout = layout_of(depth, height, width)
-    values = _in_c_order(labels).reshape(-1)
+    values = read_only(_in_c_order(labels).reshape(-1))
     settings = tuple(layout), np.nan if ignore is None else float(ignore), background or ignore == 0
 
     def pack(rows: tuple[int, int]) -> list[np.ndarray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .runtime import helper
+from .compiling import helper
 from .simd import LANES, LEAF, box_may_improve, lowest_bit, popcount, visit_leaf
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..types import LOGIT_LIMIT
+from .compiling import helper
 from .reals import bin_of, exp, log
-from .runtime import helper
 
 
 @helper

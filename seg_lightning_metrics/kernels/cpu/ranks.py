@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..types import AREA_SLACK
-from .runtime import helper
+from .compiling import helper
 
 
 @helper

@@ -11,7 +11,7 @@ from numba.extending import overload
 from numpy import float32 as f32
 
 from ..types import BIN_BASE, BIN_CEILING, BIN_FLOOR, BIN_SHIFT, BINS
-from .runtime import helper
+from .compiling import helper
 from .simd import bits_float, float_bits
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .compiling import kernel
 from .layout import MARGIN, Layout
 from .masks import HostMasks
-from .runtime import kernel
 from .simd import lowest_bit, popcount
 
 

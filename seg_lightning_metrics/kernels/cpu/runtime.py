@@ -1,17 +1,15 @@
-"""Compiling kernels, and running them on this process's share of the cores."""
+"""Running kernels on this process's share of the cores."""
 
 from __future__ import annotations
 
 import os
 import threading
-import types
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, wraps
+from functools import cache
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
 
 from ..types import Array
@@ -19,45 +17,16 @@ from ..types import Array
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_FLAGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 _MOST_THREADS = 8  # past this, memory is the limit
 _LARGEST_KEPT_SCRATCH = 1 << 23  # words
 _thread = threading.local()
 
 
-def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_FLAGS)(function)
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls, and keep the machine code on disk."""
-    try:
-        return numba.njit(cache=True, **_FLAGS)(function)
-    except RuntimeError:  # neither the install nor the home folder can be written
-        return numba.njit(**_FLAGS)(function)
-
-
-def kernel_per_dtype(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel with a cache file for each dtype of its first two arguments.
-
-    Numba numbers the variants in one file without a lock, so ranks that compile different ones at
-    the same time could swap them.
-    """
-
-    @cache
-    def variant(first: np.dtype, second: np.dtype) -> Any:
-        copy = types.FunctionType(function.__code__, function.__globals__)
-        copy.__qualname__ = f"{function.__qualname__}_{first}_{second}"
-        return kernel(copy)
-
-    @wraps(function)
-    def call(first: np.ndarray, second: np.ndarray, *others: Any) -> Any:
-        first = first.view()
-        first.flags.writeable = False  # else read-only input would be one more variant
-        return variant(first.dtype, second.dtype)(first, second, *others)
-
-    return call
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Numba would compile a kernel twice if only some of its input could be written."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def on_host(array: Array) -> np.ndarray:

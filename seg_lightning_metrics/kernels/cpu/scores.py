@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..types import BINS, Array, BadValueError, DecisionRule, Histograms, Members, ValueSummary, flatten
+from .compiling import helper, kernel
 from .histograms import FLAGS, TABLE_WORDS, add_histograms, drain
 from .masks import HostIgnored, HostMasks, ignored_bits
 from .odds import bin_class, log_sum_exp
-from .runtime import helper, kernel_per_dtype, on_host, pieces, run, scratch, threads
+from .runtime import on_host, pieces, read_only, run, scratch, threads
 from .simd import lowest_bit
 
 _CHUNK = 2048  # voxels whose running values stay in the first-level cache
@@ -33,12 +34,12 @@ class _Slab(NamedTuple):
         channels, depth, height, width = scores.shape[1:]
         case = scores[self.case]
         if isinstance(case, np.ndarray) and case.flags.c_contiguous and case.dtype != np.float16:
-            return on_host(case).reshape(channels, -1), self.first_row * width, self.end_row * width
+            return read_only(on_host(case).reshape(channels, -1)), self.first_row * width, self.end_row * width
         if depth > 1:
             case = case[:, self.first_row // height : self.end_row // height]
         else:
             case = case[:, :, self.first_row : self.end_row]
-        return on_host(case).reshape(channels, -1), 0, (self.end_row - self.first_row) * width
+        return read_only(on_host(case).reshape(channels, -1)), 0, (self.end_row - self.first_row) * width
 
 
 def _slabs(scores: Array) -> tuple[list[list[_Slab]], bool]:
@@ -54,7 +55,7 @@ def _slabs(scores: Array) -> tuple[list[list[_Slab]], bool]:
     return [[_Slab(case, first * rows, end * rows) for first, end in ranges] for case in range(cases)], parallel
 
 
-@kernel_per_dtype
+@kernel
 def _survey(values: np.ndarray, sums: np.ndarray, start: int, end: int) -> tuple[float, float, bool, float, float]:
     lows, highs = np.empty(_CHUNK, sums.dtype), np.empty(_CHUNK, sums.dtype)
     for voxel in range(min(_CHUNK, end - start)):
@@ -120,7 +121,7 @@ def _label_chunk(values: np.ndarray, labels: np.ndarray, first: int, count: int,
     return broken
 
 
-@kernel_per_dtype
+@kernel
 def _label(values: np.ndarray, labels: np.ndarray, span: tuple, rule: tuple) -> bool:
     (start, end, place), broken = span, False
     for at in range(0, end - start, _CHUNK):
@@ -129,13 +130,13 @@ def _label(values: np.ndarray, labels: np.ndarray, span: tuple, rule: tuple) -> 
 
 
 @helper
-def _tally(table: np.ndarray, bins: np.ndarray, start: int, bits: int, change: int) -> None:
+def _tally(table: np.ndarray, bins: np.ndarray, start: int, bits: int, change: np.int64) -> None:
     while bits:
         table[bins[start + lowest_bit(bits)]] += change
         bits &= bits - 1
 
 
-@kernel_per_dtype
+@kernel
 def _label_and_count(
     values: np.ndarray, labels: np.ndarray, span: tuple, rule: tuple, members: tuple, truth: tuple, table: np.ndarray
 ) -> tuple[bool, Histograms]:
@@ -198,7 +199,8 @@ def apply_rule(
         values, start, end = slab.read(scores)
         arguments = values, labels[slab.case], (start, end, slab.first_row * shape[2]), tuple(rule)
         if reference is None:
-            broken, histograms = _label(*arguments), []
+            broken = _label(*arguments)
+            histograms: Histograms = []
         else:
             size, own = reference.layout.size, reference.starts[slab.case * classes : (slab.case + 1) * classes + 1]
             hidden = ignored_bits(ignored)[slab.case * size : (slab.case + 1) * size]

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..types import CORNERS, EDGES
+from .compiling import helper, kernel
 from .masks import HostMasks
-from .runtime import helper, kernel, scratch
+from .runtime import scratch
 from .simd import lowest_bit, popcount, window
 
 
@@ -19,7 +20,7 @@ class Surfaces(NamedTuple):
 
 
 @helper
-def paint(volume: np.ndarray, words: np.ndarray, keep: int) -> None:
+def paint(volume: np.ndarray, words: np.ndarray, keep: np.int64) -> None:
     """Draw words into a packed volume (`keep` -1), or wipe them (0)."""
     for row in range(len(words)):
         volume[words[row, 0]] = words[row, 1] & keep

@@ -1,0 +1,107 @@
+"""Compiling kernels with Numba, and keeping their machine code on disk.
+
+Numba's own cache notices a change only in a kernel's own file, although the machine code also holds helpers and
+constants from other files. It also raises an error on a full disk, and trusts a damaged file. The cache here avoids
+all three.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import pickle
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.serialize import dumps
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+logger = logging.getLogger("seg_lightning_metrics")
+
+_FLAGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+
+
+@cache
+def _source_digest() -> bytes:
+    """A digest of Numba's version and of every file whose code or constants can be in a kernel."""
+    folder = Path(__file__).parent
+    if not (folder / "__init__.py").is_file():
+        raise RuntimeError("The sources of the kernels are not plain files.")
+    digest = hashlib.sha256(numba.__version__.encode())
+    for path in [*sorted(folder.parent.glob("*.py")), *sorted(folder.glob("*.py"))]:
+        digest.update(path.read_bytes())
+    return digest.digest()
+
+
+def _checksum(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(_source_digest() + key.encode() + code).digest()
+
+
+class _CheckedFiles(IndexDataCacheFile):
+    """One kernel's files, in which each piece of machine code proves what it was compiled from.
+
+    The index is not enough. Numba writes it before the code and without a lock, so after a failed write, or a race
+    between two processes, it points to old code or to code for other argument types.
+    """
+
+    def load(self, key: object) -> object:
+        entry = super().load(repr(key))
+        if entry is None:
+            return None
+        checksum, code = entry
+        return pickle.loads(code) if checksum == _checksum(repr(key), code) else None
+
+    def save(self, key: object, data: object) -> None:
+        code = dumps(data)
+        entry = _checksum(repr(key), code), code
+        try:
+            super().save(repr(key), entry)
+        except OSError:
+            raise
+        except Exception:  # the index is damaged, so start a new one
+            self.flush()
+            super().save(repr(key), entry)
+
+
+class _KernelCache(FunctionCache):
+    """A cache that can only save time: after any failure, the kernel is compiled in memory."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__(function)
+        if not isinstance(vars(self).get("_cache_file"), IndexDataCacheFile):
+            raise RuntimeError("This version of Numba keeps its cache in another way.")
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, _source_digest())
+
+    def load_overload(self, signature: object, context: object) -> object:
+        try:
+            return super().load_overload(signature, context)
+        except Exception as error:
+            logger.debug("Could not read a compiled kernel from %s: %r", self.cache_path, error)
+            return None
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception as error:
+            logger.debug("Could not write a compiled kernel to %s: %r", self.cache_path, error)
+
+
+def helper(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Compile a function that only kernels call. Calling it from Python would crash."""
+    return numba.njit(no_cpython_wrapper=True, **_FLAGS)(function)
+
+
+def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Compile a function that Python calls, and keep the machine code on disk if that is possible."""
+    compiled = numba.njit(**_FLAGS)(function)
+    try:
+        compiled._cache = _KernelCache(function)
+    except Exception as error:  # usually because neither the install nor the home folder can be written
+        logger.debug("The kernel %s is not kept on disk: %r", function.__name__, error)
+    return compiled

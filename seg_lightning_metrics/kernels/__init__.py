@@ -5,6 +5,7 @@
 | `types`   | The arguments and results of the kernels                            |
 | `backend` | The functions that every back end has, and the choice of a back end |
 | `host`    | Operations on single masks and their objects, in host memory        |
+| `tables`  | Small lookup tables that both back ends use                         |
 | `cpu`     | The back end in Numba                                               |
 | `cuda`    | The back end in Triton                                              |
 

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     import torch
     from typing_extensions import TypeIs
 
-    from .cpu.masks import HostIgnored, HostLabels, HostMasks
+    from .cpu.masks import HostMasks
+    from .cpu.packing import HostIgnored, HostLabels
     from .cuda.masks import DeviceIgnored, DeviceLabels, DeviceMasks
 
 

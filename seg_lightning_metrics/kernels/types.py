@@ -1,4 +1,4 @@
-"""What the CPU and CUDA kernels take and give."""
+"""The arguments and results of the CPU and CUDA kernels."""
 
 from __future__ import annotations
 
@@ -19,26 +19,31 @@ Histograms = list[np.ndarray]  # by case and class: rows of (bin, voxels, voxels
 MAX_LABEL = 65_535
 IGNORED = MAX_LABEL + 1  # stands for the ignore label among the labels found, whatever its value
 
-# A score's bin is the float32 pattern of |log-odds| + BIN_FLOOR, cut to 12 mantissa bits, with the sign.
+# Scores are counted in bins of their log-odds. A bin is the float32 bit pattern of |log-odds| + BIN_FLOOR, rounded to
+# 12 bits of mantissa, with the sign of the log-odds. The bins are thus equally fine, in relative terms, at any size.
 BINS = 1 << 18
-BIN_SHIFT = 11
+BIN_SHIFT = 11  # the bits of mantissa that are dropped
 BIN_FLOOR = 2.0**-12
 BIN_CEILING = 1e6
-BIN_BASE = int(np.float32(BIN_FLOOR).view(np.int32)) - (1 << BIN_SHIFT - 1)  # rounds to nearest
-LOGIT_LIMIT = 1e30  # infinite logits are clamped, so that their differences are numbers
+BIN_BASE = int(np.float32(BIN_FLOOR).view(np.int32)) - (1 << (BIN_SHIFT - 1))  # half a bin less rounds to nearest
+LOGIT_LIMIT = 1e30  # infinite logits are clamped, so that their differences are not NaN
 
 # Which points make a surface.
-EDGES, CORNERS, VOXELS = range(3)
-# A share of an area that is reached but for rounding is reached.
+EDGES = 0  # the voxels that have a face neighbour outside the mask
+CORNERS = 1  # the corners between voxels inside and outside the mask, weighted by area
+VOXELS = 2  # all voxels of the mask
+
+# A sum of areas that misses a percentile's share only through rounding counts as reaching it.
 AREA_SLACK = 1 - 1e-10
 
 
 class BadValueError(Exception):
-    """A voxel that is no label, or a score that is NaN."""
+    """A voxel that is not a valid label, or a score that is NaN."""
 
     def __init__(self, case: int, value: float) -> None:
         super().__init__(case, value)
-        self.case, self.value = case, value
+        self.case = case
+        self.value = value
 
 
 class ValueSummary(NamedTuple):
@@ -46,7 +51,7 @@ class ValueSummary(NamedTuple):
 
     low: float
     high: float
-    fractional: bool
+    fractional: bool  # whether any value is not a whole number
     least_sum: float
     most_sum: float
 
@@ -62,15 +67,15 @@ class ValueSummary(NamedTuple):
 class DecisionRule(NamedTuple):
     """How scores become labels."""
 
-    softmax: bool
-    logits: bool
+    softmax: bool  # the best channel wins; otherwise each channel is its own mask
+    logits: bool  # otherwise the scores are probabilities
     cut: float = 0.0  # without softmax, a score above it is foreground
 
 
 class DistanceRequest(NamedTuple):
-    """What is wanted of the distances. The less it is, the fewer need to be exact."""
+    """Which summaries of the distances are wanted. Distances that cannot change them are not computed exactly."""
 
-    points: int
+    points: int  # EDGES, CORNERS or VOXELS
     percentiles: tuple[float, ...] = ()  # as shares of 1
     pooled: bool = False  # one percentile over both directions
     sums: bool = False
@@ -81,37 +86,20 @@ class DistanceRequest(NamedTuple):
 class Distances(NamedTuple):
     """By case, class and direction (prediction to reference first). Undefined where a mask is empty."""
 
-    weight: np.ndarray  # points, or area
-    sum: np.ndarray
+    weight: np.ndarray  # the number of points, or their area
+    sum: np.ndarray  # of the weighted distances
     within: np.ndarray  # the weight within the tolerance
     percentiles: np.ndarray  # with a last axis in the order of the request
 
     @classmethod
     def of(cls, table: np.ndarray) -> Distances:
+        """From a table whose last axis holds the fields in order."""
         return cls(table[..., 0], table[..., 1], table[..., 2], table[..., 3:])
 
 
 def log_odds_of(bins: np.ndarray) -> np.ndarray:
-    """The middle of each bin."""
+    """The log-odds at the middle of each bin."""
     steps = bins - BINS // 2
     pattern = (np.abs(steps) << BIN_SHIFT) + np.float32(BIN_FLOOR).view(np.int32)
-    return np.sign(steps) * (pattern.astype(np.int32).view(np.float32).astype(np.float64) - BIN_FLOOR)
-
-
-def nearest_offsets(
-    shape: tuple[int, ...], spacing: tuple[float, ...], count: int, reach: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The (z, y, x) and the length of every offset in a ball of up to about `count` voxels, shortest first."""
-    kept, steps = np.array([shape[0] > 1, shape[1] > 1, True]), np.array(spacing)
-    radius = min((count / 4 * steps[kept].prod()) ** (1 / kept.sum()), reach * steps[kept].min())
-    limits = (radius / steps * kept).astype(int)
-    offsets = np.indices(2 * limits + 1).reshape(3, -1).T - limits
-    lengths = np.sqrt(((offsets * steps) ** 2).sum(axis=1))
-    order = np.argsort(lengths, kind="stable")[: np.count_nonzero(lengths < radius)]
-    return offsets[order], lengths[order]
-
-
-def flatten(members: Members) -> tuple[np.ndarray, np.ndarray]:
-    """Where each class's members start, and the members."""
-    starts = np.cumsum([0, *map(len, members)])
-    return starts, np.array([member for group in members for member in group], np.int64)
+    size = pattern.astype(np.int32).view(np.float32).astype(np.float64) - BIN_FLOOR
+    return np.sign(steps) * size

@@ -55,7 +55,7 @@ def install(tmp_path):
 
 def test_an_edit_in_another_file_reaches_the_kernel(install):
     assert install.run() == (MIDDLE, "loaded")
-    install.edit("cpu/reals.py", "BINS // 2", "BINS // 4")
+    install.edit("cpu/float_math.py", "BINS // 2", "BINS // 4")
     assert install.run() == (MIDDLE // 2, "compiled")
     install.edit("types.py", "BINS = 1 << 18", "BINS = 1 << 17")
     assert install.run() == (MIDDLE // 4, "compiled")
@@ -66,7 +66,7 @@ def test_a_full_disk_neither_stops_scoring_nor_revives_old_code(install):
     (index,) = install.cached(".nbi")
     (code,) = install.cached(".nbc")
     before = index.read_bytes(), code.read_bytes()
-    install.edit("cpu/reals.py", "BINS // 2", "BINS // 4")
+    install.edit("cpu/float_math.py", "BINS // 2", "BINS // 4")
     assert install.run(largest_file=0) == (MIDDLE // 2, "compiled")
     assert install.run(largest_file=len(before[0]) + 100) == (MIDDLE // 2, "compiled")
     assert index.read_bytes() != before[0] and code.read_bytes() == before[1]  # a new index points to old code

@@ -1,9 +1,18 @@
-"""Numba kernels. One pass packs the labels into bits, and later work follows the masks, not the volume."""
+"""The back end in Numba. One pass packs the labels into bits, and later work grows with the masks, not the image.
+
+A word is an int64 that holds 64 neighbouring voxels of one row, with the first voxel in the lowest bit.
+
+Kernels use plain loops in place of NumPy's functions and slices, which take Numba much longer to compile. For the same
+reason, a constant that is passed to a helper is written `np.int64(0)`: a plain `0` would compile the helper again.
+"""
 
 from .checksums import checksums
+from .counts import confusion, overlap
 from .distances import distances
-from .masks import confusion, ignored_voxels, overlap, pack_labels, select_masks, to_host
-from .scores import apply_rule, summarize_values
+from .masks import select_masks, to_host
+from .packing import ignored_voxels, pack_labels
+from .scores import apply_rule
+from .value_summary import summarize_values
 
 __all__ = [
     "apply_rule",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..types import EDGES, DistanceRequest
-from .distances import distances_and_places
+from .distances import distances_and_farthest
 from .runtime import scratch
 from .single_masks import Mask, end_voxels, join_masks, require_shape
 
@@ -75,7 +75,7 @@ def farthest_point(
     if len(pred) != len(reference):
         raise ValueError(f"The prediction has {len(pred)} masks, but the reference has {len(reference)}.")
     shape = pred[0].shape
-    directed, places = distances_and_places(
+    directed, positions = distances_and_farthest(
         join_masks(pred, shape),
         join_masks(reference, shape),
         np.asarray(spacing, np.float64)[None],
@@ -86,4 +86,4 @@ def farthest_point(
     distance = float(longest[index, direction])
     if not distance:
         return 0.0, 0, np.zeros(3, np.int64)
-    return distance, index, pred[0].layout.voxel_of(places[0, index, direction])
+    return distance, index, pred[0].layout.voxel_of(positions[0, index, direction])

@@ -11,24 +11,28 @@ MARGIN = 12  # empty voxels around the image, so that looking this far needs no 
 
 
 class Layout(NamedTuple):
-    """Rows start at a 64-bit word. All but the first three fields count words."""
+    """Voxel (z, y, x) is bit `x % 64` of word `origin + z * plane + y * row + x // 64`.
+
+    Its bit position is `64 * word + bit`.
+    """
 
     depth: int
     height: int
     width: int
-    row: int
-    plane: int
-    origin: int
-    size: int
+    row: int  # words from one row to the next
+    plane: int  # words from one plane to the next
+    origin: int  # the word of voxel (0, 0, 0)
+    size: int  # words in the volume, with its margins
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.depth, self.height, self.width
 
-    def voxel_of(self, bit: np.ndarray) -> np.ndarray:
+    def voxel_of(self, position: np.ndarray) -> np.ndarray:
         """The (z, y, x) of bit positions, along a new first axis."""
-        z, rest = np.divmod(bit - 64 * self.origin, 64 * self.plane)
-        return np.stack([z, *np.divmod(rest, 64 * self.row)])
+        z, in_plane = np.divmod(position - 64 * self.origin, 64 * self.plane)
+        y, x = np.divmod(in_plane, 64 * self.row)
+        return np.stack([z, y, x])
 
 
 @lru_cache(256)
@@ -36,4 +40,4 @@ def layout_of(depth: int, height: int, width: int) -> Layout:
     row = (width + MARGIN + 64) // 64
     plane = (height + MARGIN + 1) * row
     origin = (MARGIN + 1) * (row + plane * (depth > 1)) + 1
-    return Layout(depth, height, width, row, plane, origin, 2 * origin + depth * plane)
+    return Layout(depth, height, width, row, plane, origin, size=2 * origin + depth * plane)

@@ -11,7 +11,7 @@ import numpy as np
 from ..types import DistanceRequest
 from .distances import distances
 from .layout import Layout
-from .runs import Runs, dilate, label_runs, masks_of, meetings, runs_of
+from .runs import Runs, dilate, label_runs, masks_of, run_overlaps, runs_of
 from .single_masks import Mask, box_ranges
 
 _MOST_RUNS_AT_ONCE = 1 << 22  # one predicted object may be linked to thousands of reference objects
@@ -81,7 +81,7 @@ def _require_one_shape(first: Objects, second: Objects) -> None:
 def object_overlaps(first: Objects, second: Objects) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each pair that overlaps, in rising order: the index in `first`, that in `second`, and the shared voxels."""
     _require_one_shape(first, second)
-    first_run, second_run, shared = meetings(first.runs, second.runs)
+    first_run, second_run, shared = run_overlaps(first.runs, second.runs)
     keys = first.owners[first_run].astype(np.int64) * second.count + second.owners[second_run]
     pairs, pair_of_key = np.unique(keys, return_inverse=True)
     first_index, second_index = np.divmod(pairs, max(second.count, 1))

@@ -1,4 +1,4 @@
-"""Running kernels on this process's share of the cores."""
+"""The memory and the threads that kernels run with."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,20 +17,21 @@ from ..types import Array
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 8  # past this, memory is the limit
+_MOST_THREADS = 8  # with more, the speed of memory is the limit
+_MOST_RANKS_ON_A_NODE = 8  # assumed where the launcher gives only the total
 _LARGEST_KEPT_SCRATCH = 1 << 23  # words
-_thread = threading.local()
 
 
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A read-only view. Numba would compile a kernel twice if only some of its input could be written."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
+class _ThreadState(threading.local):
+    in_task = False  # whether this thread is already one of several that share the cores
+    scratch: np.ndarray | None = None
+
+
+_this_thread = _ThreadState()
 
 
 def on_host(array: Array) -> np.ndarray:
-    """The values in C order, in a dtype that Numba reads."""
+    """The values in host memory and C order, in a dtype that Numba reads."""
     if not isinstance(array, np.ndarray):
         is_half = array.is_floating_point() and array.element_size() < 4
         tensor = array.cpu().float() if is_half else array
@@ -41,73 +42,87 @@ def on_host(array: Array) -> np.ndarray:
     return array.view(np.uint8) if array.dtype == np.bool_ else array
 
 
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Numba would compile a kernel twice if only some of its inputs were read-only."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 class scratch:
-    """Zeroed memory, which the caller must leave zeroed. It is kept, because fresh pages are slow."""
+    """Lends int64 zeros, which the borrower must set back to zero. They are reused, because new pages are slow."""
 
     def __init__(self, words: int) -> None:
         self.words = words
 
     def __enter__(self) -> np.ndarray:
-        kept = _thread.__dict__.pop("scratch", ())
-        self.memory = kept if len(kept) >= self.words else np.zeros(self.words, np.int64)
+        kept = _this_thread.scratch
+        _this_thread.scratch = None
+        self.memory = kept if kept is not None and len(kept) >= self.words else np.zeros(self.words, np.int64)
         return self.memory[: self.words]
 
-    def __exit__(self, fault: Any, *details: Any) -> None:
-        if not fault and len(self.memory) <= _LARGEST_KEPT_SCRATCH:
-            _thread.scratch = self.memory
+    def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
+        # After an error, the memory may not be zero.
+        if error_type is None and len(self.memory) <= _LARGEST_KEPT_SCRATCH:
+            _this_thread.scratch = self.memory
 
 
 def threads() -> int:
-    """The threads that this call may use: one inside a task, else this rank's share of the cores."""
-    if getattr(_thread, "busy", False):
+    """The threads that this call may use: one inside a task, otherwise this process's share of the cores."""
+    if _this_thread.in_task:
         return 1
     if wanted := os.environ.get("SEG_METRICS_THREADS"):
         return max(1, int(wanted))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    ranks = int(os.environ.get("LOCAL_WORLD_SIZE") or min(int(os.environ.get("WORLD_SIZE") or 1), 8))
+    if local_ranks := os.environ.get("LOCAL_WORLD_SIZE"):
+        ranks = int(local_ranks)
+    else:
+        ranks = min(int(os.environ.get("WORLD_SIZE") or 1), _MOST_RANKS_ON_A_NODE)
     return max(1, min(cores // ranks, _MOST_THREADS))
 
 
 @contextmanager
 def alone() -> Iterator[None]:
     """Keep kernels on the calling thread, which is already one of several."""
-    before, _thread.busy = getattr(_thread, "busy", False), True
+    before = _this_thread.in_task
+    _this_thread.in_task = True
     try:
         yield
     finally:
-        _thread.busy = before
+        _this_thread.in_task = before
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _executor() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(64, thread_name_prefix="seg-metrics")  # threads start only when needed
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a forked child has none of the threads
+    os.register_at_fork(after_in_child=_executor.cache_clear)  # a forked child has none of the threads
 
 
 def run(work: Callable[[Task], Result], tasks: Sequence[Task], parallel: bool = True) -> list[Result]:
-    """Do the tasks in this thread and the pool's. Numba's own threads are unsafe beside forked workers."""
-    if not parallel or len(tasks) < 2 or (count := min(threads(), len(tasks))) < 2:
+    """`work(task)` for each task, in this thread and in others. Numba's own threads are unsafe with forked workers."""
+    count = min(threads(), len(tasks)) if parallel and len(tasks) > 1 else 1
+    if count < 2:
         return [work(task) for task in tasks]
-    results: list[Any] = [None] * len(tasks)
+    results: dict[int, Result] = {}
     waiting = iter(range(len(tasks)))
 
-    def drain() -> None:
+    def take_tasks() -> None:
         with alone():
             for index in waiting:
                 results[index] = work(tasks[index])
 
-    others = [_pool().submit(drain) for _ in range(count - 1)]
-    drain()
+    others = [_executor().submit(take_tasks) for _ in range(count - 1)]
+    take_tasks()
     for other in others:
         if not other.cancel():
             other.result()
-    return results
+    return [results[index] for index in range(len(tasks))]
 
 
-def pieces(total: int, count: int) -> list[tuple[int, int]]:
-    """Cut `range(total)` into at most `count` even ranges."""
+def even_ranges(total: int, count: int) -> list[tuple[int, int]]:
+    """The (start, end) of at most `count` ranges of about equal length that cover `range(total)`."""
     count = max(1, min(count, total))
-    return [(total * piece // count, total * (piece + 1) // count) for piece in range(count)]
+    return [(total * index // count, total * (index + 1) // count) for index in range(count)]

@@ -10,7 +10,8 @@ import torch
 import triton
 import triton.language as tl
 
-from ..types import AREA_SLACK, DistanceRequest, Distances, nearest_offsets
+from ..tables import nearest_offsets
+from ..types import AREA_SLACK, DistanceRequest, Distances
 from .masks import DeviceMasks
 from .nearest import LEVELS, PROBES, enclose, lay_out, search
 from .runtime import blocks_of, launch

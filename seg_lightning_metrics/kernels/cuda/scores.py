@@ -11,7 +11,8 @@ import triton
 import triton.language as tl
 
 from .. import types
-from ..types import BadValueError, DecisionRule, Histograms, Members, ValueSummary, flatten
+from ..tables import flatten
+from ..types import BadValueError, DecisionRule, Histograms, Members, ValueSummary
 from .masks import DeviceIgnored, DeviceMasks
 from .runtime import as_numbers, blocks_of, codes_at, launch, layer_of, place
 

@@ -63,10 +63,8 @@ def logits():
     workload = organs((200, 512, 512), 13, (2.5, 0.8, 0.8))
     pred, target = (torch.from_numpy(one).cuda() for one in workload[:2])
     members = tuple((label,) for label in range(1, 14))
-    truth, rule = (
-        cuda.select_masks(cuda.pack_labels(target[:, None]), members, exclusive=True),
-        DecisionRule(softmax=True, logits=True),
-    )
+    reference = cuda.select_masks(cuda.pack_labels(target[:, None]), members, exclusive=True)
+    rule = DecisionRule(softmax=True, logits=True)
     options = {"spacing": workload.spacing, "include_background": False}
     heading("14-class logits of a 512×512×200 CT, ms", "Work", "float32", "float16", "bfloat16")
     columns = []
@@ -76,7 +74,9 @@ def logits():
         works = {
             "One read of the logits": scores.amax,
             "Fused pass: labels": lambda scores=scores: cuda.apply_rule(scores, rule),
-            "Fused pass: labels and histograms": lambda scores=scores: cuda.apply_rule(scores, rule, members, truth),
+            "Fused pass: labels and histograms": lambda scores=scores: cuda.apply_rule(
+                scores, rule, members, reference
+            ),
             "Dice and HD95": lambda scores=scores: evaluate(
                 scores, target, metrics="dice hd95", **options
             ).results.values["hd95"],

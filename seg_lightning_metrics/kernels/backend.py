@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
     from .cpu.masks import HostMasks
     from .cpu.packing import HostIgnored, HostLabels
-    from .cuda.masks import DeviceIgnored, DeviceLabels, DeviceMasks
+    from .cuda.labels import DeviceLabels
+    from .cuda.masks import DeviceIgnored, DeviceMasks
 
 
 class PackedLabels(Protocol):

@@ -19,23 +19,28 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 
 
 def test_every_kernel_compiles_for_ampere_and_hopper(monkeypatch, tmp_path):
-    from triton.runtime.jit import mangle_type
-
     from seg_lightning_metrics.kernels import cuda
-    from seg_lightning_metrics.kernels.cuda import runtime
+    from seg_lightning_metrics.kernels.cuda.runtime import launch
 
-    launches = {}
+    launches = []
 
-    def recording(kernel, programs, *arguments, warps=1, **constants):
-        given = dict(zip(kernel.arg_names, arguments, strict=False))
-        fixed = constants | {name: None for name, value in given.items() if value is None}
-        types = {name: mangle_type(value) for name, value in given.items() if value is not None}
-        launch = [kernel.fn.__module__, kernel.fn.__name__, types, fixed, warps]
-        launches[json.dumps(launch)] = launch
-        runtime.launch(kernel, programs, *arguments, warps=warps, **constants)
+    def recording(kernel, programs, warps=1, **arguments):
+        assert sorted(arguments) == sorted(kernel.arg_names)
+        tensors = {name: value for name, value in arguments.items() if torch.is_tensor(value)}
+        launches.append(
+            {
+                "module": kernel.fn.__module__,
+                "kernel": kernel.fn.__name__,
+                "warps": warps,
+                "dtypes": {name: str(value.dtype).removeprefix("torch.") for name, value in tensors.items()},
+                "scalars": {name: value for name, value in arguments.items() if name not in tensors},
+            }
+        )
+        launch(kernel, programs, warps, **arguments)
 
-    for module in ("masks", "scores", "surfaces", "distances"):
-        monkeypatch.setattr(sys.modules[f"{cuda.__name__}.{module}"], "launch", recording)
+    for name, module in list(sys.modules.items()):
+        if name.startswith(f"{cuda.__name__}.") and hasattr(module, "launch"):
+            monkeypatch.setattr(module, "launch", recording)
     target = torch.tensor(brute.blobs(0, (2, 4, 5))[None])
     logits = torch.tensor(brute.noisy_logits(0, target.numpy()))
     evaluate(logits, target.long(), backend="cuda")
@@ -52,8 +57,8 @@ def test_every_kernel_compiles_for_ampere_and_hopper(monkeypatch, tmp_path):
     )
 
     sources = "".join(path.read_text() for path in Path(cuda.__file__).parent.glob("*.py"))
-    assert len({launch[1] for launch in launches.values()}) == sources.count("  launch(")
-    (tmp_path / "launches.json").write_text(json.dumps(list(launches.values())))
+    assert len({one["kernel"] for one in launches}) == sources.count("  launch(")
+    (tmp_path / "launches.json").write_text(json.dumps(launches))
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     program = Path(__file__).parents[1] / "programs" / "compile_kernels.py"
     subprocess.run([sys.executable, program, tmp_path / "launches.json"], env=environment, check=True)

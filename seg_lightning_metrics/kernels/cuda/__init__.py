@@ -1,9 +1,16 @@
-"""Triton kernels. Volumes stay on the device, and each step is one launch for all cases and classes."""
+"""The back end in Triton. Volumes stay on the device, and each step is one launch for all cases and classes.
+
+A program is one instance of a kernel, and works on one block of voxels or points. Arguments in capitals are fixed at
+compile time, and so is whether an argument is None.
+"""
 
 from .checksums import checksums
+from .counts import confusion, ignored_voxels, overlap
 from .distances import distances
-from .masks import confusion, ignored_voxels, overlap, pack_labels, select_masks, to_host
-from .scores import apply_rule, summarize_values
+from .labels import pack_labels
+from .masks import select_masks, to_host
+from .scores import apply_rule
+from .value_summary import summarize_values
 
 __all__ = [
     "apply_rule",

@@ -1,4 +1,4 @@
-"""Directed surface distances, reduced on the device to a few numbers for each class."""
+"""Directed surface distances, reduced on the device to a few numbers for each surface."""
 
 from __future__ import annotations
 
@@ -13,38 +13,46 @@ import triton.language as tl
 from ..tables import nearest_offsets
 from ..types import AREA_SLACK, DistanceRequest, Distances
 from .masks import DeviceMasks
-from .nearest import LEVELS, PROBES, enclose, lay_out, search
-from .runtime import blocks_of, launch
+from .nearest import PROBES, search
+from .runtime import launch
 from .surfaces import surfaces
+from .tree import build_tree
 
 _BLOCK = 2048
-_FEW_POINTS = 2000  # so few are not worth marks
-_VOXELS_PER_POINT = 32  # at most so many bytes of marks are spent on a point
+# Dense copies of the surfaces are made only for more points than this, and at no more bytes for each point than this.
+_FEW_POINTS = 2000
+_MOST_BYTES_PER_POINT = 32
 
 
 @lru_cache(64)
 def _probes(spacings: tuple[tuple[float, ...], ...], grid: tuple[int, ...], device: torch.device) -> torch.Tensor:
-    """For each case, the nearest offsets but the zero one. A short list repeats, which changes nothing."""
-    lists = (np.column_stack(nearest_offsets(grid, spacing, 2 * PROBES, PROBES))[1:] for spacing in spacings)
-    return torch.from_numpy(np.stack([np.resize(rows, (PROBES, 4)) for rows in lists])).to(device)
+    """For each case, rows of (z, y, x, mm) for the nearest offsets other than zero."""
+    tables = []
+    for spacing in spacings:
+        rows = np.column_stack(nearest_offsets(grid, spacing, count=2 * PROBES, reach=PROBES))[1:]
+        tables.append(np.resize(rows, (PROBES, 4)))  # a short list is repeated, which changes no distance
+    return torch.from_numpy(np.stack(tables)).to(device)
 
 
 @triton.jit
-def _weights(points: tl.tensor, areas: tl.tensor, at: tl.tensor, inside: tl.tensor, BY_AREA: tl.constexpr) -> tl.tensor:
+def _weights(
+    points: tl.tensor, areas: tl.tensor, point: tl.tensor, inside: tl.tensor, BY_AREA: tl.constexpr
+) -> tl.tensor:
+    """The areas of some points, or 1 for each. They are 0 where `inside` is false."""
     if BY_AREA:
-        shape = tl.load(points + 4 * at + 3, mask=inside, other=0).to(tl.int32) & 255
-        return tl.load(areas + shape, mask=inside, other=0)
-    else:  # noqa: RET505 - Triton compiles what follows a return
+        neighbourhood = tl.load(points + 4 * point + 3, mask=inside, other=0).to(tl.int32) & 255
+        return tl.load(areas + neighbourhood, mask=inside, other=0)
+    else:  # noqa: RET505 - Triton also compiles what follows a return
         return inside.to(tl.float64)
 
 
 @triton.jit(do_not_specialize=["cases", "classes", "percentiles", "pooled"])
-def _summarise(
+def _summarize_surface(
     distances: tl.tensor,
     order: tl.tensor,
     points: tl.tensor,
     ranges: tl.tensor,
-    numbers: tl.tensor,
+    settings: tl.tensor,
     table: tl.tensor,
     cases: tl.tensor,
     classes: tl.tensor,
@@ -54,81 +62,130 @@ def _summarise(
     BY_AREA: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """One segment's row. A single program adds it up, in a fixed order, so that results repeat."""
-    segment = tl.program_id(0).to(tl.int64)
-    tolerances = numbers + 3 * cases
-    shares, areas = tolerances + classes, tolerances + classes + percentiles + 256 * (segment // 2 // classes)
-    first, end, row = (
-        tl.load(ranges + 2 * segment),
-        tl.load(ranges + 2 * segment + 1),
-        table + segment * (3 + percentiles),
-    )
-    total, lanes = (end - first).to(tl.float64), tl.arange(0, BLOCK)
-    if (end > first) & (tl.load(ranges + 2 * (segment ^ 1) + 1) > 0):
+    """Write one surface's row of `Distances`. One program adds in a fixed order, so every run gives the same bits.
+
+    `order` lists the points by rising distance. `settings` is laid out by `_settings`.
+    """
+    surface = tl.program_id(0).to(tl.int64)
+    tolerances = settings + 3 * cases
+    shares = tolerances + classes
+    areas = shares + percentiles + 256 * (surface // 2 // classes)
+    first = tl.load(ranges + 2 * surface)
+    end = tl.load(ranges + 2 * surface + 1)
+    row = table + surface * (3 + percentiles)
+    total = (end - first).to(tl.float64)
+    lanes = tl.arange(0, BLOCK)
+    if (end > first) & (tl.load(ranges + 2 * (surface ^ 1) + 1) > 0):  # both sides have points
         if SUMS or BY_AREA:
-            tolerance = tl.load(tolerances + segment // 2 % classes)
+            tolerance = tl.load(tolerances + surface // 2 % classes)
             weights = tl.zeros([BLOCK], tl.float64)
-            weighted, within = weights, weights
+            weighted = weights
+            within = weights
             for start in range(first, end, BLOCK):
-                at = start + lanes
-                distance, weight = (
-                    tl.load(distances + at, mask=at < end, other=0),
-                    _weights(points, areas, at, at < end, BY_AREA),
-                )
-                weights, weighted = weights + weight, weighted + weight * distance
+                index = start + lanes
+                distance = tl.load(distances + index, mask=index < end, other=0)
+                weight = _weights(points, areas, index, index < end, BY_AREA)
+                weights += weight
+                weighted += weight * distance
                 within += tl.where(distance <= tolerance, weight, 0.0)
             total = tl.sum(weights, 0)
             tl.store(row + 1, tl.sum(weighted, 0))
             tl.store(row + 2, tl.sum(within, 0))
         tl.store(row, total)
-        if pooled != 0:
-            first, end = tl.load(ranges + 4 * (segment // 2)), tl.load(ranges + 4 * (segment // 2) + 3)
+        if pooled != 0:  # from the start of side 0 to the end of side 1
+            first = tl.load(ranges + 4 * (surface // 2))
+            end = tl.load(ranges + 4 * (surface // 2) + 3)
         for which in range(percentiles):
             share = tl.load(shares + which)
-            if BY_AREA:
-                reached, below = tl.zeros([], tl.float64), first
+            if BY_AREA:  # the first point at which the share of the area is reached
+                area_so_far = tl.zeros([], tl.float64)
+                chosen = first
                 for start in range(first, end, BLOCK):
-                    at = start + lanes
-                    weight = _weights(points, areas, tl.load(order + at, mask=at < end, other=0), at < end, BY_AREA)
-                    below += tl.sum(((at < end) & (reached + tl.cumsum(weight, 0) < share * total)).to(tl.int64), 0)
-                    reached += tl.sum(weight, 0)
-                value = tl.load(distances + tl.load(order + tl.minimum(below, end - 1)))
-            else:
+                    index = start + lanes
+                    point = tl.load(order + index, mask=index < end, other=0)
+                    weight = _weights(points, areas, point, index < end, BY_AREA)
+                    too_early = (index < end) & (area_so_far + tl.cumsum(weight, 0) < share * total)
+                    chosen += tl.sum(too_early.to(tl.int64), 0)
+                    area_so_far += tl.sum(weight, 0)
+                value = tl.load(distances + tl.load(order + tl.minimum(chosen, end - 1)))
+            else:  # interpolated, as NumPy does
                 position = share * (end - first - 1).to(tl.float64)
-                low = first + position.to(tl.int64)
-                value = tl.load(distances + tl.load(order + low))
-                above = tl.load(distances + tl.load(order + tl.minimum(low + 1, end - 1)))
-                value += (position - tl.floor(position)) * (above - value)
+                below = first + position.to(tl.int64)
+                value = tl.load(distances + tl.load(order + below))
+                next_value = tl.load(distances + tl.load(order + tl.minimum(below + 1, end - 1)))
+                value += (position - tl.floor(position)) * (next_value - value)
             tl.store(row + 3 + which, value)
+
+
+def _settings(spacing: np.ndarray, classes: int, request: DistanceRequest) -> np.ndarray:
+    """The spacings, tolerances, percentiles and areas end to end, so that one copy takes them to the device."""
+    tolerances = np.zeros(classes) if request.tolerance is None else request.tolerance
+    shares = np.multiply(request.percentiles, 1 if request.areas is None else AREA_SLACK)
+    return np.concatenate([spacing, tolerances, shares, [] if request.areas is None else request.areas], axis=None)
 
 
 def distances(pred: DeviceMasks, reference: DeviceMasks, spacing: np.ndarray, request: DistanceRequest) -> Distances:
     """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
-    cases, classes, percentiles = len(spacing), pred.classes, len(request.percentiles)
-    by_area, pooled = request.areas is not None, int(request.pooled)
-    tolerances = np.zeros(classes) if request.tolerance is None else request.tolerance
-    shares = np.multiply(request.percentiles, AREA_SLACK if by_area else 1)
-    numbers = np.concatenate([spacing, tolerances, shares, [] if request.areas is None else request.areas], axis=None)
-    on_device = torch.from_numpy(numbers).to(pred.volume.device)
-    table = on_device.new_zeros((cases, classes, 2, 3 + percentiles))
-    keys, order, details, bits, grid = surfaces(pred, reference, request.points)
-    if count := keys.numel():
-        segments, marks, probes = 2 * cases * classes, None, None
-        if count > _FEW_POINTS and segments * math.prod(grid) < _VOXELS_PER_POINT * count:
-            marks = table.new_zeros((segments, *grid), dtype=torch.int8)
-            probes = _probes(tuple(map(tuple, spacing.tolist())), grid, table.device)
-        nodes = [blocks_of(count, 32 ** (level + 1)) for level in range(LEVELS)]
-        sizes = [128 * nodes[0], *(8 * size for size in nodes)]
-        points, *boxes = table.new_empty(sum(sizes), dtype=torch.float32).split_with_sizes(sizes)
-        ranges = table.new_zeros((segments, 2), dtype=torch.int64)
-        launch(lay_out, nodes[0], keys, order, details, points, boxes[0], ranges, marks, count, bits, *grid)
-        for level in range(1, LEVELS):
-            launch(enclose, nodes[level], boxes[level - 1], boxes[level], nodes[level - 1])
-        found, ranked = details.view(torch.float64), order  # both are free again
-        pointers = keys, points, *boxes, ranges, on_device, marks, probes, found, ranked
-        launch(search, nodes[0], *pointers, count, bits, classes, pooled, *grid)
-        order = torch.argsort(ranked, stable=True) if percentiles else order
-        sums = request.sums or request.tolerance is not None
-        arguments = found, order, points, ranges, on_device, table, cases, classes, percentiles, pooled
-        launch(_summarise, segments, *arguments, warps=8, SUMS=sums, BY_AREA=by_area, BLOCK=_BLOCK)
+    cases = len(spacing)
+    classes = pred.classes
+    surface_count = 2 * cases * classes
+    settings = torch.from_numpy(_settings(spacing, classes, request)).to(pred.codes.device)
+    table = settings.new_zeros((cases, classes, 2, 3 + len(request.percentiles)))
+    found = surfaces(pred, reference, request.points)
+    count = found.keys.numel()
+    if not count:
+        return Distances.of(table.cpu().numpy())
+
+    dense_surfaces = None
+    probes = None
+    if count > _FEW_POINTS and surface_count * math.prod(found.grid) < _MOST_BYTES_PER_POINT * count:
+        dense_surfaces = table.new_zeros((surface_count, *found.grid), dtype=torch.int8)
+        probes = _probes(tuple(map(tuple, spacing.tolist())), found.grid, table.device)
+    tree = build_tree(found, surface_count, dense_surfaces)
+
+    # The tree now holds what `details` and `order` held, so their memory is used again.
+    point_distances = found.details.view(torch.float64)
+    sort_keys = found.order
+    leaves, branches, trunks = tree.boxes
+    depth, height, width = found.grid
+    launch(
+        search,
+        programs=tree.tiles,
+        keys=found.keys,
+        points=tree.points,
+        leaves=leaves,
+        branches=branches,
+        trunks=trunks,
+        ranges=tree.ranges,
+        spacings=settings,
+        dense_surfaces=dense_surfaces,
+        probes=probes,
+        distances=point_distances,
+        sort_keys=sort_keys,
+        count=count,
+        key_bits=found.key_bits,
+        classes=classes,
+        pooled=int(request.pooled),
+        depth=depth,
+        height=height,
+        width=width,
+    )
+    launch(
+        _summarize_surface,
+        programs=surface_count,
+        warps=8,
+        distances=point_distances,
+        order=torch.argsort(sort_keys, stable=True) if request.percentiles else sort_keys,  # only percentiles read it
+        points=tree.points,
+        ranges=tree.ranges,
+        settings=settings,
+        table=table,
+        cases=cases,
+        classes=classes,
+        percentiles=len(request.percentiles),
+        pooled=int(request.pooled),
+        SUMS=request.sums or request.tolerance is not None,
+        BY_AREA=request.areas is not None,
+        BLOCK=_BLOCK,
+    )
     return Distances.of(table.cpu().numpy())

@@ -78,10 +78,12 @@ def _descend(
     targets: tl.tuple,
     tile: tl.tuple,
     LEVEL: tl.constexpr,
+    DESCEND: tl.constexpr,
 ) -> tl.tuple:
     """Visit a node's children, nearest first, while one of them could hold a nearer point for some query.
 
     `best` and `nearest` are each query's least squared distance so far, and the point at that distance.
+    DESCEND is this function. Triton 3.4 raises a RecursionError for a function that uses its own name.
     """
     query, low, high, middle, scales = tile
     first_target, last_target = targets
@@ -103,7 +105,7 @@ def _descend(
                 last = tl.minimum(32 * node + 31, last_target)
                 best, nearest = _visit_leaf(points, first, last, best, nearest, query, scales)
             else:
-                best, nearest = _descend(node, best, nearest, points, boxes_by_level, targets, tile, LEVEL - 1)
+                best, nearest = DESCEND(node, best, nearest, points, boxes_by_level, targets, tile, LEVEL - 1, DESCEND)
         priority = tl.where((priority != chosen) & (bound < _largest(best)), priority, _SKIP)
         chosen = tl.min(priority, 0)
     return best, nearest
@@ -161,7 +163,7 @@ def _search_tree(
     nearest = tl.zeros([32], tl.int32)
     for root in range(first_target >> _ROOT_SHIFT, (last_target >> _ROOT_SHIFT) + 1):
         node = tl.cast(root, tl.int32)
-        best, nearest = _descend(node, best, nearest, points, boxes_by_level, targets, tile, _TOP_LEVEL)
+        best, nearest = _descend(node, best, nearest, points, boxes_by_level, targets, tile, _TOP_LEVEL, _descend)
 
     # The point was found in float32. Its distance is measured in float64, as on the CPU.
     spacing = (z_mm, y_mm, x_mm)

@@ -6,6 +6,7 @@
 | `backend` | The functions that every back end has, and the choice of a back end |
 | `host`    | Operations on single masks and their objects, in host memory        |
 | `tables`  | Small lookup tables that both back ends use                         |
+| `trial`   | Whether the CUDA kernels work on a device                           |
 | `cpu`     | The back end in Numba                                               |
 | `cuda`    | The back end in Triton                                              |
 

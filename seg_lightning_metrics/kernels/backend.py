@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from functools import cache
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 import numpy as np
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from .cpu.packing import HostIgnored, HostLabels
     from .cuda.labels import DeviceLabels
     from .cuda.masks import DeviceIgnored, DeviceMasks
+
+logger = logging.getLogger("seg_lightning_metrics")
 
 
 class PackedLabels(Protocol):
@@ -123,15 +125,28 @@ def cpu_backend() -> Backend:
 
 
 @cache
-def _cuda_backend() -> Backend | None:
-    import torch
-
-    if torch.version.hip or not find_spec("triton"):
-        return None
+def _cuda_backend() -> Backend:
     from . import cuda
 
     checked: BackendOf[torch.Tensor, DeviceLabels, DeviceMasks, DeviceIgnored] = cuda
     return cast(Backend, checked)
+
+
+@cache
+def _problem_with(device: torch.device) -> str | None:
+    """Why the CUDA kernels cannot run on the device, or None if they can. Each device is tried once."""
+    from .trial import find_problem
+
+    return find_problem(_cuda_backend, device)
+
+
+@cache
+def _warn_once(problem: str) -> None:
+    logger.warning(
+        "The CUDA kernels cannot run on this GPU (%s), so the CPU kernels are used. They are slower on large images. "
+        "Set backend='cpu' to choose them without this message.",
+        problem,
+    )
 
 
 @cache
@@ -151,14 +166,24 @@ def _tensor_from(array: np.ndarray) -> torch.Tensor:
 
 
 def choose_backend(name: str, pred: Array, target: Array) -> tuple[Backend, Array, Array]:
-    """The back end for "auto", "cpu" or "cuda", and both arrays in the memory that it reads."""
+    """The back end for "auto", "cpu" or "cuda", and both arrays in memory that it can read.
+
+    "auto" takes the CUDA back end if an array is on a GPU on which the CUDA kernels work.
+    """
     devices = [array.device for array in (pred, target) if is_tensor(array) and array.is_cuda]
-    if name == "cpu" or (name == "auto" and not (devices and _cuda_backend())):
+    if name == "cpu" or (name == "auto" and not devices):
         return cpu_backend(), pred, target
-    backend = _cuda_backend()
     device = devices[0] if devices else _default_device()
-    if backend is None or device is None:
+    if device is None:
         raise InputError("backend='cuda' needs an NVIDIA GPU and Triton. Install them, or use backend='auto'.")
+    if problem := _problem_with(device):
+        if name == "auto":
+            _warn_once(problem)
+            return cpu_backend(), pred, target
+        raise InputError(
+            f"backend='cuda' is set, but the CUDA kernels cannot run on this GPU ({problem}). They need an NVIDIA GPU, "
+            "Triton and a C compiler. Use backend='auto' to score on the CPU instead."
+        )
     pred = pred if is_tensor(pred) else _tensor_from(pred)
     target = target if is_tensor(target) else _tensor_from(target)
-    return backend, pred.to(device), target.to(device)
+    return _cuda_backend(), pred.to(device), target.to(device)

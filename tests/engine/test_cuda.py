@@ -13,6 +13,7 @@ import pytest
 import torch
 
 from seg_lightning_metrics import SegmentationMetrics, evaluate
+from seg_lightning_metrics.kernels.backend import choose_backend, cpu_backend
 
 triton = pytest.importorskip("triton")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -68,6 +69,13 @@ def scene(classes, shape=(40, 90, 110)):
     target = torch.tensor(brute.blobs(0, shape, classes, 3)[None]).cuda()
     noise = torch.randn(1, classes, *shape, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
     return noise + 4 * torch.nn.functional.one_hot(target.long(), classes).movedim(-1, 1), target
+
+
+@needs_gpu
+def test_the_card_passes_the_trial():
+    """Otherwise the tests below would compare the CPU kernels with themselves."""
+    tensor = torch.zeros(1, device="cuda")
+    assert choose_backend("auto", tensor, tensor)[0] is not cpu_backend()
 
 
 @needs_gpu

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .masks import HostLabels
+from .packing import HostLabels
 
 
 def checksums(packed: HostLabels) -> list[int]:

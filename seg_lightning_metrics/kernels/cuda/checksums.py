@@ -6,7 +6,7 @@ import zlib
 
 import torch
 
-from .masks import DeviceLabels
+from .labels import DeviceLabels
 
 
 def checksums(packed: DeviceLabels) -> list[int]:

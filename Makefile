@@ -4,13 +4,19 @@ PYTHON ?= python3
 PY = $(if $(VENV),$(VENV)/bin/python,$(PYTHON))
 with = $(if $(VENV),$(VENV)/installed-$(1))
 
-.PHONY: demo test lint bench test-gpu bench-gpu
+.PHONY: demo test test-quick api lint bench test-gpu bench-gpu
 
 demo: $(call with,core)
 	$(PY) -m seg_lightning_metrics demo
 
 test: $(call with,test)
 	$(PY) -m pytest -n 2 --dist loadgroup
+
+test-quick: $(call with,test)
+	$(PY) -m pytest -n 2 -m "not slow" -k "not cuda"
+
+api: $(call with,test)
+	$(PY) docs/write_api.py
 
 lint: $(call with,test)
 	$(PY) -m ruff check .

@@ -17,6 +17,7 @@ from seg_lightning_metrics.options import OPTIONS
 PAGES = [scenes.ROOT / "README.md", *sorted((scenes.ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_blocks_run(page, tmp_path):
     for item in scenes.with_ids(scenes.cases()):
@@ -48,7 +49,9 @@ def test_the_code_blocks_run(page, tmp_path):
         subprocess.run(command, cwd=tmp_path, env=environment, check=True)
 
 
-@pytest.mark.parametrize(("page", "names"), [("metrics.md", list(METRICS)), ("options.md", OPTIONS)])
+@pytest.mark.parametrize(
+    ("page", "names"), [("metrics.md", [name for name in METRICS if METRICS[name].built_in]), ("options.md", OPTIONS)]
+)
 def test_each_metric_and_option_is_described(page, names):
     text = (scenes.ROOT / "docs" / page).read_text("utf-8")
     assert [name for name in names if f"`{name}`" not in text] == []

@@ -24,6 +24,7 @@ _FILE_WITHOUT_SPACING = re.compile(r"\.(png|jpe?g|bmp|gif|tiff?|np[yz])$", re.IG
 _KEEPS_STEPS = re.compile(r".*(Crop|Pad|Flip)")
 _KEEPS_FIELD_OF_VIEW = re.compile(r"Orientation|SpatialResample|Resize$|Rotate90|Flip")
 _UPDATES_AFFINE = re.compile(r".*(Crop|Pad|Flip|Orientation|Resample|Resize|Rotate|Zoom|Affine)")
+_ERASES_HISTORY = "ToTensord"
 _ROUNDED_VOXELS = 2.5  # by which resampling can miss the size that the field of view gives
 
 
@@ -32,20 +33,25 @@ def steps_of(affine: np.ndarray) -> np.ndarray:
     return np.linalg.norm(affine[..., :-1, :-1], axis=-2)
 
 
+class DoubtfulAffineError(SpacingError):
+    """The affine may well be right, but its history does not show that."""
+
+
 class AffineSpacing(NamedTuple):
     """A `SpacingSource` that reads the metadata of each case."""
 
     metadata: Sequence[ImageMetadata]
+    trusted: bool = False  # the user has said that the affine is in mm and fits the size
 
     @property
     def stated_axes(self) -> None:
         """A 2D slice keeps the affine of its volume, so an affine does not tell."""
 
     def of_cases(self, rows: slice) -> AffineSpacing:
-        return AffineSpacing(self.metadata[rows])
+        return self._replace(metadata=self.metadata[rows])
 
     def for_shape(self, shape: tuple[int, ...]) -> Spacing:
-        return join_spacings([_spacing_of_case(case, shape).for_shape(shape) for case in self.metadata])
+        return join_spacings([_spacing_of_case(case, shape, self.trusted).for_shape(shape) for case in self.metadata])
 
 
 def affine_fits(metadata: ImageMetadata, shape: tuple[int, ...]) -> bool:
@@ -61,19 +67,26 @@ def was_rescaled(metadata: ImageMetadata) -> bool:
     """Whether a transform has changed the size of the voxels or the order of the axes."""
     if any(operation.name.startswith(("Transpose", "Rotate90")) for operation in metadata.operations):
         return True
+    if metadata.affine is not None and not np.allclose(steps_of(metadata.affine), 1) and metadata.file_affine is None:
+        return True
     return any(map(_rescales, _spatial(metadata.operations)))
 
 
-def _spacing_of_case(metadata: ImageMetadata, shape: tuple[int, ...]) -> Spacing:
+def _spacing_of_case(metadata: ImageMetadata, shape: tuple[int, ...], trusted: bool) -> Spacing:
     if metadata.affine is None:
         return NO_SPACING
     steps = steps_of(metadata.affine) * metadata.mm_per_unit
-    unit = _unit(metadata, steps, shape)
+    unit = Unit.MM if trusted else _unit(metadata, steps, shape)
     if unit == Unit.VOXELS:
         return NO_SPACING
     spacing = parse_spacing(steps, 1, SOURCE if unit == Unit.MM else NO_SPACING.source)
     spacing = spacing._replace(unit=unit, from_affine=True, volume_shape=metadata.file_shape)
-    return _fitted(spacing, metadata, shape) if unit == Unit.MM else spacing
+    try:
+        return _fitted(spacing, metadata, shape) if unit == Unit.MM else spacing
+    except DoubtfulAffineError:
+        if trusted:
+            return spacing
+        raise
 
 
 def _unit(metadata: ImageMetadata, steps: np.ndarray, shape: tuple[int, ...]) -> Unit:
@@ -83,9 +96,18 @@ def _unit(metadata: ImageMetadata, steps: np.ndarray, shape: tuple[int, ...]) ->
     # With no header, the affine is the user's, unless it began as the default with steps of 1.
     assert metadata.affine is not None
     operations = _spatial(metadata.operations)
-    if any(map(_rescales, operations)):
-        return Unit.VOXELS if _began_with_steps_of_one(metadata.affine, operations, shape) else Unit.MM
-    if np.abs(steps - 1).max() > 1e-9:
+    rescaled = any(map(_rescales, operations))
+    if rescaled and _began_with_steps_of_one(metadata.affine, operations, shape):
+        return Unit.VOXELS
+    if rescaled or np.abs(steps - 1).max() > 1e-9:
+        dims = len(shape)
+        if len(metadata.file_shape) == dims and np.allclose(steps[:dims] * shape, metadata.file_shape):
+            return Unit.VOXELS  # a picture that was only resized
+        if any(operation.name == _ERASES_HISTORY for operation in metadata.operations):
+            raise DoubtfulAffineError(
+                f"The reference has no header, and {_ERASES_HISTORY} has erased the record of its transforms. So its "
+                "affine may be in mm, or may come from resizing. Use EnsureTyped instead, or give the `spacing`."
+            )
         return Unit.MM
     untouched = not operations and not metadata.from_torchio
     is_default = (metadata.affine == np.eye(len(metadata.affine))).all()
@@ -129,7 +151,7 @@ def _began_with_steps_of_one(affine: np.ndarray, operations: list[Operation], sh
 
 def _fitted(spacing: Spacing, metadata: ImageMetadata, shape: tuple[int, ...]) -> Spacing:
     """Follow the changes of the array that the affine has missed."""
-    described: tuple[int, ...] = metadata.file_shape  # the shape for which the sizes hold, while it is known
+    described = _shape_before_operations(metadata)  # the shape for which the sizes hold, while it is known
     reordered = False
     first = True
     for operation in metadata.operations:
@@ -150,10 +172,19 @@ def _fitted(spacing: Spacing, metadata: ImageMetadata, shape: tuple[int, ...]) -
 
     if _differ(described, shape):
         return _after_unrecorded_change(spacing, described, shape)
-    expected = () if described else _size_from_field_of_view(metadata)
+    expected = () if described or not _spatial(metadata.operations) else _size_from_field_of_view(metadata)
     if len(expected) == len(shape) and np.abs(np.subtract(expected, shape)).max() > _ROUNDED_VOXELS:
         return spacing.permuted(expected, shape, _ROUNDED_VOXELS) or spacing
     return spacing._replace(volume_shape=described or spacing.volume_shape)
+
+
+def _shape_before_operations(metadata: ImageMetadata) -> tuple[int, ...]:
+    """The file's, unless transforms ran whose record is lost."""
+    if any(operation.name == _ERASES_HISTORY for operation in metadata.operations) or not _spatial(metadata.operations):
+        at_loading = metadata.file_affine
+        if at_loading is not None and metadata.affine is not None and not np.array_equal(at_loading, metadata.affine):
+            return ()
+    return metadata.file_shape
 
 
 def _differ(described: tuple[int, ...], shape: tuple[int, ...]) -> bool:
@@ -165,7 +196,8 @@ def _differ(described: tuple[int, ...], shape: tuple[int, ...]) -> bool:
 def _after_unrecorded_change(spacing: Spacing, before: tuple[int, ...], after: tuple[int, ...]) -> Spacing:
     reordered = spacing.permuted(before, after) if axis_orders(before, after) else None
     if reordered is None:
-        raise _stale(f"its size has changed from {before} to {after} by an operation that MONAI did not record")
+        cause = f"its size has changed from {before} to {after} by an operation that MONAI did not record"
+        raise DoubtfulAffineError(str(_stale(cause)))
     return reordered
 
 

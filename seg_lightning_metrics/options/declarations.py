@@ -5,7 +5,7 @@ This file does not postpone its annotations, because jsonargparse and `OPTIONS` 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, NotRequired, TypedDict, get_args, get_type_hints
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, get_args, get_type_hints
 
 import numpy as np
 
@@ -17,8 +17,9 @@ MOST_PICTURES = 100
 
 Convention = Literal["monai", "medpy", "deepmind", "simpleitk"]
 Preset = Literal["brats2023-gli", "brats2023-men", "brats2023-met", "kits23"]
-ClassesOption = int | Sequence[str | int] | Mapping[str, int | Sequence[int] | str] | Mapping[int, str]
-NumberByClass = float | Sequence[float] | Mapping[str, float] | Mapping[int, float]
+NameOrLabel = Any  # text or a number. A Mapping's key type is invariant, so `str | int` would refuse dict[str, int]
+ClassesOption = int | Sequence[str | int] | Mapping[NameOrLabel, int | Sequence[int] | str]
+NumberByClass = float | Sequence[float] | Mapping[NameOrLabel, float]
 SpacingOption = float | Sequence[float] | Sequence[Sequence[float]] | np.ndarray
 
 

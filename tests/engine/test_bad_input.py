@@ -1,4 +1,4 @@
-"""Each error names its cause and a remedy. What has only one reading needs no option."""
+"""Each error names its cause and a remedy. Input that can be read in only one way needs no option."""
 
 import brute
 import numpy as np
@@ -13,7 +13,7 @@ HOT, LOGITS = brute.one_hot(LABELS, 3), brute.noisy_logits(0, LABELS)
 NESTED = np.stack([LABELS >= 0, LABELS > 0, LABELS > 1], axis=1)
 
 
-def spoilt(array, value):
+def with_value(array, value):
     array = array.astype(float)
     array[1, ..., 2, 3] = value
     return array
@@ -22,20 +22,20 @@ def spoilt(array, value):
 @pytest.mark.parametrize(
     ("pred", "target", "words"),
     [
-        (spoilt(LOGITS, np.nan), LABELS, "Case b: The prediction holds NaN"),
-        (spoilt(softmax(LOGITS, 1), np.nan), LABELS, "Case b: The prediction holds NaN"),
-        (LABELS, spoilt(LABELS, np.nan), "Case b: The reference holds NaN"),
-        (LABELS, spoilt(LABELS, 0.5), "Case b: The reference holds 0.5.*nearest neighbours"),
-        (spoilt(LABELS, 1.5), LABELS, "Case b: The prediction holds 1.5.*nearest neighbours"),
-        (spoilt(LABELS, 1.5)[:, None], LABELS, "fractional by interpolation"),
-        (LABELS, spoilt(LABELS, -1), "Case b: The reference holds -1.*ignore_index"),
-        (LABELS, spoilt(LABELS, 65536), "holds 65536, but labels run from 0 to 65535"),
-        (LABELS, spoilt(LABELS, np.inf), "holds inf"),
-        (LOGITS, spoilt(LABELS, 3), "Case b: The reference holds unknown labels: 3"),
-        (LOGITS, spoilt(HOT, 0.5), "masks hold only 0 and 1"),
-        (LABELS, torch.tensor(spoilt(LABELS, 1001)).bfloat16(), "bfloat16, which rounds them"),
+        (with_value(LOGITS, np.nan), LABELS, "Case b: The prediction holds NaN"),
+        (with_value(softmax(LOGITS, 1), np.nan), LABELS, "Case b: The prediction holds NaN"),
+        (LABELS, with_value(LABELS, np.nan), "Case b: The reference holds NaN"),
+        (LABELS, with_value(LABELS, 0.5), "Case b: The reference holds 0.5.*nearest neighbours"),
+        (with_value(LABELS, 1.5), LABELS, "Case b: The prediction holds 1.5.*nearest neighbours"),
+        (with_value(LABELS, 1.5)[:, None], LABELS, "fractional by interpolation"),
+        (LABELS, with_value(LABELS, -1), "Case b: The reference holds -1.*ignore_index"),
+        (LABELS, with_value(LABELS, 65536), "holds 65536, but labels run from 0 to 65535"),
+        (LABELS, with_value(LABELS, np.inf), "holds inf"),
+        (LOGITS, with_value(LABELS, 3), "Case b: The reference holds unknown labels: 3"),
+        (LOGITS, with_value(HOT, 0.5), "masks hold only 0 and 1"),
+        (LABELS, torch.tensor(with_value(LABELS, 1001)).bfloat16(), "bfloat16, which rounds them"),
         (expit(LOGITS), LABELS, "do not sum to 1.*activation='softmax'"),
-        (LOGITS, spoilt(HOT, 0), "in no channel.*activation='sigmoid'"),
+        (LOGITS, with_value(HOT, 0), "in no channel.*activation='sigmoid'"),
         (NESTED, NESTED, "channels or depth.*spatial_dims"),
     ],
 )
@@ -97,7 +97,7 @@ def test_bad_shapes_and_options(pred, target, options, words):
         ((LABELS, LABELS), (LABELS, LABELS, [torch.tensor([1.0, 2]), torch.tensor([3.0, 4])]), "one per axis"),
     ],
 )
-def test_a_later_batch_may_not_contradict(first, second, words):
+def test_a_later_batch_must_have_the_format_of_the_first(first, second, words):
     metrics = SegmentationMetrics()
     metrics.update(*first)
     with pytest.raises(InputError, match=words):
@@ -120,10 +120,10 @@ def test_a_later_batch_may_not_contradict(first, second, words):
         (LABELS, LABELS, {"ignore_index": 0, "include_background": True}, ["1", "2"]),
     ],
 )
-def test_what_has_one_reading_is_read(pred, target, options, classes):
+def test_unambiguous_input_needs_no_options(pred, target, options, classes):
     assert evaluate(pred, target, **options).classes == classes
 
 
-def test_probabilities_rounded_past_one_are_no_logits():
+def test_probabilities_that_rounding_puts_above_one_are_not_logits():
     chances = np.array([[[[0.3, 1 + 1e-6]]]], np.float32)
     assert evaluate(chances, [[[0, 1]]]).scalars["dice/1"] == 1

@@ -13,7 +13,12 @@ from seg_lightning_metrics import evaluate
 from seg_lightning_metrics.metrics import METRICS, find_metric
 
 GEOMETRIC = ["dice", "iou", "hd", "hd95", "hd50", "assd", "masd", "ahd", "nsd"]
-EVERY_METRIC = [{"hdNN": "hd90", "f<beta>": "f2"}.get(name, name) for name in METRICS]
+EVERY_METRIC = [
+    {"hdNN": "hd90", "f<beta>": "f2"}.get(name, name) for name, metric in METRICS.items() if metric.built_in
+]
+
+# Noise meets every lesion, and all of it is then part of one.
+COUNTS_THAT_NOISE_KEEPS = ["lesion_tp", "lesion_fp", "lesion_fn", "lesion_precision", "lesion_recall", "lesion_f1"]
 
 
 def assert_like_brute_force(pred, target, spacing, metrics, backend, convention="monai", tolerance=1.3):
@@ -74,7 +79,7 @@ def test_distances_that_need_the_tree(fast_backend, kind, metrics):
     assert_like_brute_force(pred, target, random.uniform(0.4, 3, pred.ndim), metrics, fast_backend, tolerance=17.0)
 
 
-def test_more_points_than_one_branch_holds(backend):
+def test_more_surface_points_than_fit_in_one_branch_of_the_tree(backend):
     target = np.random.default_rng(0).random((40, 90)) < 0.6
     pred = np.zeros_like(target)
     pred[::13, ::17] = True
@@ -114,7 +119,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_scores_alike(backend, form):
+def test_every_form_of_input_gives_the_same_scores(backend, form):
     options = {"spacing": SPACINGS, "metrics": "dice hd95 pixel_accuracy"}
     expected, found = evaluate(PRED, TARGET, **options), evaluate(*FORMS[form](), backend=backend, **options)
     brute.assert_same_report(found, expected, rtol=1e-6)
@@ -169,7 +174,7 @@ def test_ignored_voxels_lie_outside_the_image(backend, ignore, in_channels):
 
 
 @pytest.mark.parametrize("name", EVERY_METRIC)
-def test_each_metric_keeps_to_its_declaration(name):
+def test_each_metric_behaves_as_it_is_declared(name):
     metric, exact = find_metric(name), brute.one_hot(TARGET, 3) * 40.5 - 20
 
     def mean(pred, target, **options):
@@ -177,7 +182,14 @@ def test_each_metric_keeps_to_its_declaration(name):
 
     nothing = np.zeros_like(TARGET)
     blank = brute.one_hot(nothing, 3) * 40.5 - 20
-    assert metric.better * (mean(exact, TARGET) - mean(brute.noisy_logits(0, TARGET, signal=0.5), TARGET)) >= 0
+    noisy = brute.noisy_logits(0, TARGET, signal=0.5)
+    if metric.better:
+        gain = metric.better * (mean(exact, TARGET) - mean(noisy, TARGET))
+        assert gain > 0 or (gain == 0 and name in COUNTS_THAT_NOISE_KEEPS)
+    else:  # neither way is better, so the prediction must be able to move it both ways, or not at all
+        too_much = np.zeros_like(exact) + np.array([-1.5, 1.5, 0]).reshape(3, 1, 1, 1)
+        low, right, high = (mean(pred, TARGET) for pred in (blank, exact, too_much))
+        assert low == right == high if name == "reference_volume" else low < right < high
     if metric.perfect is not None:
         assert mean(exact, TARGET) == approx(metric.perfect)
         assert mean(blank, nothing, both_empty="perfect") == metric.perfect

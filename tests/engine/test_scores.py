@@ -96,7 +96,7 @@ def test_one_channel_also_ranks_the_background(backend):
 
 @pytest.mark.parametrize("later", ["probabilities", "logits"])
 @pytest.mark.parametrize("channels", [1, 3])
-def test_a_batch_of_zeros_and_ones_settles_nothing(later, channels):
+def test_a_batch_of_zeros_and_ones_does_not_decide_the_format(later, channels):
     target = np.stack([brute.blobs(seed, (12, 15), max(channels, 2)) for seed in (0, 1)])
     scores = brute.noisy_logits(1, target, max(channels, 2))[:, -channels:]
     if later == "probabilities":
@@ -127,7 +127,7 @@ def test_curves(fast_backend):
     )
 
 
-def test_slabs_add_up(fast_backend):
+def test_a_large_case_is_scored_in_parts_that_add_up(fast_backend):
     target = brute.blobs(0, (40, 300, 310), 3, 2)[None]
     logits = torch.tensor(brute.noisy_logits(1, target)).half()
     target[:, 17:23, 100:] = 9

@@ -11,6 +11,7 @@ import weakref
 import brute
 import lightning.pytorch as L
 import numpy as np
+import pandas as pd
 import pytest
 import scenes
 import torch
@@ -165,7 +166,7 @@ def test_a_stale_affine_is_not_trusted():
         )
 
 
-def test_a_loader_that_outruns_its_sampler_loses_no_case():
+def test_a_loader_with_more_batches_than_its_sampler_loses_no_case():
     class Twice(DataLoader):
         def __iter__(self):
             return iter([*super().__iter__()] * 2)
@@ -245,6 +246,110 @@ def test_resuming_keeps_the_history_and_scores_whole_runs(interval):
     assert list(resumed[1].history) == ["val/again"]
 
 
+class Interrupted(scenes.Module):
+    def validation_step(self, batch, batch_idx):
+        if (self.current_epoch, batch_idx) == (1, 2):
+            raise RuntimeError("interrupted")
+        return batch["image"]
+
+
+def test_resuming_in_the_middle_of_a_validation_scores_all_cases(tmp_path):
+    def callbacks():
+        return [SegmentationCallback(figures_every=0), L.callbacks.OnExceptionCheckpoint(tmp_path)]
+
+    with pytest.raises(RuntimeError, match="interrupted"):
+        fit(callbacks(), module=Interrupted(), enable_checkpointing=True)
+    resumed = callbacks()
+    with warnings.catch_warnings(action="ignore"):
+        fit(resumed, ckpt_path=tmp_path / "on_exception.ckpt", max_epochs=3, enable_checkpointing=True)
+    assert set(resumed[0].history["val"]["scalars"]["cases"]) == {5}
+    assert resumed[0].history["val"]["epochs"] == [1, 2, 3]
+
+
+def test_a_changed_option_keeps_the_history():
+    fit([SegmentationCallback(metrics="hd95"), SegmentationCallback(metrics="dice")]).save_checkpoint("last.ckpt")
+    resumed = [SegmentationCallback(metrics="dice iou"), SegmentationCallback(metrics="hd95", worst_cases=1)]
+    with warnings.catch_warnings(action="ignore"):  # Lightning misses the callbacks of the checkpoint
+        fit(resumed, ckpt_path="last.ckpt", max_epochs=3)
+    overlap, distance = (callback.history["val"]["scalars"] for callback in resumed)
+    assert np.isfinite([overlap["dice/mean"], distance["hd95/mean"]]).sum() == 6
+    assert np.isnan(overlap["iou/mean"]).tolist() == [True, True, False]
+
+
+def test_a_checkpoint_of_release_0_1_0_keeps_its_history():
+    """The key and the state are those that 0.1.0 wrote for these arguments."""
+    fit([]).save_checkpoint("old.ckpt")
+    checkpoint = torch.load("old.ckpt", weights_only=False)
+    old = {"val": {"epochs": [1.0, 2.0], "scalars": {"dice/mean": [0.25, 0.5], "cases": [5, 5]}}}
+    checkpoint["callbacks"] = {"SegmentationCallback{'settings': 1797167023}": {"format_version": 1, "history": old}}
+    torch.save(checkpoint, "old.ckpt")
+    callback = SegmentationCallback(classes=scenes.CLASSES, metrics=["dice"], image_key="image")
+    assert callback.state_key in checkpoint["callbacks"]
+    fit([callback], ckpt_path="old.ckpt", max_epochs=3)
+    assert callback.history["val"]["scalars"]["dice/mean"] == [0.25, 0.5, callback.report.scalars["dice/mean"]]
+
+
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(CASES)
+
+
+@pytest.mark.parametrize(("interval", "expected"), [(1.0, [1, 2]), (2, [2, 4, 7, 9])])
+def test_the_history_of_a_training_set_without_a_length(interval, expected):
+    callback = SegmentationCallback(figures_every=0)
+    trainer = L.Trainer(callbacks=[callback], max_epochs=2, val_check_interval=interval, **scenes.BARE)
+    trainer.fit(scenes.Module(), DataLoader(Stream()), DataLoader(CASES))
+    assert callback.history["val"]["epochs"] == expected
+    assert callback.history["val"].get("axis") == ("step" if interval == 2 else None)
+
+
+def test_a_step_that_the_module_logs_is_used():
+    class Module(scenes.Module):
+        def on_validation_epoch_end(self):
+            self.log("step", 100.0 + self.current_epoch)
+
+    logger = L.loggers.CSVLogger(".")
+    fit([SegmentationCallback(figures_every=0)], module=Module(), logger=logger)
+    logged = pd.read_csv(f"{logger.log_dir}/metrics.csv").dropna(subset="val/dice/mean")
+    assert logged["step"].tolist() == [100, 101]
+
+
+@pytest.mark.slow
+def test_a_key_that_is_too_long_for_mlflow_costs_no_scalar(tmp_path):
+    logger = L.loggers.MLFlowLogger(tracking_uri=f"sqlite:///{tmp_path}/runs.db")
+    names = ["background", "a" * 300, "a" * 301]
+    fit([SegmentationCallback(classes=names, metrics="dice", figures_every=0)], logger=logger)
+    logged = logger.experiment.get_run(logger.run_id).data.metrics
+    expected = scenes.expected(CASES, metrics="dice").scalars
+    assert sorted(value for key, value in logged.items() if key.startswith("val/")) == sorted(expected.values())
+
+
+def test_processes_that_torch_does_not_connect_are_refused():
+    class Unconnected(L.strategies.SingleDeviceStrategy):
+        """Several processes, but no torch.distributed, as under XLA."""
+
+        def setup_environment(self):
+            super().setup_environment()
+            self.world_size = 8
+
+    with pytest.raises(InputError, match="runs 8 processes.*devices=1"):
+        validate(CASES, trainer={"strategy": Unconnected()})
+
+
+def test_a_report_says_that_batches_were_limited():
+    report = validate(CASES, trainer={"fast_dev_run": False, "limit_val_batches": 1}, figures_every=0)
+    assert report.notes == ["limit_val_batches was set, so these may be only some of the cases."]
+
+
+def test_one_line_says_what_is_scored(caplog):
+    with caplog.at_level(logging.INFO):
+        validate(with_affines(), collate=list_data_collate)
+    assert [line for line in caplog.messages if line.startswith("SegmentationCallback")] == [
+        "SegmentationCallback: prediction: output (softmax logits); reference: batch['label']; "
+        "spacing: the reference's affine; ids: file names"
+    ]
+
+
 def test_two_callbacks_may_not_share_keys():
     fit([SegmentationCallback(metrics="dice"), SegmentationCallback(metrics="hd95")])
     with pytest.raises(InputError, match="Give one of them a `name`"):
@@ -279,7 +384,7 @@ def slices(cases=2):
     ]
 
 
-def test_slices_make_every_metric_of_the_volume():
+def test_stacked_slices_give_the_metrics_of_the_volume():
     options = {"metrics": "dice tn hd95 nsd lesion_f1 auc ap_pooled pixel_accuracy", "convention": "deepmind"}
     found = validate(slices()[::-1], slice_key="slice", batch_size=5, **options)
     brute.assert_same_report(found, scenes.expected(NAMED[:2], **options), rtol=1e-12)

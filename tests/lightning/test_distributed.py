@@ -14,7 +14,7 @@ import scenes
 from seg_lightning_metrics import Report
 
 HARD_CASES = scenes.PROGRAMS / "hard_cases.py"
-pytestmark = pytest.mark.xdist_group("distributed")
+pytestmark = [pytest.mark.xdist_group("distributed"), pytest.mark.slow]
 
 
 def outcomes_in(folder):
@@ -57,13 +57,23 @@ def test_each_case_counts_once(by_size, kind, subtests):
         ("crops with ids of their own", 10),
         ("crops of one item a batch", 10),
         ("labels found on one rank", 4),
+        *((f"no ids, {count} cases", count) for count in (1, 2, 3, 4, 6, 7)),
     ],
 )
-def test_three_ranks_give_what_one_does(by_size, name, cases):
+def test_three_processes_give_the_report_of_one(by_size, name, cases):
     alone, *ranked = everywhere(by_size, name)
     assert alone.scalars["cases"] == cases
     for report in ranked:
         brute.assert_same_report(report, alone)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["shuffled", "rounding errors", "crops", "one reference for all", "empty references", "logged by the module"],
+)
+def test_the_metric_classes_find_padding_without_ids(by_size, name):
+    alone, *ranked = everywhere(by_size, f"no ids, {name}")
+    assert ranked == [pytest.approx(alone, rel=1e-5, nan_ok=True)] * 3
 
 
 def test_compute_gathers_every_time(by_size):
@@ -83,6 +93,7 @@ def test_cases_lost_to_drop_last_are_reported(by_size):
         ("undecidable stream", "Add a unique 'case_id'"),
         ("undecidable batch sampler", "Add a unique 'case_id'"),
         ("undecidable crops", "Add a unique 'case_id'"),
+        ("a data set for each rank", "Add a unique 'case_id'"),
         ("NaN", "On rank 1: Case 4: The prediction holds NaN"),
         ("ranks that disagree", "Set `pred_type`"),
         ("repeats that were pooled", "Give each case to one rank"),

@@ -14,7 +14,7 @@ from seg_lightning_metrics import evaluate, evaluate_files
 
 EXAMPLES = scenes.ROOT / "examples"
 sys.path.append(str(EXAMPLES))
-pytestmark = pytest.mark.xdist_group("examples")
+pytestmark = [pytest.mark.xdist_group("examples"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,8 @@ import torch
 from lightning.pytorch.utilities import CombinedLoader
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, default_collate
 
-from seg_lightning_metrics import HD95, InputError, SegmentationCallback, SegmentationMetrics
+from seg_lightning_metrics import HD95, Dice, InputError, SegmentationCallback, SegmentationMetrics
+from seg_lightning_metrics.engine import collector
 
 RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 DEVICES = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
@@ -106,8 +107,80 @@ def with_early_pooling(items):
     return metric_class(items, metric).report()
 
 
+def shard(items, shuffle=False):
+    return DistributedSampler(items, RANKS, RANK, shuffle=shuffle)
+
+
+def without_ids(items, batch_size=2, collate=default_collate, shuffle=False, sampler=shard):
+    metric = SegmentationMetrics(classes=scenes.CLASSES)
+    for batch in DataLoader(items, batch_size, sampler=sampler(items, shuffle), collate_fn=collate):
+        metric.update(batch["image"], batch["label"], batch["spacing"])
+    return metric.report()
+
+
+def with_rounding_errors(items):
+    """As when another batch size changes a network's last bits."""
+    return [item | {"image": item["image"] * (1 + 1e-6 * RANK)} for item in items]
+
+
+def logged_by_the_module():
+    class Module(scenes.Module):
+        def __init__(self):
+            super().__init__()
+            self.dice = Dice()
+
+        def validation_step(self, batch, batch_idx):
+            self.dice(batch["image"], batch["label"])
+            self.log("dice", self.dice)
+
+    trainer = L.Trainer(devices=DEVICES, num_nodes=RANKS // DEVICES, **scenes.BARE)
+    return trainer.validate(Module(), DataLoader(CASES[:4]), verbose=False)[0]["dice"]
+
+
+def many_cases_on_every_rank():
+    """With histograms that are added up long before the end."""
+    default = collector.SEPARATE_BYTES
+    collector.SEPARATE_BYTES = 1
+    try:
+        return run(DataLoader(CASES), **OWN_SAMPLER)
+    finally:
+        collector.SEPARATE_BYTES = default
+
+
+def two_ranks_for_each_shard():
+    """As under tensor parallelism."""
+    sampler = DistributedSampler(CASES, (RANKS + 1) // 2, RANK // 2, shuffle=False)
+    return run(DataLoader(CASES, sampler=sampler), **OWN_SAMPLER)
+
+
+def one_device_after_ddp():
+    run(DataLoader(CASES), fit=True)
+    if RANK > 0:
+        return scenes.expected(CASES)
+    callback = SegmentationCallback(classes=scenes.CLASSES)
+    L.Trainer(callbacks=[callback], devices=1, **scenes.BARE).test(scenes.Module(), DataLoader(CASES), verbose=False)
+    return callback.report
+
+
 SCENES = {
-    "plain": lambda: run(DataLoader(CASES, batch_size=2)),
+    "plain": lambda: run(DataLoader(CASES, batch_size=2)),  # first, because it starts the process group
+    "plain, metric class without ids": lambda: without_ids(CASES),
+    "plain, metric class on ranks that all see the same cases": lambda: without_ids(CASES, sampler=lambda *_: None),
+    "plain, on ranks that all see the same cases": many_cases_on_every_rank,
+    "plain, two ranks for each shard": two_ranks_for_each_shard,
+    "plain, one device after DDP": one_device_after_ddp,
+    **{f"no ids, {count} cases": lambda count=count: without_ids(scenes.cases(count)) for count in (1, 2, 3, 4, 6, 7)},
+    "no ids, shuffled": lambda: without_ids(CASES[:4], shuffle=True).scalars,
+    "no ids, rounding errors": lambda: without_ids(with_rounding_errors(CASES[:4])).scalars,
+    "no ids, crops": lambda: without_ids(crops(CASES[:4]), 1, flattened).scalars,
+    "no ids, one reference for all": lambda: (
+        without_ids([item | {"label": CASES[0]["label"]} for item in scenes.cases(6)]).scalars
+    ),
+    "no ids, empty references": lambda: (
+        without_ids([item | {"label": 0 * item["label"]} for item in CASES[:4]]).scalars
+    ),
+    "no ids, logged by the module": logged_by_the_module,
+    "a data set for each rank": lambda: run(DataLoader(CASES[RANK:]), **OWN_SAMPLER),
     "plain, in fit": lambda: run(DataLoader(CASES), fit=True, val_check_interval=0.5),
     "plain, forked workers": lambda: run(DataLoader(CASES, num_workers=1, multiprocessing_context="fork"), fit=True),
     "plain, unbatched": lambda: run(DataLoader([default_collate([item]) for item in CASES], batch_size=None)),

@@ -119,8 +119,12 @@ class BatchAdapter:
             return parse_spacing(self.settings.options["spacing"], 1, SPACING_OPTION)
         if self.keys.spacing_key is False:
             return NO_SPACING
+        affine_key = _affine_key(step, loaded)
+        loaded_shape = tuple(loaded.images[0].shape)  # type: ignore[index,union-attr]
+        from_metadata = FoundSpacing(None, "", metadata, affine_key, choice.move, loaded_shape)
         if self.keys.spacing_key is not None:
-            return entry_of(step.find(self.keys.spacing_key, "spacing_key"))
+            chosen = step.find(self.keys.spacing_key, "spacing_key")
+            return from_metadata._replace(trusts_affine=True) if chosen.key == affine_key else entry_of(chosen)
 
         returned = step.in_output("spacing")
         in_batch = step.in_batch("spacing")
@@ -132,13 +136,10 @@ class BatchAdapter:
             metadata = None
         if entry is None and not metadata and not step.unnamed_parts[2:]:
             return NO_SPACING
-        return FoundSpacing(
+        return from_metadata._replace(
             entry=entry_of(entry) if entry else None,
             entry_key=entry.key if entry else "",
             metadata=metadata,
-            affine_key=_affine_key(step, loaded),
-            move=choice.move,
-            loaded_shape=tuple(loaded.images[0].shape),  # type: ignore[index,union-attr]
             unnamed_floats=unnamed_floats(step, count),
         )
 

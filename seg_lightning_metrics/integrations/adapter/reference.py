@@ -125,17 +125,16 @@ class ReferenceChooser:
         for original in others:
             if shares_memory(original.images, candidate.images):
                 return Choice(pred, candidate, original)
+        for original in others:
+            found = looks_like_labels(original.images) and likeness(original.images, candidate.images)
+            if found and not found.merges_labels:
+                return Choice(pred, candidate, original, found.move)
         if not self.doubt.resolved:
-            is_in_batch = any(
-                (found := likeness(original.images, candidate.images)) and not found.merges_labels
-                for original in others
-                if looks_like_labels(original.images)
-            )
             error = (
                 f"In every batch, {candidate.source} is exactly what the prediction decides, so it may not be the "
                 f"reference. If it is, set target_key={candidate.key!r}. If not, set `target_key` to the batch's."
             )
-            self.doubt = Doubt(error, is_in_batch or not follows_from_prediction(pred.images, candidate.images))
+            self.doubt = Doubt(error, resolved=not follows_from_prediction(pred.images, candidate.images))
         return Choice(pred, candidate, None)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ...inputs.affines import AffineSpacing, steps_of, was_rescaled
+from ...inputs.affines import AffineSpacing, DoubtfulAffineError, steps_of, was_rescaled
 from ...inputs.arrays import is_array, is_case_list, is_float
 from ...inputs.metadata import ImageMetadata
 from ...inputs.spacing import NO_SPACING, Spacing, SpacingError, Unit, parse_spacing
@@ -28,7 +28,8 @@ class FoundSpacing(NamedTuple):
     affine_key: str
     move: Move  # how the step has moved the reference since the entry and the metadata were made
     loaded_shape: tuple[int, ...]  # of a case, before that
-    unnamed_floats: str  # the key of an entry of a tuple that could be a spacing
+    unnamed_floats: str = ""  # the key of an entry of a tuple that could be a spacing
+    trusts_affine: bool = False
 
     @property
     def stated_axes(self) -> int | None:
@@ -64,10 +65,12 @@ class FoundSpacing(NamedTuple):
         entry = self.entry and self.entry.for_shape(shape)
         use_entry = f"spacing_key={self.entry_key!r}"
         try:
-            affine = AffineSpacing(self.metadata).for_shape(shape) if self.metadata else NO_SPACING
+            affine = AffineSpacing(self.metadata, self.trusts_affine).for_shape(shape) if self.metadata else NO_SPACING
         except SpacingError as error:
-            candidate = f"{use_entry} if that entry" if entry else f"spacing_key={self.affine_key!r} if the affine"
-            raise SpacingError(f"{error} Or set {candidate} is right.") from None
+            remedies = [f"{use_entry} if that entry is right"] if entry else ["spacing_key=False to measure in voxels"]
+            if isinstance(error, DoubtfulAffineError):
+                remedies.insert(0, f"spacing_key={self.affine_key!r} if the affine is right")
+            raise SpacingError(f"{error} Or set {', or '.join(remedies)}.") from None
         if entry is None:
             return affine
         if affine.unit == Unit.MM and not _agree(entry.sizes, affine.sizes, len(shape)):

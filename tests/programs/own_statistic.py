@@ -1,0 +1,40 @@
+"""A user's file with a statistic, its option and a metric. Under torchrun it saves the reports of two runs."""
+
+import os
+import sys
+
+import lightning.pytorch as L
+import scenes
+import torch
+from scipy import ndimage
+from torch.utils.data import DataLoader
+
+from seg_lightning_metrics import SegmentationCallback, metric, ratio, statistic
+
+
+@statistic(methods="The rim is {rim_width} {unit} wide.", poolable=True)
+def rim(pair, *, rim_width=1.0):
+    inside = ndimage.distance_transform_edt(pair.reference, sampling=pair.spacing)
+    rim = pair.reference & (inside <= rim_width)
+    return {"found": (rim & pair.pred).sum(), "size": rim.sum()}
+
+
+@metric(rim)
+def rim_recall(rim):
+    """The share of the reference's rim that is predicted."""
+    return ratio(rim.found, rim.size)
+
+
+if __name__ == "__main__":
+    for name, options in {"default": None, "wide": {"rim_width": 2.6}}.items():
+        callback = SegmentationCallback(
+            classes=scenes.CLASSES,
+            metrics=["rim_recall", "rim_recall_pooled"],
+            statistic_options=options,
+            figures_every=0,
+        )
+        trainer = L.Trainer(callbacks=[callback], devices=int(os.environ["WORLD_SIZE"]), **scenes.BARE)
+        trainer.validate(scenes.Module(), DataLoader(scenes.cases(), batch_size=2), verbose=False)
+        if trainer.is_global_zero:
+            callback.report.save(f"{sys.argv[1]}/{name}")
+    torch.distributed.destroy_process_group()  # gloo's threads can abort a process that exits with its group open

@@ -39,14 +39,18 @@ def _summarize_slab(
             row = values[channel, first : first + count]
             for voxel in range(count):
                 value = sums.dtype.type(row[voxel])
-                lows[voxel] = min(lows[voxel], value)
-                highs[voxel] = max(highs[voxel], value)
+                lowest = min(lows[voxel], value)  # both loads come before the stores, which is much faster
+                highest = max(highs[voxel], value)
+                lows[voxel] = lowest
+                highs[voxel] = highest
                 sums[voxel] += value
                 fractional |= value != np.floor(value)
                 has_nan |= value != value
         for voxel in range(count):
-            least_sums[voxel] = min(least_sums[voxel], sums[voxel])
-            most_sums[voxel] = max(most_sums[voxel], sums[voxel])
+            lowest = min(least_sums[voxel], sums[voxel])
+            highest = max(most_sums[voxel], sums[voxel])
+            least_sums[voxel] = lowest
+            most_sums[voxel] = highest
     low = np.inf
     high = -np.inf
     least_sum = np.inf

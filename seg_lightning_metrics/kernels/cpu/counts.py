@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from .compiling import kernel
+from .compiling import helper, kernel
 from .masks import HostMasks
 from .runtime import scratch
 from .simd import popcount
@@ -39,76 +41,105 @@ def overlap(pred: HostMasks, reference: HostMasks) -> np.ndarray:
     return _overlap(pred.starts, pred.words, reference.starts, reference.words).reshape(3, pred.cases, -1)
 
 
+@helper
+def _add_cell(
+    cells: np.ndarray, made: int, case: int, referenced: int | np.int64, predicted: int | np.int64, voxels: int
+) -> int:
+    """Append a cell unless it is empty, and return the new number of cells."""
+    if not voxels or made == len(cells):  # only classes that overlap could fill the table
+        return made
+    cells[made, 0] = case
+    cells[made, 1] = referenced
+    cells[made, 2] = predicted
+    cells[made, 3] = voxels
+    return made + 1
+
+
 @kernel
 def _confusion(
-    pred_starts: np.ndarray, pred: np.ndarray, ref_starts: np.ndarray, ref: np.ndarray, cases: int, newest: np.ndarray
-) -> np.ndarray:
-    """The predicted rows of each word form a chain, which every reference row of that word follows.
+    pred_starts: np.ndarray,
+    pred: np.ndarray,
+    ref_starts: np.ndarray,
+    ref: np.ndarray,
+    classes: int,
+    newest: np.ndarray,
+    chain: np.ndarray,
+    unmatched: np.ndarray,
+    shared: np.ndarray,
+    met: np.ndarray,
+    cells: np.ndarray,
+) -> int:
+    """Fill `cells`, and return how many of its rows are used. The five arrays before it are scratch memory.
 
-    `newest[word]` starts the chain. It and the links count rows from 1, so that 0 ends a chain.
+    The predicted rows of one word form a chain, which each reference row of that word follows. `newest[word]` is the
+    first link, and `chain[link]` is (next link, class, bits). Link 0 ends a chain.
+
+    By predicted class, `unmatched` counts the voxels that are in no reference mask so far, and `shared` those in the
+    current reference mask. `met` lists the classes for which `shared` is not 0.
     """
-    classes = (len(pred_starts) - 1) // cases
-    most_cells = 0
-    for mask in range(cases * classes):
-        voxels = 0
-        for row in range(ref_starts[mask], ref_starts[mask + 1]):
-            voxels += popcount(ref[row, 1])
-            if voxels > classes:
-                break
-        most_cells += min(voxels, classes + 1) + (pred_starts[mask + 1] > pred_starts[mask])
-    cells = np.empty((most_cells, 4), np.int64)
-    chain = np.empty((len(pred), 2), np.int64)  # rows of (link, class)
-    unmatched = np.empty(classes, np.int64)  # by predicted class: voxels not yet found in a reference mask
-    cell_of = np.empty(classes + 1, np.int64)  # by predicted class + 1: its latest cell
-    for index in range(classes + 1):
-        cell_of[index] = -1
     made = 0
-    for case in range(cases):
+    for case in range((len(pred_starts) - 1) // classes):
         first_mask = case * classes
         for predicted in range(classes):
-            unmatched[predicted] = 0
+            voxels = 0
             for row in range(pred_starts[first_mask + predicted], pred_starts[first_mask + predicted + 1]):
-                chain[row, 0] = newest[pred[row, 0]]
-                chain[row, 1] = predicted
-                newest[pred[row, 0]] = row + 1
-                unmatched[predicted] += popcount(pred[row, 1])
+                word = np.uint64(pred[row, 0])  # an unsigned index needs no test for its sign
+                chain[row + 1, 0] = newest[word]
+                chain[row + 1, 1] = predicted
+                chain[row + 1, 2] = pred[row, 1]
+                newest[word] = row + 1
+                voxels += popcount(pred[row, 1])
+            unmatched[predicted] = voxels
         for referenced in range(classes):
-            first_cell = made
+            met_count = 0
+            missed = 0
             for row in range(ref_starts[first_mask + referenced], ref_starts[first_mask + referenced + 1]):
                 bits = ref[row, 1]
-                link = newest[ref[row, 0]]
-                while bits:
-                    predicted = -1
-                    shared = bits
-                    if link:
-                        predicted = chain[link - 1, 1]
-                        shared &= pred[link - 1, 1]
-                        link = chain[link - 1, 0]
-                        unmatched[predicted] -= popcount(shared)
-                    if shared:
-                        if cell_of[predicted + 1] < first_cell:
-                            cell_of[predicted + 1] = made
-                            cells[made, 0] = case
-                            cells[made, 1] = referenced
-                            cells[made, 2] = predicted
-                            cells[made, 3] = 0
-                            made += 1
-                        cells[cell_of[predicted + 1], 3] += popcount(shared)
-                        bits ^= shared
+                missed += popcount(bits)
+                link = np.uint64(newest[np.uint64(ref[row, 0])])
+                while link:
+                    other = np.uint64(chain[link, 1])
+                    voxels = popcount(bits & chain[link, 2])
+                    if not shared[other] and voxels:
+                        met[met_count] = other
+                        met_count += 1
+                    shared[other] += voxels
+                    link = np.uint64(chain[link, 0])
+            for index in range(met_count):
+                predicted = met[index]
+                voxels = shared[predicted]
+                made = _add_cell(cells, made, case, referenced, predicted, voxels)
+                missed -= voxels
+                unmatched[predicted] -= voxels
+                shared[predicted] = 0
+            made = _add_cell(cells, made, case, referenced, np.int64(-1), missed)
         for predicted in range(classes):
-            if unmatched[predicted]:
-                cells[made, 0] = case
-                cells[made, 1] = -1
-                cells[made, 2] = predicted
-                cells[made, 3] = unmatched[predicted]
-                made += 1
+            made = _add_cell(cells, made, case, np.int64(-1), predicted, unmatched[predicted])
         for row in range(pred_starts[first_mask], pred_starts[first_mask + classes]):
-            newest[pred[row, 0]] = 0
-    return cells[:made]
+            newest[np.uint64(pred[row, 0])] = 0
+    return made
 
 
 def confusion(pred: HostMasks, reference: HostMasks) -> np.ndarray:
     """Rows of (case, reference class, predicted class, voxels), for classes that exclude each other."""
+    classes = pred.classes
+    # A cell needs a voxel of its own. The rows that are not used are never written, so they take no real memory.
+    most_pairs = min(pred.cases * classes**2, 64 * len(reference.words), pred.cases * math.prod(pred.shape))
+    cells = np.empty((most_pairs + 2 * pred.cases * classes, 4), np.int64)
+    chain = np.empty((len(pred.words) + 1, 3), np.int64)
+    by_class = np.zeros((3, classes), np.int64)
     with scratch(pred.layout.size) as newest:
-        cells = _confusion(pred.starts, pred.words, reference.starts, reference.words, pred.cases, newest)
-    return cells.copy()  # a view would keep the unused rows alive
+        made = _confusion(
+            pred_starts=pred.starts,
+            pred=pred.words,
+            ref_starts=reference.starts,
+            ref=reference.words,
+            classes=classes,
+            newest=newest,
+            chain=chain,
+            unmatched=by_class[0],
+            shared=by_class[1],
+            met=by_class[2],
+            cells=cells,
+        )
+    return cells[:made].copy()

@@ -14,6 +14,7 @@ import numpy as np
 from .compiling import helper
 from .nearest import points_of, search, tree_of
 from .percentiles import percentile_position, value_at
+from .ranges import indices
 from .simd import LANES, lowest_bit, popcount, window
 from .surfaces import DRAW, ERASE, paint
 
@@ -117,7 +118,7 @@ def _bound_tiles(queries: np.ndarray, weights: np.ndarray, points: np.ndarray, b
     One search from the tile's middle is enough: no query's distance differs by more than the tile's radius.
     """
     count = (len(weights) + LANES - 1) // LANES
-    tiles_of_middles = np.arange((count + LANES - 1) // LANES)
+    tiles_of_middles = indices((count + LANES - 1) // LANES)
     middles = np.empty((len(tiles_of_middles) * LANES, 3))
     found = np.empty(len(middles))
     bounds = np.empty((2, count, 2))
@@ -220,7 +221,7 @@ def directed_distances(
     made = len(settled)
 
     # Third, give one row to each tile that cannot change a summary.
-    tiles = np.arange((len(sources) + LANES - 1) // LANES)
+    tiles = indices((len(sources) + LANES - 1) // LANES)
     if not settings.all_exact:
         bounds = _bound_tiles(queries, weights, points, boxes)
         matters = _tiles_that_matter(bounds, percentiles, total, settled_weight, by_area, tolerance)

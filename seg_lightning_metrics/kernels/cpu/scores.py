@@ -13,6 +13,7 @@ from .histograms import FLAGS, POSITIVES, TABLE_WORDS, add_histograms, take_hist
 from .log_odds import bin_class, log_sum_exp
 from .masks import HostMasks
 from .packing import HostIgnored, ignored_bits
+from .ranges import indices
 from .runtime import run, scratch, threads
 from .simd import lowest_bit
 from .slabs import CHUNK, Slab, slabs_of
@@ -89,7 +90,7 @@ def _label_and_count_slab(
     """
     _, height, width, row_words, plane_words, origin, _ = layout
     count = end - start
-    all_channels = np.arange(len(values))
+    all_channels = indices(len(values))
     total = np.empty(count, values.dtype)
     top_odds = np.empty(count, values.dtype)
     has_nan = False

@@ -1,0 +1,16 @@
+"""A replacement for `np.arange` in kernels, which takes Numba about three times as long to compile."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .compiling import helper
+
+
+@helper
+def indices(count: int) -> np.ndarray:
+    """The numbers from 0 to `count - 1`."""
+    numbers = np.empty(count, np.int64)
+    for index in range(count):
+        numbers[index] = index
+    return numbers

@@ -19,6 +19,7 @@ class Fingerprint(NamedTuple):
     scores: bytes  # a sample of the scores as float32, if there are any
     reference_voxels: int
     predicted_voxels: int
+    kernels: str = ""  # the checksums of two back ends cannot be compared, and then the counts must do
 
     @property
     def has_varied_scores(self) -> bool:
@@ -30,15 +31,22 @@ class Fingerprint(NamedTuple):
         """Whether another case is unlikely to have this fingerprint. All empty label maps of one size share theirs."""
         return bool(self.reference_voxels or self.predicted_voxels) or self.has_varied_scores
 
+    def has_reference_of(self, other: Fingerprint) -> bool:
+        if self.kernels != other.kernels:
+            return self.reference_voxels == other.reference_voxels
+        return self.reference == other.reference
+
     def matches(self, other: Fingerprint) -> bool:
         """A network's output may differ in its last bits between processes, and then so may a few labels."""
-        if self.reference != other.reference or len(self.scores) != len(other.scores):
+        if not self.has_reference_of(other) or len(self.scores) != len(other.scores):
             return False
         if self.scores != other.scores:
             error = _SCORE_ERROR * np.abs(self._scores).max()
             if not np.isfinite(error) or not np.allclose(self._scores, other._scores, rtol=0, atol=error):
                 return False
-        if self.pred == other.pred:
+        if self.pred == other.pred or (
+            self.kernels != other.kernels and self.predicted_voxels == other.predicted_voxels
+        ):
             return True
         if self.scores == other.scores or not self.has_varied_scores:  # then rounding does not explain the labels
             return False
@@ -64,6 +72,7 @@ def fingerprints_of(batch: CaseBatch) -> list[Fingerprint]:
             samples[case].tobytes(),
             reference_voxels[case],
             predicted_voxels[case],
+            type(raw.reference).__name__,
         )
         for case in range(len(preds))
     ]

@@ -45,7 +45,7 @@ def find_repeats(cases: Iterable[SeenCase], seen: MutableMapping[Hashable, SeenC
 def _require_same(first: SeenCase, second: SeenCase) -> None:
     if first.fingerprint.matches(second.fingerprint):
         return
-    same_reference = first.fingerprint.reference == second.fingerprint.reference
+    same_reference = first.fingerprint.has_reference_of(second.fingerprint)
     if same_reference and first.fingerprint.reference_voxels and (first.may_be_padding or second.may_be_padding):
         return  # padding, from a network that is random even in validation
     part = "predictions" if same_reference else "references"
@@ -138,7 +138,7 @@ def _repeats_by_content(processes: Sequence[UnnamedCases]) -> Repeats:
     for item_rows in range(1, min(count, _MOST_ROWS_OF_AN_ITEM) + 1):
         for padded in range(len(shards) - 1 if count % item_rows == 0 else 0, 0, -1):
             pairs = _padding_pairs(shards, padded, item_rows)
-            if not all(last.reference == first.reference for last, first in pairs):
+            if not all(last.has_reference_of(first) for last, first in pairs):
                 continue
             matching = all(last.matches(first) for last, first in pairs)
             if matching and any(last.is_distinctive for last, _ in pairs):

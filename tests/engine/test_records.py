@@ -42,3 +42,14 @@ def test_take_concat_and_pickling_agree_with_scoring_those_cases(chosen, cut, sc
     expected = evaluate(pred[rows], TARGET[rows], spacing=SPACINGS[rows], metrics=metrics, classes={"0": 0} | classes)
     brute.assert_same_report(found, expected)
     assert np.array_equal(found.confusion, expected.confusion)
+
+
+def test_a_repeat_is_found_between_back_ends(backend):
+    """A process whose GPU cannot run the kernels uses those of the CPU."""
+    evaluator = Evaluator(Settings.of({"metrics": "dice"}))
+    for name in ("cpu", backend):
+        other = Evaluator(Settings.of({"metrics": "dice", "backend": name}))
+        evaluator.add(
+            other.score_arrays(ArrayBatch.of_arguments(LOGITS[1:3], TARGET[1:3], None, ["a", "b"], other.settings))
+        )
+    assert evaluator.results().cases == ["a", "b"]

@@ -94,11 +94,12 @@ def _pooled(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str,
 
 def _arguments(metric: Metric, names: tuple[str, ...], protocol: Protocol) -> dict[str, object]:
     """A formula's options. They come from the protocol, so none can be missing from it."""
-    arguments = {option: protocol[option] for option in metric.formula_options}
-    for option in ("tolerance", "class_weights"):
-        by_name = arguments.get(option)
-        if isinstance(by_name, dict):
-            arguments[option] = np.array([by_name.get(name, np.nan) for name in names])
+    arguments = {}
+    for option in metric.formula_options:
+        value = protocol[option]
+        if option in ("tolerance", "class_weights") and isinstance(value, dict):
+            value = np.array([value.get(name, np.nan) for name in names])
+        arguments[option] = value
     return arguments
 
 

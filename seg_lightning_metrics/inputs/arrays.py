@@ -40,6 +40,8 @@ def exact_bits(array: Array) -> int:
 
 def plain_array(value: object, role: str) -> Array:
     """The values with no metadata or gradient. A CPU tensor becomes a NumPy view, unless it is in half precision."""
+    if type(value) is np.ndarray and value.dtype.kind in "biuf" and value.dtype.isnative:
+        return value
     if is_tensor(value):
         import torch
 

@@ -26,6 +26,7 @@ from .ignoring import with_one_ignore_label
 from .prediction_format import PredictionFormat
 from .values import Values, bad_value
 
+_DEFAULT_THRESHOLD = OPTIONS["threshold"].default
 _LARGEST_CHANNEL = DecisionRule(softmax=True, logits=False)
 
 
@@ -134,7 +135,7 @@ def _known_mapping(arrays: CheckedArrays, choice: ClassChoice) -> ClassMapping |
 
 
 def _check_threshold(found: PredictionFormat, threshold: float) -> None:
-    if threshold == OPTIONS["threshold"].default:
+    if threshold == _DEFAULT_THRESHOLD:
         return
     if found.pred_type == "labels":
         raise InputError(
@@ -184,7 +185,7 @@ def _decide(
         decided, histograms = arrays.pred.backend.apply_rule(scores, rule, channels_of_class, reference, ignored)
     except BadValueError as error:
         raise bad_value("prediction", error) from None
-    if rule.softmax and arrays.format.has_scores and threshold != OPTIONS["threshold"].default:
+    if rule.softmax and arrays.format.has_scores and threshold != _DEFAULT_THRESHOLD:
         decided = _second_channel_above(scores, rule)
     if histograms and arrays.channels == 1 and mapping.classes.background is not None:
         histograms = _with_background_mirrored(histograms, mapping)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -111,7 +111,9 @@ class ArrayBatch(NamedTuple):
 
 
 def count_cases(images: object) -> int:
-    if isinstance(images, Sized) and (isinstance(images, list | tuple) or (is_array(images) and images.ndim)):
+    if is_array(images) and images.ndim:
+        return len(images)
+    if isinstance(images, list | tuple):
         return len(images)
     raise InputError(f"Expected a batch of arrays or tensors, not a {type(images).__name__}. Pass the arrays.")
 

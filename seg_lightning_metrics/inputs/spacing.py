@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -100,6 +101,18 @@ def parse_spacing(value: object, cases: int, source: str) -> Spacing:
     """Read a number, a size for each axis, or those for each case."""
     if isinstance(value, Spacing):
         return value
+    if type(value) is tuple and all(type(size) in (float, int) for size in value):
+        return _parse_numbers(value, source)
+    return _parse(value, cases, source)
+
+
+@lru_cache(256)
+def _parse_numbers(sizes: tuple[float, ...], source: str) -> Spacing:
+    """Most calls repeat a few spacings, and on a small case checking one takes as long as counting the voxels."""
+    return _parse(sizes, 1, source)
+
+
+def _parse(value: object, cases: int, source: str) -> Spacing:
     try:
         sizes = voxel_sizes(value)
     except InputError as error:

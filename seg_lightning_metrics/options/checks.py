@@ -20,6 +20,8 @@ def as_lists(value: object) -> object:
     """Nested lists, from any sequences, arrays, or tensors on any device."""
     if hasattr(value, "tolist"):
         return value.tolist()
+    if isinstance(value, float | int):  # the usual case, which the next check would be slow for
+        return value
     if isinstance(value, Sequence) and is_sequence(value):
         return [as_lists(item) for item in value]
     return value

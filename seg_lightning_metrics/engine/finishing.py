@@ -24,6 +24,7 @@ from .results import Results
 from .tables import CaseTable, PooledTable
 
 _USUAL_VOID_LABELS = (255, 65535)
+_SMALL_LABELS = 64  # larger ones beside 255 are the grey levels of a picture
 
 
 def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int) -> Results:
@@ -59,16 +60,24 @@ def describe_sources(sources: frozenset[Sources], found: PredictionFormat) -> di
 
 
 def check_void_label(results: Results) -> None:
-    """Among found labels, 255 that is never predicted marks voxels that nobody labelled more often than a class."""
+    """Without declared classes, a label 255 beside small ones may mark voxels that nobody labelled.
+
+    It is a class only if it is predicted like one. A prediction has a void label nowhere, or exactly where the
+    reference has it.
+    """
     classes = results.records.classes
     if not results.records.discovered or classes.labels[-1][0] not in _USUAL_VOID_LABELS:
         return
     label = classes.labels[-1][0]
     others = [own[0] for own in classes.foreground.labels[:-1]]
-    if others and label - 1 not in others and not results.counts.predicted[:, -1].any():
+    counts = results.counts
+    both, predicted, reference = (column[:, -1].sum() for column in (counts.tp, counts.predicted, counts.reference))
+    is_copied = both == predicted == reference and max(others, default=0) < _SMALL_LABELS
+    if others and label - 1 not in others and (is_copied or not predicted):
         raise InputError(
-            f"The references hold the label {label}, which is never predicted, beside the classes {listed(others)}. "
-            f"If it marks voxels to leave out, set ignore_index={label}. If it is a class, name it in `classes`."
+            f"The references hold the label {label} beside the classes {listed(others)}, and it is not predicted "
+            f"as they are. If it marks voxels to leave out, set ignore_index={label}. If it is a class, name it in "
+            "`classes`."
         )
 
 

@@ -105,6 +105,11 @@ def _has_channels_last(pred: Array, reference: Array, evidence: AxisEvidence) ->
         return is_long and not _is_one_hot(reference, evidence)
     if pred.shape[-1] >= max(pred.shape[1:-1]) and not _fits_classes(pred.shape[-1], evidence.settings):
         return False
+    only_the_last_fits = _fits_classes(pred.shape[-1], evidence.settings) and not _fits_classes(
+        pred.shape[1], evidence.settings
+    )
+    if only_the_last_fits and pred.shape[-1] > 2 and _values(pred, evidence).are_scores:
+        return True
     if not _is_one_hot(_channels_first(reference), evidence) or _is_one_hot(reference, evidence):
         return False
     return _values(pred, evidence).are_scores or _is_one_hot(_channels_first(pred), evidence)

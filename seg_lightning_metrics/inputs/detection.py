@@ -124,7 +124,9 @@ def _logits_or_stray_probabilities(pred: Values) -> str:
         return "probabilities"
     sample = sample_values(pred.array, _SAMPLE)
     fills_unit_range = reaches_both_ends and np.mean((sample >= 0) & (sample <= 1)) > 0.9
-    if not fills_unit_range and not (near_zero > 0.05 and near_zero + near_top > 0.5):
+    gathers_at_the_ends = near_zero > 0.05 and near_zero + near_top > 0.5
+    starts_at_zero = summary.high > 1 and -0.02 < summary.low / summary.high < 0.3  # as logits, all is foreground
+    if not (fills_unit_range or gathers_at_the_ends or starts_at_zero):
         return "logits"
     remedy = (
         "If they are probabilities, for example after cubic resampling, set pred_type='probabilities'."

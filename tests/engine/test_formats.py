@@ -46,6 +46,8 @@ def test_resampled_probabilities_of_an_empty_case_are_not_logits():
 def test_a_sum_of_passes(backend, passes):
     with pytest.raises(InputError, match="divide it by the number of passes"):
         evaluate(passes * expit(SCORES), MASK)
+    with pytest.raises(InputError, match="divide it by the number of passes"):
+        evaluate(passes * expit(SCORES / 8), MASK)  # of a network that is never sure
     options = {"metrics": "dice auc brier", "backend": backend}
     report = evaluate(passes * softmax(LOGITS, 1), LABELS, **options)
     assert report.scalars == approx(evaluate(softmax(LOGITS, 1), LABELS, **options).scalars, abs=1e-5)
@@ -111,6 +113,12 @@ def test_channels_last(form, options):
     assert found.scalars == approx(evaluate(LOGITS, LABELS, metrics="dice").scalars)
 
 
+def test_the_classes_show_that_overlapping_channels_are_last():
+    nested = np.stack([LABELS > 0, LABELS == 1, LABELS == 2], axis=1)
+    options = {"classes": ["whole", "a", "b"], "metrics": "dice"}
+    assert evaluate(last(LOGITS), last(nested), **options).scalars == evaluate(LOGITS, nested, **options).scalars
+
+
 def test_one_channel_last():
     assert Dice()(last(SCORES), MASK[..., None]) == Dice()(SCORES, MASK)
 
@@ -168,6 +176,8 @@ def test_a_void_255_does_not_become_a_class():
         metrics.update(LOGITS.argmax(1)[case : case + 1], voided[case : case + 1])
     with pytest.raises(InputError, match="ignore_index=255"):
         metrics.compute()
+    with pytest.raises(InputError, match="ignore_index=255"):
+        evaluate(np.where(voided == 255, 255, LOGITS.argmax(1)), voided)
     assert evaluate(0 * LABELS, 255 * (LABELS > 0)).classes == ["255"]
 
 

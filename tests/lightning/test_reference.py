@@ -81,6 +81,7 @@ def regions(label):
         (lambda logits, label: (logits, as_masks(label).bool()), {}),
         (lambda logits, label: (logits, label.masked_fill(label == 2, 255)), {"ignore_index": 255}),
         (lambda logits, label: (logits[..., 1:-1], label[..., 1:-1]), {}),
+        (lambda logits, label: (logits.flip(2, 4), label.flip(2, 4)), {}),
         (lambda logits, label: (pad(logits, (0, 3)), pad(label, (0, 3))), {}),
     ],
 )

@@ -69,6 +69,11 @@ def test_one_number_for_each_case(shape, batch_size):
     assert validate(DataLoader(items, batch_size=batch_size), scenes.image_of).scalars == expected.scalars
 
 
+def test_a_spacing_of_whole_numbers_in_a_batch_of_two():
+    report = validate(DataLoader([case | {"spacing": [1, 2]} for case in FLAT], batch_size=2), scenes.image_of)
+    assert report.scalars == scenes.expected(FLAT, classes=3, spacing=(1, 2)).scalars
+
+
 def test_a_metric_class_refuses_a_tensor_that_could_run_over_cases_or_axes():
     pred, target = (torch.stack([case[key] for case in FLAT[:2]]) for key in KEYS)
     sizes = torch.tensor([0.25, 0.5])

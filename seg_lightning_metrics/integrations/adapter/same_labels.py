@@ -11,7 +11,7 @@ from torch.nn.functional import interpolate, pad
 
 from ...inputs.arrays import Images, is_case_list, plain_array, sample_values
 
-Move = Literal["none", "reordered", "cropped or padded", "resized"]
+Move = Literal["none", "flipped", "reordered", "cropped or padded", "resized"]
 
 _MOST_LABELS = 256  # a tensor with more distinct fractions is soft, and has no labels to compare
 _MOST_BITS = 24  # channels that float32 can tell apart in any combination
@@ -122,6 +122,10 @@ def _one_code(channels: torch.Tensor) -> torch.Tensor:
 
 def _moves(labels: torch.Tensor, shape: torch.Size) -> Iterator[tuple[Move, torch.Tensor]]:
     """The labels in the given shape, in each of the usual ways to get there."""
+    if labels.shape == shape:
+        for count in range(1, labels.ndim):
+            for axes in itertools.combinations(range(1, labels.ndim), count):
+                yield "flipped", labels.flip(axes)
     long_axes = labels.squeeze()
     wanted = [size for size in shape if size > 1]
     for order in itertools.permutations(range(long_axes.ndim)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from ...inputs.affines import AffineSpacing, DoubtfulAffineError, steps_of, was_
 from ...inputs.arrays import is_array, is_case_list, is_float
 from ...inputs.metadata import ImageMetadata
 from ...inputs.spacing import NO_SPACING, Spacing, SpacingError, Unit, parse_spacing
+from ...kernels.types import Array
 from ...options.checks import as_lists
 from .lookup import Part, Step
 from .same_labels import Move
@@ -48,7 +49,7 @@ class FoundSpacing(NamedTuple):
                 f"The floats at {self.unnamed_floats} could be a spacing, or something else such as a point. Set "
                 f"spacing_key={self.unnamed_floats!r} if they are the spacing, or spacing_key=False if there is none."
             )
-        if self.move in ("none", "cropped or padded"):
+        if self.move in ("none", "flipped", "cropped or padded"):
             return spacing
         if spacing.unit != Unit.MM:
             return NO_SPACING
@@ -94,7 +95,7 @@ def read_entry(part: Part, cases: int, in_stacked_batch: bool, usual_collate: bo
         steps = steps_of(np.array(as_lists(value), ndmin=3))
         return parse_spacing(steps, cases, part.source)._replace(from_affine=True)
     if in_stacked_batch and _is_collated_tuple(value, cases):
-        value = torch.stack([torch.as_tensor(axis) for axis in value], dim=1)  # type: ignore[attr-defined]
+        value = torch.stack([torch.as_tensor(axis) for axis in value], dim=1)
     spacing = parse_spacing(value, cases, part.source)
     return spacing._replace(could_be_axes=()) if in_stacked_batch and usual_collate else spacing
 
@@ -103,16 +104,16 @@ def unnamed_floats(step: Step, cases: int) -> str:
     for part in step.unnamed_parts[2:]:
         value = part.value
         is_table = is_array(value) and is_float(value) and value.shape in ((cases, 2), (cases, 3))
-        if is_table or _is_collated_tuple(value, cases):
+        if is_table or (_is_collated_tuple(value, cases) and any(map(is_float, value))):
             return part.key
     return ""
 
 
-def _is_collated_tuple(value: object, cases: int) -> bool:
+def _is_collated_tuple(value: object, cases: int) -> TypeGuard[Sequence[Array]]:
     """A DataLoader turns a tuple for each case into a tensor for each axis."""
     if not is_case_list(value) or len(value) not in (2, 3):
         return False
-    return all(axis.shape == (cases,) for axis in value) and any(map(is_float, value))
+    return all(axis.shape == (cases,) for axis in value)
 
 
 def _is_affine(matrices: np.ndarray) -> bool:

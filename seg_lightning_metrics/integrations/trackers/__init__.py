@@ -1,95 +1,78 @@
-"""Figures, tables and reports for a Trainer's loggers."""
+"""Sends scalars, figures, tables and reports to a Trainer's loggers."""
 
 from __future__ import annotations
 
-import itertools
-import tempfile
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from ...report.names import key_names
 from ...report.report import Report
 from ..lightning.history import LoaderHistory
 from . import senders
+from .log_folder import folder_of_logger, log_folder, save_report, writing_to
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
+    from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
 _LONGEST_MLFLOW_KEY = 250
 
 
 @contextmanager
-def at_worst_a_warning(what: str) -> Iterator[None]:
+def at_worst_a_warning(action: str) -> Iterator[None]:
+    """A tracker or a disk that fails must not end a training run."""
     try:
         yield
-    except Exception as error:  # whatever a tracker raises, the training run is worth more
-        warnings.warn(f"SegmentationCallback could not {what}: {error!r}", stacklevel=1)
+    except Exception as error:
+        warnings.warn(f"SegmentationCallback could not {action}: {error!r}", stacklevel=1)
 
 
-def _kind(logger: Any) -> str:
-    """The Lightning logger that this one is or derives from, in either package."""
-    return next((base.__name__ for base in type(logger).__mro__ if base.__name__ in senders.BY_LOGGER), "")
-
-
-def _as_path(prefix: str) -> str:
+def plain_path(prefix: str) -> str:
+    """The prefix of keys, in the characters that MLflow and every file system accept."""
     return "/".join(key_names(tuple(prefix.split("/")), plain=True))
 
 
-def _shortened(key: str) -> str:
-    """MLflow refuses all scalars of a call if one key is too long. A checksum keeps shortened keys apart."""
-    if len(key) <= _LONGEST_MLFLOW_KEY:
-        return key
-    checksum = f"_{zlib.crc32(key.encode()):08x}"
-    return key[: _LONGEST_MLFLOW_KEY - len(checksum)] + checksum
-
-
 class Trackers:
-    def __init__(self, trainer: Any) -> None:
+    """The loggers of a Trainer. Under `fast_dev_run`, nothing is written."""
+
+    def __init__(self, trainer: Trainer) -> None:
         self.trainer = trainer
-        self.loggers = [] if trainer.fast_dev_run else trainer.loggers
+        self.enabled = not vars(trainer)["fast_dev_run"]
+        self.loggers = trainer.loggers if self.enabled else []
 
     def spellings(self, prefix: str, report: Report) -> dict[str, str]:
-        """If MLflow is among the loggers, another spelling for each key that it would refuse."""
+        """If MLflow is among the loggers, a replacement for each key that it would refuse."""
         if not any(_kind(logger) == "MLFlowLogger" for logger in self.loggers):
             return {}
         names = key_names(tuple(report.classes))
-        plain, spelt = dict(zip(names, key_names(names, plain=True), strict=True)), {}
+        plain_names = dict(zip(names, key_names(names, plain=True), strict=True))
+        replacements = {}
         for key in report.scalars:
             metric, slash, name = key.partition("/")
-            spelt[f"{prefix}/{key}"] = _shortened(f"{_as_path(prefix)}/{metric}{slash}{plain.get(name, name)}")
-        return {key: other for key, other in spelt.items() if key != other}
+            plain_key = _shortened(f"{plain_path(prefix)}/{metric}{slash}{plain_names.get(name, name)}")
+            if plain_key != f"{prefix}/{key}":
+                replacements[f"{prefix}/{key}"] = plain_key
+        return replacements
 
-    def log(self, scalars: dict[str, float], spellings: dict[str, str], step: int) -> None:
-        for logger in self.loggers if scalars and self.trainer.is_global_zero else ():
+    def log(self, scalars: Mapping[str, float], mlflow_keys: Mapping[str, str], step: int) -> None:
+        if not scalars or not self.trainer.is_global_zero:
+            return
+        for logger in self.loggers:
+            replacements = mlflow_keys if _kind(logger) == "MLFlowLogger" else {}
+            entries = {replacements.get(key, key): value for key, value in scalars.items()}
+            entries["epoch"] = self.trainer.current_epoch
             with at_worst_a_warning(f"write to {type(logger).__name__}"):
-                own = spellings if _kind(logger) == "MLFlowLogger" else {}
-                named = {own.get(key, key): value for key, value in scalars.items()}
-                logger.log_metrics(named | {"epoch": self.trainer.current_epoch}, step)
+                logger.log_metrics(entries, step)
                 logger.save()
 
     def lay_out(self, metrics: list[str]) -> None:
         for logger in self.loggers:
             if _kind(logger) == "TensorBoardLogger":
                 with at_worst_a_warning("lay out TensorBoard's charts"):
-                    senders.lay_out_tensorboard(logger.experiment, metrics)
-
-    def _folder_of(self, logger: Any) -> str:
-        """A folder of this run's own."""
-        if getattr(logger, "log_dir", None):
-            return str(logger.log_dir)
-        run = key_names((str(logger.version),), plain=True) if logger is not None and logger.version is not None else ()
-        return "/".join([str(self.trainer.default_root_dir), "seg_metrics", *run])
-
-    @contextmanager
-    def _writing(self, folder: str) -> Iterator[str]:
-        """A local folder, whose files go to a log folder that may be remote."""
-        from fsspec.core import url_to_fs
-
-        with tempfile.TemporaryDirectory() as draft:
-            yield draft
-            system, path = url_to_fs(folder)
-            system.makedirs(path, exist_ok=True)
-            system.put(f"{draft}/", path, recursive=True)
+                    senders.lay_out_tensorboard(cast("TensorBoardLogger", logger), metrics)
 
     def show(self, prefix: str, report: Report, history: LoaderHistory | None, step: int) -> None:
         """Draw each figure once, and send it to every logger."""
@@ -99,25 +82,35 @@ class Trackers:
             media = senders.Media.of(report, history)
             for logger in self.loggers:
                 with at_worst_a_warning(f"write to {type(logger).__name__}"):
-                    if kind := _kind(logger):
-                        senders.BY_LOGGER[kind](
-                            logger, _as_path(prefix) if kind == "MLFlowLogger" else prefix, media, step
-                        )
-                        continue
-                    with self._writing(f"{self._folder_of(logger)}/figures/{_as_path(prefix)}/step_{step}") as draft:
-                        senders.to_folder(draft, media)
+                    self._send(logger, prefix, media, step)
 
     def save(self, prefix: str, report: Report) -> str | None:
-        """Save the report in the log folder, beside any earlier one."""
-        from fsspec.core import url_to_fs
-
-        if not self.trainer.fast_dev_run:
+        """Save the report in the log folder. Returns its own folder, or None if it was not saved."""
+        if self.enabled:
             with at_worst_a_warning("save its report"):
-                loggers = sorted(self.loggers, key=lambda logger: not getattr(logger, "log_dir", None))
-                base = f"{self._folder_of(loggers[0] if loggers else None)}/reports/{_as_path(prefix)}"
-                folders = itertools.chain([base], (f"{base}-{copy}" for copy in itertools.count(2)))
-                folder = next(one for one in folders if not url_to_fs(one)[0].exists(f"{one}/report.json"))
-                with self._writing(folder) as draft:
-                    report.save(draft)
-                return folder
+                return save_report(log_folder(self.trainer), plain_path(prefix), report)
         return None
+
+    def _send(self, logger: Logger, prefix: str, media: senders.Media, step: int) -> None:
+        kind = _kind(logger)
+        if kind:
+            own_prefix = plain_path(prefix) if kind == "MLFlowLogger" else prefix
+            senders.BY_LOGGER[kind](logger, own_prefix, media, step)
+            return
+        folder = f"{folder_of_logger(self.trainer, logger)}/figures/{plain_path(prefix)}/step_{step}"
+        with writing_to(folder) as draft:
+            senders.to_folder(draft, media)
+
+
+def _kind(logger: Logger) -> str:
+    """The name of the known logger that this one derives from. Names are the same in both Lightning packages."""
+    names = [base.__name__ for base in type(logger).__mro__]
+    return next((name for name in names if name in senders.BY_LOGGER), "")
+
+
+def _shortened(key: str) -> str:
+    """MLflow refuses all scalars of a call if one key is too long. A checksum keeps shortened keys apart."""
+    if len(key) <= _LONGEST_MLFLOW_KEY:
+        return key
+    checksum = f"_{zlib.crc32(key.encode()):08x}"
+    return key[: _LONGEST_MLFLOW_KEY - len(checksum)] + checksum

@@ -1,4 +1,7 @@
-"""Each tracker's own media. Figures go under `figures/`, so that no key is a folder of a scalar's."""
+"""How each tracker gets figures and tables.
+
+Their keys have `figures/` or `tables/` in them, because some trackers cannot use a scalar's key as a folder too.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ import time
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,13 +23,17 @@ from ..lightning.history import LoaderHistory
 if TYPE_CHECKING:
     import pandas as pd
     from PIL.Image import Image
+    from pytorch_lightning.loggers import CometLogger, MLFlowLogger, TensorBoardLogger, WandbLogger
+    from torch.utils.tensorboard import SummaryWriter
 
 _MOST_ROWS = 10_000  # of the case table that a tracker gets
 _MOST_TEXT_ROWS = 500
-_laid_out: weakref.WeakSet[Any] = weakref.WeakSet()
+_writers_with_layout: weakref.WeakSet[SummaryWriter] = weakref.WeakSet()
 
 
 class Media(NamedTuple):
+    """What is drawn once and then sent to every tracker."""
+
     report: Report
     figures: dict[str, Image]
     tables: dict[str, pd.DataFrame]
@@ -41,59 +48,73 @@ class Media(NamedTuple):
         return cls(report, figures | report.figures, {"cases": cases, "summary": report.summary})
 
 
-def lay_out_tensorboard(writer: Any, metrics: list[str]) -> None:
-    """One chart for all classes of a metric. A writer takes one layout only, so it covers both stages."""
-    if writer not in _laid_out:
-        _laid_out.add(writer)
-        writer.add_custom_scalars(
-            {
-                stage: {metric: ["Multiline", [f"^{stage}/(.*/)?{re.escape(metric)}/[^/]+$"]] for metric in metrics}
-                for stage in ("val", "test")
-            }
-        )
+def lay_out_tensorboard(logger: TensorBoardLogger, metrics: list[str]) -> None:
+    """One chart for all classes of a metric. A writer accepts only one layout, so it covers both stages."""
+    writer = logger.experiment
+    if writer in _writers_with_layout:
+        return
+    _writers_with_layout.add(writer)
+    layout = {}
+    for stage in ("val", "test"):
+        layout[stage] = {metric: ["Multiline", [f"^{stage}/(.*/)?{re.escape(metric)}/[^/]+$"]] for metric in metrics}
+    writer.add_custom_scalars(layout)
 
 
-def _to_tensorboard(logger: Any, prefix: str, media: Media, step: int) -> None:
-    from ...report.render.page import worst_rows
-
-    writer, report = logger.experiment, media.report
+def _to_tensorboard(logger: TensorBoardLogger, prefix: str, media: Media, step: int) -> None:
+    writer = logger.experiment
+    report = media.report
     for name, image in media.figures.items():
         writer.add_image(f"{prefix}/figures/{name}", np.asarray(image), step, dataformats="HWC")
-    keys = dict(zip(report.classes, key_names(tuple(report.classes)), strict=True))
-    for name, curve in report.curves["dice_threshold"].groupby("class") if "dice_threshold" in report.curves else ():
-        tp, fp, tn, fn = curve[["tp", "fp", "tn", "fn"]].to_numpy(float).T
-        precision, recall = ratio(tp, tp + fp, 1.0), tp / (tp + fn)
-        writer.add_pr_curve_raw(f"{prefix}/pr/{keys[name]}", tp, fp, tn, fn, precision, recall, step, len(tp))
+    if "dice_threshold" in report.curves:
+        _add_pr_curves(writer, prefix, report, step)
     for metric, values in report.results.values.items():
-        if not report.results.metrics[metric].pooled and len(finite := values[np.isfinite(values)]):
+        finite = values[np.isfinite(values)]
+        if len(finite) and not report.results.metrics[metric].pooled:
             writer.add_histogram(f"{prefix}/spread/{metric}", finite, step, bins=30)
-    cases = worst_rows(report, _MOST_TEXT_ROWS)
-    metrics = [report.results.metrics[name] for name in cases.columns[2:]]
-    rows = [[*row[:2], *map(tables.number, row[2:], metrics)] for row in cases.itertuples(index=False)]
-    headings = ["case", "class", *(tables.heading(report, metric) for metric in cases.columns[2:])]
-    writer.add_text(f"{prefix}/tables/cases", tables.markdown([headings, *rows], left=2), step)
+    writer.add_text(f"{prefix}/tables/cases", _worst_cases_as_markdown(report), step)
     writer.add_text(f"{prefix}/tables/summary", report.to_markdown(), step)
     writer.flush()
 
 
-def _to_wandb(logger: Any, prefix: str, media: Media, step: int) -> None:
-    """Through the logger: W&B drops a direct entry whose step is lower than its own count."""
+def _add_pr_curves(writer: SummaryWriter, prefix: str, report: Report, step: int) -> None:
+    keys = dict(zip(report.classes, key_names(tuple(report.classes)), strict=True))
+    for name, curve in report.curves["dice_threshold"].groupby("class"):
+        tp, fp, tn, fn = curve[["tp", "fp", "tn", "fn"]].to_numpy(float).T
+        precision = ratio(tp, tp + fp, 1.0)
+        recall = tp / (tp + fn)
+        writer.add_pr_curve_raw(f"{prefix}/pr/{keys[name]}", tp, fp, tn, fn, precision, recall, step, len(tp))
+
+
+def _worst_cases_as_markdown(report: Report) -> str:
+    from ...report.render.page import worst_rows
+
+    cases = worst_rows(report, _MOST_TEXT_ROWS)
+    names = cases.columns[2:]
+    metrics = [report.results.metrics[name] for name in names]
+    headings = ["case", "class", *(tables.heading(report, name) for name in names)]
+    rows = [[*row[:2], *map(tables.number, row[2:], metrics)] for row in cases.itertuples(index=False)]
+    return tables.markdown([headings, *rows], left=2)
+
+
+def _to_wandb(logger: WandbLogger, prefix: str, media: Media, step: int) -> None:
+    """This goes through the logger, because W&B drops a direct entry whose step is lower than its own count."""
     import wandb
 
-    entries: dict[str, Any] = {f"{prefix}/figures/{name}": wandb.Image(image) for name, image in media.figures.items()}
+    entries = {f"{prefix}/figures/{name}": wandb.Image(image) for name, image in media.figures.items()}
     entries |= {f"{prefix}/tables/{name}": wandb.Table(dataframe=table) for name, table in media.tables.items()}
     logger.log_metrics(entries, step)
 
 
-def _to_mlflow(logger: Any, prefix: str, media: Media, step: int) -> None:
-    client, run = logger.experiment, logger.run_id
+def _to_mlflow(logger: MLFlowLogger, prefix: str, media: Media, step: int) -> None:
+    client = logger.experiment
+    run = str(logger.run_id)
     for name, image in media.figures.items():
         client.log_image(run, image, key=f"{prefix}/figures/{name}", step=step, synchronous=True)
     for name, table in media.tables.items():  # log_table appends, so each table has a file of its own
         client.log_table(run, table, f"{prefix}/tables/{name}/step_{step}_{time.time_ns()}.json")
 
 
-def _to_comet(logger: Any, prefix: str, media: Media, step: int) -> None:
+def _to_comet(logger: CometLogger, prefix: str, media: Media, step: int) -> None:
     from ...report.writing import spreadsheet_safe
 
     experiment = logger.experiment
@@ -112,7 +133,7 @@ def to_folder(folder: str, media: Media) -> None:
         write_csv(Path(folder, f"{name}.csv"), table)
 
 
-BY_LOGGER: dict[str, Callable[[Any, str, Media, int], None]] = {
+BY_LOGGER: dict[str, Callable[..., None]] = {
     "TensorBoardLogger": _to_tensorboard,
     "WandbLogger": _to_wandb,
     "MLFlowLogger": _to_mlflow,

@@ -1,0 +1,74 @@
+"""The folder of a run's logs, which may be remote. Nothing that is already in it gets lost."""
+
+from __future__ import annotations
+
+import itertools
+import posixpath
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from fsspec.core import url_to_fs
+
+from ...report.names import key_names
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
+    from pytorch_lightning.loggers import Logger
+
+    from ...report.report import Report
+
+
+def folder_of_logger(trainer: Trainer, logger: Logger) -> str:
+    """A logger that has no folder, such as MLflow's, gets one that is named after its run."""
+    if logger.log_dir:
+        return str(logger.log_dir)
+    if logger.version is None:
+        return _default_folder(trainer)
+    (run,) = key_names((str(logger.version),), plain=True)
+    return f"{_default_folder(trainer)}/{run}"
+
+
+def log_folder(trainer: Trainer) -> str:
+    """The folder of the first logger that has one. Only rank 0 knows it for certain."""
+    if not trainer.loggers:
+        return _default_folder(trainer)
+    with_folder = [logger for logger in trainer.loggers if logger.log_dir]
+    return folder_of_logger(trainer, (with_folder or trainer.loggers)[0])
+
+
+@contextmanager
+def writing_to(folder: str) -> Iterator[str]:
+    """Gives a local folder. Afterwards its files are copied to `folder`."""
+    with tempfile.TemporaryDirectory() as draft:
+        yield draft
+        system, path = url_to_fs(folder)
+        system.makedirs(path, exist_ok=True)
+        system.put(f"{draft}/", path, recursive=True)
+
+
+def save_report(folder: str, name: str, report: Report) -> str:
+    """Save it in `reports/<name>`, or beside a report that is already there, and return its path."""
+    first = f"{folder}/reports/{name}"
+    places = itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2)))
+    free = next(place for place in places if not url_to_fs(place)[0].exists(f"{place}/report.json"))
+    with writing_to(free) as draft:
+        report.save(draft)
+    return free
+
+
+def save_text(folder: str, name: str, text: str) -> None:
+    """If the file exists with another text, that is kept with a number, as in `config-1.yaml`."""
+    system, root = url_to_fs(folder)
+    path = f"{root}/{name}"
+    if system.exists(path) and system.cat_file(path) != text.encode():
+        stem, ending = posixpath.splitext(path)
+        places = (f"{stem}-{number}{ending}" for number in itertools.count(1))
+        system.mv(path, next(place for place in places if not system.exists(place)))
+    system.makedirs(root, exist_ok=True)
+    system.pipe_file(path, text.encode())
+
+
+def _default_folder(trainer: Trainer) -> str:
+    return f"{trainer.default_root_dir}/seg_metrics"

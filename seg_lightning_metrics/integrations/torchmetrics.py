@@ -1,8 +1,8 @@
 """The metrics as torchmetrics classes."""
 
 import warnings
-from collections.abc import Sequence
-from typing import ClassVar, Generic, NotRequired, TypeVar, Unpack
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Generic, NotRequired, TypeVar, Unpack
 
 import numpy as np
 import torch
@@ -19,6 +19,11 @@ from ..options import Options, takes_options
 from ..options.declarations import SpacingOption
 from ..report.report import Report
 from .epoch import streaming_settings
+from .sync_function import SyncFunction, SyncFunctionProcesses
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Value = TypeVar("Value")
 Spacings = SpacingOption | torch.Tensor | Sequence[torch.Tensor] | None
@@ -32,6 +37,9 @@ class MetricOptions(Options):
     sync_on_compute: NotRequired[bool]
     dist_sync_on_step: NotRequired[bool]
     compute_on_cpu: NotRequired[bool]
+    compute_with_cache: NotRequired[bool]
+    dist_sync_fn: NotRequired[SyncFunction | None]
+    distributed_available_fn: NotRequired[Callable[[], bool] | None]
 
 
 _OF_TORCHMETRICS = MetricOptions.__annotations__.keys() - Options.__annotations__.keys()
@@ -53,9 +61,11 @@ class _RecordsMetric(Metric, Generic[Value]):
 
     def __init__(self, options: dict[str, object]) -> None:
         theirs = {name: options.pop(name) for name in _OF_TORCHMETRICS if name in options}
-        super().__init__(compute_with_cache=False, **theirs)  # a process with a cached value would skip the gather
+        theirs.setdefault("compute_with_cache", False)  # a process with a cached value would skip the gather
+        super().__init__(**theirs)
         self.settings = streaming_settings(options)
         self.evaluator = Evaluator(self.settings)
+        self._own_updates = 0  # torchmetrics may also count updates that this metric never got
 
     def update(self, pred: Images, target: Images, spacing: Spacings = None, case_id: CaseIds = None) -> None:
         """Add a batch.
@@ -67,6 +77,7 @@ class _RecordsMetric(Metric, Generic[Value]):
                 that name, or else the affine of a MONAI `MetaTensor`.
             case_id: A name for each case. A case that was seen before, in any process, counts once.
         """
+        self._own_updates += 1
         self.evaluator.add(self._score(pred, target, spacing, case_id))
 
     def forward(self, pred: Images, target: Images, spacing: Spacings = None, case_id: CaseIds = None) -> Value:
@@ -76,13 +87,15 @@ class _RecordsMetric(Metric, Generic[Value]):
         alone.add(scored)
         value = self._value(Report(alone.results(self._processes(self.dist_sync_on_step))))
         self.evaluator.add(scored)
-        self._update_count += 1
+        self._count_updates(1)
         self._forward_cache = value  # type: ignore[assignment]
         return value
 
     def report(self) -> Report:
         """The `Report` of all batches since the last reset. With several processes, all must call this."""
-        return Report(self.evaluator.results(self._processes(self.sync_on_compute)))
+        processes = self._processes(self.sync_on_compute)
+        processes.gather_results(self._require_all_updates)
+        return Report(self.evaluator.results(processes))
 
     def compute(self) -> Value:
         """The value of all batches since the last reset. With several processes, all must call this."""
@@ -94,6 +107,7 @@ class _RecordsMetric(Metric, Generic[Value]):
     def reset(self) -> None:
         """Forget all batches."""
         super().reset()
+        self._own_updates = 0
         self.evaluator = Evaluator(self.settings)
 
     def merge_state(self, incoming_state: dict[str, object] | Metric) -> None:
@@ -102,15 +116,46 @@ class _RecordsMetric(Metric, Generic[Value]):
         if not isinstance(incoming_state, _RecordsMetric) or not is_alike:
             raise InputError("Only a metric with the same options can be merged. Pass the metric itself.")
         self.evaluator.merge(incoming_state.evaluator)
-        self._update_count += incoming_state.update_count
+        self._count_updates(incoming_state.update_count)
+
+    def plot(
+        self, val: Value | Sequence[Value] | None = None, ax: "Axes | None" = None
+    ) -> tuple["Figure", "Axes | np.ndarray"]:
+        """Draw a value, or several values as a line, as every torchmetrics class does.
+
+        Args:
+            val: What `forward` or `compute` returned, or a list of those. By default, the result of `compute`.
+            ax: The axes to draw in. By default, a new figure.
+        """
+        return self._plot(val, ax)  # type: ignore[arg-type]
+
+    def _count_updates(self, count: int) -> None:
+        self._update_count += count
+        self._own_updates += count
+        self._computed = None
+
+    def _require_all_updates(self) -> None:
+        """`Running` and compute groups copy torchmetrics' states in place of calling `update`, and there are none."""
+        if self.update_count > self._own_updates:
+            raise InputError(
+                f"{type(self).__name__} keeps a record of each case, which torchmetrics' `Running` and "
+                "`compute_groups` cannot copy. In place of `compute_groups`, use SegmentationMetrics(metrics=[...]), "
+                "which shares the work. In place of `Running`, call `compute` and `reset` after every few batches."
+            )
 
     def _score(self, pred: Images, target: Images, spacing: object, case_id: object) -> list[ScoredBatch]:
         first_case = self.evaluator.cases_seen
         arrays = ArrayBatch.of_arguments(pred, target, spacing, case_id, self.settings, first_case=first_case)
-        return self.evaluator.score_arrays(arrays, may_be_padding=self._processes(self.sync_on_compute).size > 1)
+        return self.evaluator.score_arrays(
+            arrays, may_be_padding=self.sync_on_compute and self.distributed_available_fn()
+        )
 
     def _processes(self, together: bool) -> Processes:
-        return Processes.current(self.process_group) if together else ALONE
+        if not together or not self.distributed_available_fn():
+            return ALONE
+        if self.dist_sync_fn is None:
+            return Processes.current(self.process_group)
+        return SyncFunctionProcesses.of(self.dist_sync_fn, self.process_group, self.device)
 
     def _value(self, report: Report) -> Value:
         raise NotImplementedError
@@ -126,7 +171,7 @@ class SegmentationMetrics(_RecordsMetric[dict[str, torch.Tensor]]):
 
     Args:
         **options: See `Options`.
-        **kwargs: torchmetrics' `process_group`, `sync_on_compute`, `dist_sync_on_step` and `compute_on_cpu`.
+        **kwargs: The standard arguments of a torchmetrics `Metric`, such as `process_group` and `sync_on_compute`.
 
     Example:
         >>> target = torch.tensor([[[0, 1, 1, 2]]])
@@ -146,6 +191,9 @@ class SegmentationMetrics(_RecordsMetric[dict[str, torch.Tensor]]):
 class _OneMetric(_RecordsMetric[torch.Tensor]):
     metric: ClassVar[str]
     higher_is_better = True
+    plot_lower_bound = 0.0
+    plot_upper_bound: float | None = 1.0
+    plot_legend_name = "Class"
 
     def __init__(self, per_class: bool = False, **options: Unpack[MetricOptions]) -> None:
         if options.pop("metrics", None):
@@ -181,7 +229,7 @@ class Dice(_OneMetric):
     Args:
         per_class: Whether to return a vector with each class's score, in place of their mean.
         **options: See `Options`.
-        **kwargs: torchmetrics' `process_group`, `sync_on_compute`, `dist_sync_on_step` and `compute_on_cpu`.
+        **kwargs: The standard arguments of a torchmetrics `Metric`, such as `process_group` and `sync_on_compute`.
 
     Example:
         >>> Dice()(torch.tensor([[[0, 1, 1, 1]]]), torch.tensor([[[0, 0, 0, 1]]])).item()
@@ -204,7 +252,7 @@ class IoU(_OneMetric):
     Args:
         per_class: Whether to return a vector with each class's score, in place of their mean.
         **options: See `Options`.
-        **kwargs: torchmetrics' `process_group`, `sync_on_compute`, `dist_sync_on_step` and `compute_on_cpu`.
+        **kwargs: The standard arguments of a torchmetrics `Metric`, such as `process_group` and `sync_on_compute`.
 
     Example:
         >>> IoU(per_class=True)(torch.tensor([[[1, 1, 2, 0]]]), torch.tensor([[[1, 0, 2, 0]]])).tolist()
@@ -227,7 +275,7 @@ class HD95(_OneMetric):
     Args:
         per_class: Whether to return a vector with each class's score, in place of their mean.
         **options: See `Options`.
-        **kwargs: torchmetrics' `process_group`, `sync_on_compute`, `dist_sync_on_step` and `compute_on_cpu`.
+        **kwargs: The standard arguments of a torchmetrics `Metric`, such as `process_group` and `sync_on_compute`.
 
     Example:
         >>> HD95()(torch.tensor([[[1, 0, 0, 0]]]), torch.tensor([[[0, 0, 0, 1]]]), spacing=(1.0, 0.5)).item()
@@ -236,6 +284,7 @@ class HD95(_OneMetric):
 
     metric = "hd95"
     higher_is_better = False
+    plot_upper_bound = None
 
 
 @takes_options(without=["metrics"])
@@ -251,7 +300,7 @@ class AUC(_OneMetric):
     Args:
         per_class: Whether to return a vector with each class's score, in place of their mean.
         **options: See `Options`.
-        **kwargs: torchmetrics' `process_group`, `sync_on_compute`, `dist_sync_on_step` and `compute_on_cpu`.
+        **kwargs: The standard arguments of a torchmetrics `Metric`, such as `process_group` and `sync_on_compute`.
 
     Example:
         >>> AUC()(torch.tensor([[[[-2.0, 1.5, -0.5, 3.0]]]]), torch.tensor([[[0, 0, 1, 1]]])).item()

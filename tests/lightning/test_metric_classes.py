@@ -3,14 +3,18 @@
 import logging
 import pickle
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import brute
 import lightning.pytorch as L
 import pytest
 import scenes
 import torch
+from matplotlib.figure import Figure
 from torch.utils.data import DataLoader, default_collate
-from torchmetrics import MetricCollection
+from torchmetrics import ClasswiseWrapper, MetricCollection, MetricTracker
+from torchmetrics.wrappers import Running
 
 from seg_lightning_metrics import AUC, HD95, Dice, InputError, IoU, SegmentationMetrics
 
@@ -37,7 +41,8 @@ def test_forward_clone_pickle_cast_and_reset(kind, per_class):
         assert copy.compute().equal(expected(CASES))
     assert metric.compute().equal(expected(CASES[:2]))
     metric.reset()
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         assert metric.compute().isnan().all()
     metric.update(*arguments(CASES[3:]))
     assert metric.compute().equal(expected(CASES[3:]))
@@ -83,7 +88,7 @@ def test_a_failed_update_loses_nothing():
     brute.assert_same_report(metrics.report(), EXPECTED)
 
 
-def test_the_reading_is_stated_once(caplog):
+def test_the_sources_are_logged_once(caplog):
     metrics = SegmentationMetrics()
     with caplog.at_level(logging.INFO, "seg_lightning_metrics"):
         metrics(*arguments(CASES[:2]))
@@ -98,7 +103,8 @@ def test_log_and_log_dict():
     class Module(scenes.Module):
         def __init__(self):
             super().__init__()
-            self.dice, self.all = Dice(), SegmentationMetrics(classes=scenes.CLASSES)
+            self.dice = Dice()
+            self.all = SegmentationMetrics(classes=scenes.CLASSES)
             self.some = MetricCollection([HD95(), AUC()], prefix="some/")
 
         def validation_step(self, batch, batch_idx):
@@ -111,8 +117,83 @@ def test_log_and_log_dict():
             self.log_dict(self.all.compute())
             self.all.reset()
 
-    trainer, loader = L.Trainer(max_epochs=2, **scenes.BARE), DataLoader(CASES, batch_size=2)
+    trainer = L.Trainer(max_epochs=2, **scenes.BARE)
+    loader = DataLoader(CASES, batch_size=2)
     trainer.fit(Module(), loader, loader)
     means = {"dice": "dice", "some/HD95": "hd95", "some/AUC": "auc"}
     expected = EXPECTED.scalars | {key: EXPECTED.scalars[f"{name}/mean"] for key, name in means.items()}
     assert {key: value.item() for key, value in trainer.callback_metrics.items()} == expected
+
+
+def test_running_and_compute_groups_are_refused():
+    grouped = MetricCollection([Dice(), IoU()], compute_groups=[["Dice", "IoU"]])
+    for wrapper in (Running(Dice(), window=2), grouped):
+        wrapper.update(*arguments(CASES[:2]))
+        wrapper.update(*arguments(CASES[2:]))
+        with pytest.raises(InputError, match="`Running` and `compute_groups` cannot copy"):
+            wrapper.compute()
+
+
+def test_the_wrappers_that_call_update_give_the_right_values():
+    apart = MetricCollection([Dice(), IoU()], compute_groups=[["Dice"], ["IoU"]])
+    by_class = ClasswiseWrapper(Dice(per_class=True), labels=["liver", "tumour"])
+    tracker = MetricTracker(Dice(), maximize=True)
+    tracker.increment()
+    for wrapper in (apart, by_class, tracker):
+        wrapper.update(*arguments(CASES[:2]))
+        wrapper.update(*arguments(CASES[2:]))
+    assert apart.compute() == {"Dice": EXPECTED.scalars["dice/mean"], "IoU": EXPECTED.scalars["iou/mean"]}
+    assert by_class.compute()["dice_tumour"] == EXPECTED.scalars["dice/tumour"]
+    assert tracker.compute_all().tolist() == [EXPECTED.scalars["dice/mean"]]
+
+
+def test_a_cached_value_is_never_stale():
+    metric = Dice(compute_with_cache=True, compute_on_cpu=True, dist_sync_fn=None, distributed_available_fn=None)
+    other = metric.clone()
+    other.update(*arguments(CASES[4:]))
+    metric.update(*arguments(CASES[:2]))
+    metric.compute()
+    metric(*arguments(CASES[2:4]))
+    assert metric.compute() == scenes.expected(CASES[:4]).scalars["dice/mean"]
+    metric.merge_state(other)
+    assert metric.compute() == EXPECTED.scalars["dice/mean"]
+
+
+def test_a_sync_function_of_ones_own_joins_the_cases():
+    sent = [None, None]
+    barrier = Barrier(2, timeout=60)
+
+    def work(rank):
+        def all_gather(tensor, group=None):
+            sent[rank] = tensor
+            barrier.wait()
+            received = list(torch.stack(sent))  # as most such functions do, it needs one shape
+            barrier.wait()
+            return received
+
+        metrics = SegmentationMetrics(
+            classes=scenes.CLASSES, dist_sync_fn=all_gather, distributed_available_fn=lambda: True
+        )
+        metrics.update(*arguments(CASES[3 * rank : 3 * rank + 3]))
+        return metrics.compute()
+
+    with ThreadPoolExecutor(2) as threads:
+        for scalars in threads.map(work, range(2)):
+            assert {key: value.item() for key, value in scalars.items()} == pytest.approx(EXPECTED.scalars)
+
+
+@pytest.mark.parametrize("metric", [HD95(), Dice(per_class=True), SegmentationMetrics(metrics=["dice"])])
+def test_plot(metric):
+    values = [metric(*arguments(CASES[:2])), metric(*arguments(CASES[2:]))]
+    _, axes = metric.plot(ax=Figure().subplots())
+    computed = metric.compute()
+    expected = list(computed.values()) if isinstance(computed, dict) else computed.reshape(-1)
+    assert [line.get_ydata()[0] for line in axes.lines] == [value.item() for value in expected]
+    _, axes = metric.plot(values, ax=Figure().subplots())
+    assert len(axes.lines[0].get_ydata()) == 2
+
+
+@pytest.mark.parametrize(("name", "ours"), [("miou", "iou_pooled"), ("Jaccard", "iou"), ("DSC", "dice")])
+def test_other_libraries_names_get_a_suggestion(name, ours):
+    with pytest.raises(InputError, match=f"Did you mean '{ours}'"):
+        SegmentationMetrics(metrics=[name])

@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 import torch
-from monai.inferers import Inferer, SimpleInferer
-from monai.losses import DiceCELoss
+from monai.inferers import Inferer, SliceInferer
+from monai.losses import DeepSupervisionLoss, DiceCELoss
 from pytorch_lightning import LightningModule
+
+from ..errors import InputError
+
+Batch = Mapping[str, torch.Tensor]
+Output = torch.Tensor | list[torch.Tensor] | tuple[torch.Tensor, ...]  # several under deep supervision
+
+_STRIDES = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
 class SegmentationModule(LightningModule):
     """Trains on batches of `image` and `label`, and gives its logits to the callback.
 
     Args:
-        network: From images to logits.
-        loss: Of logits and a label map. By default Dice plus cross-entropy.
-        inferer: How the network is applied to a whole validation image.
-        learning_rate: Of AdamW, unless the configuration has an `optimizer` section.
+        network: It maps images to logits. Under deep supervision, the first of its outputs is the prediction.
+        loss: It takes logits and a label map. By default, Dice plus cross-entropy.
+        inferer: How the network is applied to a whole image. By default all at once, padded if the network needs it.
+        learning_rate: For AdamW, which is used unless the configuration has an `optimizer` section.
+        validation_loss: Whether to log `val/loss`. It needs memory for the loss of a whole image.
+        pretrained: Whether the network loads its own weights, so that it can be scored without a checkpoint.
+
+    Example:
+        >>> from monai.networks.nets import UNet
+        >>> network = UNet(spatial_dims=3, in_channels=1, out_channels=3, channels=[16, 32], strides=[2])
+        >>> module = SegmentationModule(network, learning_rate=0.003)
     """
 
     def __init__(
@@ -26,28 +40,111 @@ class SegmentationModule(LightningModule):
         loss: torch.nn.Module | None = None,
         inferer: Inferer | None = None,
         learning_rate: float = 1e-3,
+        validation_loss: bool = True,
+        pretrained: bool = False,
     ) -> None:
         super().__init__()
-        self.network, self.loss, self.inferer, self.learning_rate = (
-            network,
-            loss,
-            inferer or SimpleInferer(),
-            learning_rate,
-        )
+        self.network = network
+        self.loss = loss
+        self.inferer = inferer
+        self.learning_rate = learning_rate
+        self.validation_loss = validation_loss
+        self.pretrained = pretrained
 
-    def training_step(self, batch: dict[str, Any], batch_idx: int) -> torch.Tensor:
-        logits = self.network(batch["image"].as_subclass(torch.Tensor))
-        several = torch.is_tensor(logits) and logits.shape[1] > 1
-        criterion = self.loss or DiceCELoss(to_onehot_y=several, softmax=several, sigmoid=not several)
-        loss = criterion(logits, batch["label"].as_subclass(torch.Tensor))
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        """The logits of whole images."""
+        image = _plain(image)
+        if self.inferer is None:
+            return self._logits_with_padding(image)
+        return self.inferer(image, self._logits)
+
+    def training_step(self, batch: Batch, batch_idx: int) -> torch.Tensor:
+        image = _plain(batch["image"])
+        label = _plain(batch["label"])
+        if isinstance(self.inferer, SliceInferer):
+            image = _slices_as_batch(image, self.inferer.spatial_dim)
+            label = _slices_as_batch(label, self.inferer.spatial_dim)
+        loss = self._loss_of(self.network(image), label)
         self.log("train/loss", loss, prog_bar=True)
         return loss
 
-    def validation_step(self, batch: dict[str, Any], batch_idx: int) -> dict[str, torch.Tensor]:
-        return {"pred": self.inferer(batch["image"].as_subclass(torch.Tensor), self.network)}
+    def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, torch.Tensor]:
+        logits = self(batch["image"])
+        if self.validation_loss:
+            loss = self._loss_of(logits, _plain(batch["label"]))
+            self.log("val/loss", loss, batch_size=len(logits), sync_dist=True)
+        return {"pred": logits}
 
-    def test_step(self, batch: dict[str, Any], batch_idx: int) -> dict[str, torch.Tensor]:
-        return self.validation_step(batch, batch_idx)
+    def test_step(self, batch: Batch, batch_idx: int) -> dict[str, torch.Tensor]:
+        return {"pred": self(batch["image"])}
+
+    def predict_step(self, batch: Batch, batch_idx: int) -> torch.Tensor:
+        return self(batch["image"])
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.parameters(), self.learning_rate)
+
+    def _logits(self, image: torch.Tensor) -> torch.Tensor:
+        output = self.network(image)
+        return output[0] if isinstance(output, list | tuple) else output
+
+    def _logits_with_padding(self, image: torch.Tensor) -> torch.Tensor:
+        """A network does not tell its stride, so this finds the least padding with which it works."""
+        size = tuple(image.shape[2:])
+        padded_sizes = [tuple(length + -length % stride for length in size) for stride in _STRIDES]
+        problems = []
+        for padded_size in dict.fromkeys(padded_sizes):
+            widths: list[int] = []
+            for length, padded_length in zip(size, padded_size, strict=True):
+                widths = [0, padded_length - length, *widths]  # `pad` starts at the last axis
+            try:
+                logits = self._logits(torch.nn.functional.pad(image, widths))
+            except torch.cuda.OutOfMemoryError:
+                raise
+            except (RuntimeError, ValueError) as error:
+                problems.append(str(error))
+                continue
+            if logits.shape[2:] == padded_size:
+                return torch.nn.functional.pad(logits, [-width for width in widths])
+            problems.append(f"Its output has the size {tuple(logits.shape[2:])}.")
+        raise InputError(
+            f"The network fails on an image of the shape {tuple(image.shape)}, also with padding: {problems[0]} "
+            "Check its channels and spatial_dims. If it needs one size, set model.inferer to "
+            "monai.inferers.SlidingWindowInferer. For a 2D network on 3D images, use monai.inferers.SliceInferer."
+        )
+
+    def _loss_of(self, output: Output, label: torch.Tensor) -> torch.Tensor:
+        if self.loss is not None and not type(self.loss).__module__.startswith(("monai.", "torch.")):
+            return self.loss(output, label)  # a user's own loss knows the network's output
+        if not isinstance(output, torch.Tensor):
+            levels = list(output)
+        elif output.ndim > label.ndim and label.shape[1] == 1:  # DynUNet stacks its levels
+            levels = list(output.unbind(1))
+        else:
+            levels = [output]
+        loss = self.loss or _default_loss(levels[0].shape[1], label)
+        if len(levels) == 1:
+            return loss(levels[0], label)
+        if not isinstance(loss, DeepSupervisionLoss):
+            loss = DeepSupervisionLoss(loss)
+        return loss(levels, label)
+
+
+def _default_loss(channels: int, label: torch.Tensor) -> torch.nn.Module:
+    largest = int(label.max())
+    if largest >= max(channels, 2):
+        raise InputError(
+            f"The labels go up to {largest}, but the network has {channels} output channels. Give it a channel for "
+            "each label, or change the labels in data.preprocessing, as with monai.transforms.MapLabelValued."
+        )
+    is_multiclass = channels > 1
+    return DiceCELoss(to_onehot_y=is_multiclass, softmax=is_multiclass, sigmoid=not is_multiclass)
+
+
+def _plain(tensor: torch.Tensor) -> torch.Tensor:
+    """Without MONAI's metadata, which slows every operation."""
+    return tensor.as_subclass(torch.Tensor)
+
+
+def _slices_as_batch(volumes: torch.Tensor, axis: int) -> torch.Tensor:
+    return volumes.movedim(2 + axis, 1).flatten(0, 1)

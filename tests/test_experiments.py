@@ -17,6 +17,12 @@ from seg_lightning_metrics.experiment.phantoms import phantom
 CONFIGS = scenes.ROOT / "configs"
 
 
+def test_the_demo_in_configs_is_the_one_in_the_package():
+    packaged = scenes.ROOT / "seg_lightning_metrics/experiment/demo.yaml"
+    assert (CONFIGS / "demo.yaml").read_text() == packaged.read_text()
+
+
+@pytest.mark.slow
 def test_the_demo_learns_from_a_wheel(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, scenes.ROOT], check=True
@@ -65,6 +71,7 @@ def root(request, tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_folder_experiment_validates_alike_on_one_and_three_processes(root, tmp_path):
     def run(command, *arguments):
         """With one thread, so that the network's own sums are the same on any number of processes."""
@@ -91,12 +98,14 @@ def test_a_folder_experiment_validates_alike_on_one_and_three_processes(root, tm
         "--trainer.accelerator=cpu",
         "--trainer.devices=3",
     )
-    alone, shared = (Report.load(tmp_path / f"lightning_logs/version_{version}/reports/val") for version in (1, 2))
+    alone = Report.load(tmp_path / "lightning_logs/version_1/reports/val")
+    shared = Report.load(tmp_path / "lightning_logs/version_2/reports/val")
     brute.assert_same_report(alone, shared)
     assert alone.scalars["cases"] in (5, 20)
     assert alone.scalars["auc/mean"] > 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

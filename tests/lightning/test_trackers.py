@@ -1,4 +1,4 @@
-"""The real clients, offline, by reading back what they stored."""
+"""Runs the real trackers offline, and reads back what they stored."""
 
 import io
 import json
@@ -22,9 +22,10 @@ from seg_lightning_metrics import SegmentationCallback
 CLASSES = ["background", "肝", "=a/b"]
 KEYS = ["肝", "=a_b"]
 FIGURES = {"history", "spread", "roc", "pr", "reliability", "dice_threshold", "confusion", "worst_cases"}
-STEPS, DRAWN = [4, 9, 14], [9, 14]
+STEPS = [4, 9, 14]
+DRAWN = [9, 14]  # the steps that have figures
 EXPECTED = scenes.expected(scenes.cases(), classes=CLASSES)
-pytestmark = pytest.mark.xdist_group("trackers")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("trackers")]
 
 
 def fit(folder, logger):
@@ -105,23 +106,31 @@ def test_csv(logs):
         )
 
 
+def records_in(data):
+    """W&B's file has LevelDB's log format: pieces with headers of 7 bytes, in blocks of 32 KiB."""
+    position = 7
+    record = b""
+    while position + 7 < len(data):
+        left_in_block = -position % 32768
+        if left_in_block < 7:
+            position += left_in_block
+        size = int.from_bytes(data[position + 4 : position + 6], "little")
+        ends_record = data[position + 6] in (1, 4)
+        record += data[position + 7 : position + 7 + size]
+        position += 7 + size
+        if ends_record:
+            yield record
+            record = b""
+
+
 def test_wandb(logs):
     from wandb.proto.wandb_internal_pb2 import Record
 
     (run,) = (logs / "wandb").glob("offline-run-*")
-    data, rows, record, at = next(run.glob("*.wandb")).read_bytes(), [], b"", 7
-    while at + 7 < len(data):  # LevelDB's log format: pieces with 7-byte headers, in blocks of 32 KiB
-        at += -at % 32768 if -at % 32768 < 7 else 0
-        size, kind = int.from_bytes(data[at + 4 : at + 6], "little"), data[at + 6]
-        record, at = record + data[at + 7 : at + 7 + size], at + 7 + size
-        if kind in (1, 4):
-            rows.append(
-                {
-                    ".".join(item.nested_key) or item.key: json.loads(item.value_json)
-                    for item in Record.FromString(record).history.item
-                }
-            )
-            record = b""
+    rows = []
+    for record in records_in(next(run.glob("*.wandb")).read_bytes()):
+        items = Record.FromString(record).history.item
+        rows.append({".".join(item.nested_key) or item.key: json.loads(item.value_json) for item in items})
     assert [(row["trainer/global_step"], row["val/dice/肝"]) for row in rows if "val/dice/肝" in row] == [
         (step, EXPECTED.scalars["dice/肝"]) for step in STEPS
     ]
@@ -179,10 +188,11 @@ def test_comet(logs):
         assert np.array_equal(Image.open(io.BytesIO(archive.read(images["val/figures/roc", 9]))), drawn_once)
 
 
-def test_a_failing_tracker_costs_a_warning(tmp_path):
-    broken, sound = (loggers.CSVLogger(tmp_path, name, 0) for name in ("broken", "sound"))
+def test_a_failing_tracker_gives_only_a_warning(tmp_path):
+    broken = loggers.CSVLogger(tmp_path, "broken", 0)
+    working = loggers.CSVLogger(tmp_path, "working", 0)
     (tmp_path / "broken/version_0").mkdir(parents=True)
     (tmp_path / "broken/version_0/figures").touch()
     with pytest.warns(UserWarning, match="could not write to CSVLogger"):
-        assert fit(tmp_path, [broken, sound]).current_epoch == 3
-    assert (tmp_path / "sound/version_0/figures/val/step_14/roc.png").exists()
+        assert fit(tmp_path, [broken, working]).current_epoch == 3
+    assert (tmp_path / "working/version_0/figures/val/step_14/roc.png").exists()

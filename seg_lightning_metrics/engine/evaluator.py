@@ -39,6 +39,8 @@ class Evaluator:
         announce: Gets the line that says what is scored. By default it goes to the package's logger.
     """
 
+    before_measuring: Callable[[CaseBatch], CaseBatch] | None = None  # it gets each batch as it will be scored
+
     def __init__(
         self,
         settings: Settings,
@@ -71,14 +73,20 @@ class Evaluator:
 
     def score(self, batch: CaseBatch, may_be_padding: bool = False) -> ScoredBatch:
         """Measure every statistic on a batch. Nothing is kept yet, so several threads may call this at once."""
+        keys = batch.cases.keys
+        fingerprints = fingerprints_of(batch) if keys is not None or may_be_padding else ()
+        if self.settings.postprocess:
+            from ..inputs.postprocessing import postprocessed
+
+            batch = postprocessed(batch, self.settings.postprocess)
+        if self.before_measuring:
+            batch = self.before_measuring(batch)
         tables: dict[str, Table] = {}
         for measurement in self.plan.measurements:
             tables |= _tables_of(measurement, batch, self.plan.protocol)
         records = Records.of(batch, tables)
         if self.worst_cases:
             records.pictures = self._pictures(batch)
-        keys = batch.cases.keys
-        fingerprints = fingerprints_of(batch) if keys is not None or may_be_padding else ()
         return ScoredBatch(records, batch.format, keys, fingerprints)
 
     def add(self, batches: Sequence[ScoredBatch]) -> None:

@@ -15,6 +15,7 @@ from ..inputs.prediction_format import PredictionFormat
 from ..inputs.spacing import Unit
 from ..metrics import Metric
 from ..options import Settings
+from ..options.postprocess import methods_sentence
 from .collector import Gathered
 from .formulas import by_case_table, values_of, values_of_pooled_rows
 from .ordering import sorted_rows, unique_names
@@ -38,12 +39,16 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
 
     protocol = _protocol(records, metrics, plan, settings)
     values = {metric.name: values_of(metric, records, protocol) for metric in metrics}
+    methods = list(dict.fromkeys(sentence for metric in metrics for sentence in metric.sentences(protocol)))
+    if settings.postprocess and records.ids:
+        settings.check_postprocessed_classes(records.classes.names)
+        methods.insert(0, methods_sentence(settings.postprocess, protocol["unit"] == "mm"))
     return Results(
         records=records,
         metrics={metric.name: metric for metric in metrics},
         values=values,
         protocol=protocol,
-        methods=list(dict.fromkeys(sentence for metric in metrics for sentence in metric.sentences(protocol))),
+        methods=methods,
         sources=dict(describe_sources(records.sources, gathered.format)),
         prediction_format=str(gathered.format),
         notes=[gathered.note] if gathered.note else [],

@@ -13,6 +13,7 @@ from ..metrics import STATISTICS, Metric, Statistic, find_metric
 from ..metrics.registry import ON_CHANGE
 from ..options import OPTIONS, Settings
 from ..options.checks import plain_data
+from ..options.postprocess import measures_volumes
 from .records import COUNTS
 
 DEFAULT_METRICS = ("dice", "iou", "hd95", "auc")  # a metric of scores is left out if there are none
@@ -57,10 +58,13 @@ def plan_for(settings: Settings, with_confusion: bool = False) -> Plan:
         if option.protocol == "always" or (option.protocol == "if read" and name in read)
     }
     of_scores = [metric.name for metric in metrics if metric.statistic.needs_scores]
+    if settings.classes:
+        settings.check_postprocessed_classes(settings.classes.names)
+    removes_by_volume = settings.postprocess is not None and measures_volumes(settings.postprocess)
     needs = Needs(
         histograms=bool(of_scores),
         scores_for=of_scores[0] if of_scores and settings.metrics else None,
-        spacing=any(metric.uses_spacing for metric in metrics),
+        spacing=removes_by_volume or any(metric.uses_spacing for metric in metrics),
     )
     return Plan(metrics, measurements, protocol | own_options, needs)
 

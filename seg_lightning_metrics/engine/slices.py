@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError, listed
-from ..inputs.batch import CaseBatch, Cases
+from ..inputs.batch import CaseBatch, Cases, WholePrediction
 from ..inputs.class_mapping import ClassMapping
 from ..inputs.geometry import Geometry
+from ..inputs.postprocessing import whole_prediction
 from ..inputs.reader import ArrayBatch, batch_array
 from ..inputs.spacing import Spacing, Unit
 from ..kernels import host
@@ -28,6 +29,8 @@ from .tables import CaseTable, Groups, PooledTable, Table
 
 _SLICES = "slice grids"
 _MASKS = "slice masks"
+_WHOLE = "whole slice predictions"
+_IGNORED = "ignored slice voxels"
 _HISTOGRAMS = "patient histograms"
 
 
@@ -68,13 +71,18 @@ class SliceStacker:
         arrays = arrays._replace(cases=arrays.cases._replace(ids=list(map(repr, keys)), keys=keys))
         for part in arrays.of_one_shape():
             with part.cases.naming_errors():
-                self.collector.add([_slice_records(self._read(part))])
+                self.collector.add([_slice_records(self._read(part), self._needs_whole_prediction)])
 
     def results(self, processes: Processes = ALONE) -> Results:
         """Share the slices, score this process's part of the patients, and join the records. Call it once."""
         gathered = self.collector.gather(processes)
         processes.gather_results(lambda: self._score_patients(gathered, processes))
         return self.evaluator.results(processes)
+
+    @property
+    def _needs_whole_prediction(self) -> bool:
+        settings = self.evaluator.settings
+        return bool(settings.ignored_labels and (settings.postprocess or self.evaluator.before_measuring))
 
     def _read(self, arrays: ArrayBatch) -> CaseBatch:
         reader = self.evaluator.reader
@@ -118,7 +126,7 @@ def _split_spacing(spacing: Spacing) -> tuple[Spacing, np.ndarray]:
     return spacing._replace(sizes=sizes[:, 1:]), sizes[:, 0]
 
 
-def _slice_records(batch: CaseBatch) -> ScoredBatch:
+def _slice_records(batch: CaseBatch, with_whole_prediction: bool) -> ScoredBatch:
     keys = [key for key in batch.cases.keys or () if isinstance(key, SliceKey)]
     names = batch.classes.names
     slices = []
@@ -127,18 +135,26 @@ def _slice_records(batch: CaseBatch) -> ScoredBatch:
         slices.append(_Slice(key, geometry, batch.mapping.exclusive, batch.histograms is not None))
     masks = {}
     for side, packed in zip(("pred", "reference"), batch.host_masks, strict=True):
-        copies = [None if mask.is_empty else host.copy_mask(mask) for mask in host.split_masks(packed)]
-        masks[side] = object_array(copies).reshape(len(keys), len(names))
+        masks[side] = _copies(host.split_masks(packed)).reshape(len(keys), len(names))
     tables: dict[str, Table] = {
         COUNTS: CaseTable(counts(batch, ())),
         _SLICES: CaseTable({"slice": object_array(slices)}, by_class=False),
         _MASKS: CaseTable(masks),
     }
+    if with_whole_prediction:
+        whole = whole_prediction(batch)
+        copies = _copies([mask for of_case in whole.masks for mask in of_case])
+        tables[_WHOLE] = CaseTable({"pred": copies.reshape(len(keys), len(names))})
+        tables[_IGNORED] = CaseTable({"mask": _copies(whole.ignored or [None] * len(keys))}, by_class=False)
     if batch.histograms:
         histograms = iter(batch.histograms)
         by_slice: list[Groups] = [{(key.patient, name): next(histograms) for name in names} for key in keys]
         tables[_HISTOGRAMS] = PooledTable(dict(enumerate(by_slice)), of_scores=True)
     return ScoredBatch(Records.of(batch, tables), batch.format, keys, fingerprints_of(batch))
+
+
+def _copies(masks: Sequence[host.Mask | None]) -> np.ndarray:
+    return object_array([None if mask is None or mask.is_empty else host.copy_mask(mask) for mask in masks])
 
 
 def _require_all_slices(numbers: set[int]) -> None:
@@ -163,17 +179,22 @@ def _stacked(records: Records, rows: list[int], cases: Cases) -> CaseBatch:
         histograms = [total[slices[0].key.patient, name] for name in records.classes.names]
 
     shape = (len(slices), *flat.shape[1:])
-    pred, reference = (
-        host.join_masks([host.stack_masks(planes, shape) for planes in masks[rows].T.tolist()], shape)
-        for masks in records.columns(_MASKS).values()
-    )
+
+    def volumes(table: str, side: str) -> list[host.Mask]:
+        return [host.stack_masks(planes, shape) for planes in records.columns(table)[side][rows].T.tolist()]
+
+    whole = None
+    if _WHOLE in records.tables:
+        ignored = host.stack_masks(records.columns(_IGNORED)["mask"][rows].tolist(), shape)
+        whole = WholePrediction([volumes(_WHOLE, "pred")], [ignored])
     return CaseBatch(
         cases=cases,
         geometry=flat._replace(shape=shape, dims=3, array_dims=3),
         mapping=ClassMapping.of_masks(records.classes, slices[0].exclusive, records.discovered),
         backend=cpu_backend(),
-        pred=pred,
-        reference=reference,
+        pred=host.join_masks(volumes(_MASKS, "pred"), shape),
+        reference=host.join_masks(volumes(_MASKS, "reference"), shape),
         voxels=records.columns(COUNTS)["voxels"][rows].sum(keepdims=True),
         histograms=histograms,
+        whole=whole,
     )

@@ -13,14 +13,14 @@ import numpy as np
 
 from ..classes import Classes
 from ..errors import CaseError, InputError, listed
-from ..kernels.backend import Backend, Masks, PackedLabels
+from ..kernels.backend import Backend, IgnoredVoxels, Masks, PackedLabels
 from ..kernels.types import Array, Histograms
 from .class_mapping import ClassMapping
 from .geometry import Geometry
 from .prediction_format import PredictionFormat
 
 if TYPE_CHECKING:
-    from ..kernels.host import HostMasks
+    from ..kernels.host import HostMasks, Mask
 
 
 class Sources(NamedTuple):
@@ -67,6 +67,14 @@ class RawContent(NamedTuple):
     pred: PackedLabels
     reference: PackedLabels
     scores: Array | None
+    ignored: IgnoredVoxels | None
+
+
+class WholePrediction(NamedTuple):
+    """The prediction before the ignored voxels are taken out of it."""
+
+    masks: list[list[Mask]]  # by case and class
+    ignored: list[Mask] | None  # by case
 
 
 @dataclass
@@ -84,6 +92,7 @@ class CaseBatch:
     histograms: Histograms | None = None  # of the scores, by case and class, if they were asked for
     image: Array | None = None  # the scans, with their axes in the kernels' order
     raw: RawContent | None = None
+    whole: WholePrediction | None = None  # if voxels are ignored and there is no `raw` to get it from
 
     @property
     def classes(self) -> Classes:

@@ -100,7 +100,7 @@ def pack(arrays: CheckedArrays, settings: Settings, with_histograms: bool) -> Ca
         voxels=voxels if ignored is None else voxels - ignored.counts,
         format=arrays.format,
         histograms=histograms,
-        raw=RawContent(pred, reference, arrays.pred.array if arrays.format.has_scores else None),
+        raw=RawContent(pred, reference, arrays.pred.array if arrays.format.has_scores else None, ignored),
     )
 
 

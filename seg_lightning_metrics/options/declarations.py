@@ -11,6 +11,7 @@ import numpy as np
 
 from ..classes import parse_classes
 from . import checks
+from .postprocess import PostprocessOption, check_postprocess
 
 MOST_DILATIONS = 5  # the kernels keep a margin around the image, and more dilations could cross it
 MOST_PICTURES = 100
@@ -63,6 +64,10 @@ class OptionsWithoutClasses(TypedDict):
 
     threshold: NotRequired[Annotated[float | None, Option(0.5, checks.probability, "always")]]
     """A probability above it is foreground. It applies to sigmoid channels and to a softmax of two. Default: 0.5."""
+
+    postprocess: NotRequired[Annotated[PostprocessOption | None, Option(None, check_postprocess, "always")]]
+    """Steps on each predicted class before it is scored: 'largest_component', 'fill_holes' or {'remove_small': mm³}.
+    Give one, a list, or a list for each class name. Default: None."""
 
     convention: NotRequired[Annotated[Convention | None, Option("monai", protocol="always")]]
     """The tool whose definition of surface distances is used. Default: 'monai'."""

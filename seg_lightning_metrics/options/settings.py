@@ -13,6 +13,7 @@ import numpy as np
 from ..classes import Classes
 from ..errors import InputError, listed, suggestion
 from .declarations import OPTIONS, Options
+from .postprocess import Checked
 
 _DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
 _DEFAULT_PICTURES = 3
@@ -40,7 +41,7 @@ class PerClass(NamedTuple):
         if isinstance(self.value, float):
             return dict.fromkeys(names, self.value)
         if isinstance(self.value, dict):
-            self._check_names(self.value, names)
+            _check_class_names(self.option, self.value, names, self.declared)
             return self.value
         for candidates in (names, self.declared):
             if len(self.value) == len(candidates):
@@ -50,14 +51,13 @@ class PerClass(NamedTuple):
             "If the cases hold different labels, give a mapping from name to value, or name all labels in `classes`."
         )
 
-    def _check_names(self, given: Iterable[str], names: tuple[str, ...]) -> None:
-        known = {*names, *self.declared}
-        for name in given:
-            may_be_found_later = not self.declared and name.isdecimal()
-            if name not in known and not may_be_found_later:
-                raise InputError(
-                    f"`{self.option}` names {name!r}, which is not a class. The classes are {listed(names)}."
-                )
+
+def _check_class_names(option: str, given: Iterable[str], names: tuple[str, ...], declared: tuple[str, ...]) -> None:
+    known = {*names, *declared}
+    for name in given:
+        may_be_found_later = not declared and name.isdecimal()
+        if name not in known and not may_be_found_later:
+            raise InputError(f"`{option}` names {name!r}, which is not a class. The classes are {listed(names)}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,7 @@ class Settings:
     threshold: float
     tolerance: PerClass
     class_weights: PerClass
+    postprocess: Checked | None
 
     @classmethod
     def of(cls, given: Mapping[str, object]) -> Settings:
@@ -92,6 +93,13 @@ class Settings:
         if name in ("tolerance", "class_weights"):
             return getattr(self, name)
         return self.options.get(name)
+
+    def check_postprocessed_classes(self, names: tuple[str, ...]) -> None:
+        """`names` are the scored classes."""
+        if not isinstance(self.postprocess, dict):
+            return
+        declared = self.classes.foreground.names if self.classes else ()
+        _check_class_names("postprocess", self.postprocess, declared or names, declared)
 
     @property
     def worst_cases_to_show(self) -> int:
@@ -142,6 +150,7 @@ def _checked(given: Mapping[str, object]) -> Settings:
         threshold=cast(float, filled["threshold"]),
         tolerance=PerClass("tolerance", cast(float, filled["tolerance"]), declared),
         class_weights=PerClass("class_weights", cast(float, filled["class_weights"]), declared),
+        postprocess=cast(Checked | None, filled["postprocess"]),
     )
 
 

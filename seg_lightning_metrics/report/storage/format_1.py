@@ -23,6 +23,7 @@ _NOT_RECORDED = "not recorded"
 
 def decode(stored: Json) -> Results:
     protocol = stored["protocol"]
+    protocol["postprocess"] = None  # release 0.1.0 had none
     if protocol["missing_distance"] == "inf":
         protocol["missing_distance"] = math.inf
     records = _records(stored)

@@ -1,0 +1,97 @@
+"""Applies the option `postprocess` to the predicted masks of a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from ..kernels import editing, host
+from ..kernels.backend import cpu_backend
+from ..kernels.host import Mask
+from ..options.postprocess import Checked, Step, steps_for
+from .batch import CaseBatch, WholePrediction
+
+
+def postprocessed(batch: CaseBatch, option: Checked) -> CaseBatch:
+    """The steps see the whole prediction, so that their result does not depend on what the reference ignores."""
+    whole = whole_prediction(batch)
+    shape = whole.masks[0][0].shape
+    volumes = batch.geometry.voxel_volume
+    cleaned = [_cleaned(masks, batch, option, volume) for masks, volume in zip(whole.masks, volumes, strict=True)]
+    scored = cleaned
+    if whole.ignored:
+        by_case = zip(cleaned, whole.ignored, strict=True)
+        scored = [[editing.difference(mask, ignored) for mask in masks] for masks, ignored in by_case]
+    return replace(
+        batch,
+        backend=cpu_backend(),
+        pred=editing.batch_of_masks(scored, shape),
+        reference=batch.backend.to_host(batch.reference),
+        whole=WholePrediction(cleaned, whole.ignored),
+        raw=None,
+    )
+
+
+def whole_prediction(batch: CaseBatch) -> WholePrediction:
+    """The predicted masks, including the voxels that the reference marks as ignored."""
+    if batch.whole is not None:
+        return batch.whole
+    pred = batch.pred
+    ignored = None
+    if batch.raw is not None and batch.raw.ignored is not None:
+        pred = batch.backend.select_masks(batch.raw.pred, batch.mapping.pred_members, None, batch.mapping.exclusive)
+        depth, height, width = batch.geometry.shape
+        ignored = editing.ignored_masks(batch.raw.ignored, (depth, height, width))
+    masks = host.split_masks(batch.backend.to_host(pred))
+    classes = len(batch.classes.names)
+    return WholePrediction([masks[start : start + classes] for start in range(0, len(masks), classes)], ignored)
+
+
+def _cleaned(masks: list[Mask], batch: CaseBatch, option: Checked, voxel_volume: float) -> list[Mask]:
+    """The masks of one case after all steps. The background gets what they remove, and loses what they fill."""
+    names = batch.classes.names
+    background = batch.classes.background
+    steps = {name: steps_for(option, name) for name in names if name != background}
+    by_name = dict(zip(names, masks, strict=True))
+    for position in range(max(map(len, steps.values()), default=0)):
+        current = {name: own[position] for name, own in steps.items() if position < len(own)}
+        # Filling comes last, so that it does not depend on the order of the classes.
+        for name in sorted(current, key=lambda name: current[name] == "fill_holes"):
+            rivals = [by_name[other] for other in steps if other != name] if batch.mapping.exclusive else []
+            by_name[name] = _after_step(by_name[name], current[name], rivals, voxel_volume)
+    if background is not None and batch.mapping.exclusive:
+        shape = masks[0].shape
+        foreground = editing.union([by_name[name] for name in steps], shape)
+        by_name[background] = editing.difference(editing.union(masks, shape), foreground)
+    return list(by_name.values())
+
+
+def _after_step(mask: Mask, step: Step, rivals: list[Mask], voxel_volume: float) -> Mask:
+    if mask.is_empty:
+        return mask
+    if step == "fill_holes":
+        return _with_holes_filled(mask, rivals)
+    objects = host.components(mask)
+    if isinstance(step, Mapping):
+        keep = objects.sizes * voxel_volume >= step["remove_small"]
+    else:  # choosing one of several equal components would depend on the order of the axes
+        keep = objects.sizes == objects.sizes.max()
+    return editing.mask_of_objects(objects, keep)
+
+
+def _with_holes_filled(mask: Mask, rivals: list[Mask]) -> Mask:
+    """A hole that holds a rival class stays, as a tumour does in a liver. So no voxel ends up in two classes."""
+    box = host.bounding_box(mask)
+    assert box is not None
+    gaps, count = ndimage.label(~host.dense_mask(mask, box))
+    is_hole = np.ones(count + 1, bool)
+    for axis in range(3):
+        if mask.shape[axis] > 1:  # a 2D image has no outside above or below it
+            is_hole[gaps.take([0, -1], axis)] = False
+    if rivals and is_hole[1:].any():
+        is_hole[gaps[host.dense_mask(editing.union(rivals, mask.shape), box)]] = False
+    is_hole[0] = True  # the mask itself
+    return editing.mask_of_array(is_hole[gaps], box, mask.shape)

@@ -30,7 +30,8 @@ def _dice_and_hd95(title, workloads, others):
     )
     ratios = []
     for name, make in workloads.items():
-        workload, theirs = make(), []
+        workload = make()
+        theirs = []
         own, values = best_of(ours(workload, ["dice", "hd95"]))
         for peer in others:
             time, found = best_of(run) if (run := peer(workload)) else (NAN, values)
@@ -56,7 +57,8 @@ def counts():
     heading("Dice and IoU from label maps, ms", "Workload", "Ours", "One read", "Ours / read")
     for name, make in HEADLINE.items():
         workload = make()
-        own, read = best_of(ours(workload, ["dice", "iou"]))[0], one_read(*workload[:2])
+        own = best_of(ours(workload, ["dice", "iou"]))[0]
+        read = one_read(*workload[:2])
         row(name, own, read, times(own / read))
 
 
@@ -70,7 +72,8 @@ def auc():
         "14×64×160×160": organs((64, 160, 160), 13, 1),
         "64 images of 4×128×160": organs((128, 160), 3, 1, cases=64),
     }.items():
-        classes, target = workload.classes, torch.from_numpy(workload.target).long()
+        classes = workload.classes
+        target = torch.from_numpy(workload.target).long()
         logits = torch.from_numpy(logits_for(workload.pred, classes))
         own, (_, values) = best_of(
             ours(workload._replace(pred=logits, target=target), ["dice", "auc"], include_background=True)
@@ -85,7 +88,8 @@ def auc():
                 [multiclass_auroc(*case, classes, None, validate_args=False) for case in cases]
             )
 
-        (first, rough), (second, found) = best_of(binned), best_of(exact)
+        (first, rough) = best_of(binned)
+        (second, found) = best_of(exact)
         present = np.isfinite(values)
         agree(values[present], rough[1][present], 0.02)
         agree(values[present], found[1][present], 1e-4)
@@ -109,7 +113,8 @@ def deepmind():
             ).values()
 
         def with_the_original(pred=pred, target=target, classes=classes, spacing=workload.spacing):
-            pred, target = pred[0].numpy(), target[0].numpy()
+            pred = pred[0].numpy()
+            target = target[0].numpy()
             found = np.full((2, classes - 1), NAN)
             for label in range(1, classes):
                 if (masks := (target == label, pred == label))[0].any() and masks[1].any():
@@ -118,7 +123,8 @@ def deepmind():
                     found[1, label - 1] = surface_distance.compute_surface_dice_at_tolerance(distances, 1.7)
             return found
 
-        with_the_original.needs_no_warm_up, theirs = True, []
+        with_the_original.needs_no_warm_up = True
+        theirs = []
         for peer in (with_exacta, with_the_original):
             time, found = best_of(peer)
             for mine, other in zip(values, found, strict=True):

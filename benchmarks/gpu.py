@@ -43,7 +43,8 @@ def label_maps():
             report = evaluate(pred, target, spacing=spacing, metrics=["dice", "hd95"])
             return report.scalars and report.results.values
 
-        (own, values), theirs = timed(ours), []
+        (own, values) = timed(ours)
+        theirs = []
         for peer in (peers.exacta, peers.monai):
             if peer is peers.monai and name not in HEADLINE:
                 theirs.append(float("nan"))

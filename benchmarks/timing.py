@@ -11,7 +11,8 @@ import numpy as np
 
 def best_of(work, seconds=0.7, wait=lambda: None):
     """The least time in ms after a warm-up, and the result. A warm-up of over 3 s is the only run."""
-    times, start = [], time.perf_counter()
+    times = []
+    start = time.perf_counter()
     while len(times) < 4 or (time.perf_counter() - start < seconds + times[0] and len(times) < 300):
         wait()
         before = time.perf_counter()
@@ -65,7 +66,8 @@ def times(ratio):
 
 def agree(ours, theirs, error=1e-5):
     """Where the peer gives a finite value, it is ours."""
-    ours, theirs = np.ravel(ours), np.ravel(np.asarray(theirs.cpu() if hasattr(theirs, "cpu") else theirs))
+    ours = np.ravel(ours)
+    theirs = np.ravel(np.asarray(theirs.cpu() if hasattr(theirs, "cpu") else theirs))
     finite = np.isfinite(theirs)
     assert finite.any(), "the peer gave no value"
     np.testing.assert_allclose(ours[finite], theirs[finite], rtol=error, atol=error)

@@ -22,12 +22,14 @@ class Workload(NamedTuple):
 
 def organs(shape, classes, spacing, cases=1, size=0.16):
     """Ellipsoids, which the prediction moves and resizes a little."""
-    random, maps = np.random.default_rng(0), np.zeros((2, cases, *shape), np.uint8)
+    random = np.random.default_rng(0)
+    maps = np.zeros((2, cases, *shape), np.uint8)
     for case, label in np.ndindex(cases, classes):
         radii = np.maximum(np.multiply(shape, size * random.uniform(0.7, 1, len(shape))) / (1 + label) ** 0.35, 2)
         centre = np.multiply(shape, random.uniform(0.25, 0.75, len(shape)))
         for labels in maps[:, case]:
-            middle, reach = centre + random.normal(0, 0.04, len(shape)) * radii, radii * random.uniform(0.94, 1.06)
+            middle = centre + random.normal(0, 0.04, len(shape)) * radii
+            reach = radii * random.uniform(0.94, 1.06)
             box = tuple(
                 slice(max(0, int(m - r)), min(n, int(m + r) + 2)) for m, r, n in zip(middle, reach, shape, strict=True)
             )
@@ -68,7 +70,8 @@ def brain_mets(case="01325", shape=(176, 512, 512)):
 
 
 def with_islands(workload):
-    pred, random = workload.pred.copy(), np.random.default_rng(1)
+    pred = workload.pred.copy()
+    random = np.random.default_rng(1)
     for label in np.unique(pred)[1:].repeat(3):
         pred[(0, *(slice(start, start + 2) for start in random.integers(0, np.subtract(pred.shape[1:], 2))))] = label
     return workload._replace(pred=pred)

@@ -16,7 +16,8 @@ prepare = transforms.Compose(
         transforms.CropForegroundd(keys, "label", margin=2, allow_smaller=True),
     ]
 )
-to_prediction, to_reference = transforms.AsDiscrete(argmax=True, to_onehot=4), transforms.AsDiscrete(to_onehot=4)
+to_prediction = transforms.AsDiscrete(argmax=True, to_onehot=4)
+to_reference = transforms.AsDiscrete(to_onehot=4)
 
 
 class Model(toy.Model):

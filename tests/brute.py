@@ -56,14 +56,20 @@ def scores(pred, reference, spacing, convention="monai", tolerance=1.0):
 
 def lesion_scores(pred, reference, spacing, dilations, least_volume, missing):
     """BraTS 2023, with one full-size mask for each lesion."""
-    full, element = np.ones((3,) * pred.ndim), ndimage.generate_binary_structure(pred.ndim, 2)
+    full = np.ones((3,) * pred.ndim)
+    element = ndimage.generate_binary_structure(pred.ndim, 2)
     grown = ndimage.binary_dilation(reference, element, dilations) if dilations else reference
-    (lesions, count), (parts, part_count) = ndimage.label(grown, full), ndimage.label(pred, full)
-    claimed, dices, distances, found = set(), [], [], 0
+    (lesions, count) = ndimage.label(grown, full)
+    (parts, part_count) = ndimage.label(pred, full)
+    claimed = set()
+    dices = []
+    distances = []
+    found = 0
     for lesion in range(1, count + 1):
         own = set(np.unique(parts[lesions == lesion])) - {0}
         claimed |= own
-        truth, union = reference & (lesions == lesion), np.isin(parts, list(own))
+        truth = reference & (lesions == lesion)
+        union = np.isin(parts, list(own))
         if truth.sum() * np.prod(spacing) > least_volume:
             found += bool(own)
             score = scores(union, truth, spacing) if own else {"dice": 0, "hd95": missing}

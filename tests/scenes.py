@@ -44,7 +44,8 @@ def image_of(batch):
 class Playback:
     def __init__(self, step=image_of):
         super().__init__()
-        self.step, self.weight = step, torch.nn.Parameter(torch.ones(1))
+        self.step = step
+        self.weight = torch.nn.Parameter(torch.ones(1))
 
     def training_step(self, batch, batch_idx):
         return self.weight.square().sum()

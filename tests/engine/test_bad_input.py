@@ -9,7 +9,8 @@ from scipy.special import expit, softmax
 from seg_lightning_metrics import InputError, SegmentationMetrics, evaluate
 
 LABELS = np.stack([brute.blobs(seed, (5, 7)) for seed in (0, 1)])
-HOT, LOGITS = brute.one_hot(LABELS, 3), brute.noisy_logits(0, LABELS)
+HOT = brute.one_hot(LABELS, 3)
+LOGITS = brute.noisy_logits(0, LABELS)
 NESTED = np.stack([LABELS >= 0, LABELS > 0, LABELS > 1], axis=1)
 
 

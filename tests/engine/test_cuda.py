@@ -120,7 +120,8 @@ def test_synchronisations_do_not_grow_with_the_classes():
 @needs_gpu
 def test_device_memory_stays_flat():
     logits, target = scene(5)
-    metrics, held = SegmentationMetrics(), []
+    metrics = SegmentationMetrics()
+    held = []
     for _ in range(5):
         metrics.update(logits, target)
         metrics.compute()

@@ -182,20 +182,23 @@ def test_published_pooled_counts(fast_backend):
 
 def test_volumes(score):
     pred, target = np.zeros((2, 4, 5, 6), int)
-    pred[:3], target[:4] = 1, 1
+    pred[:3] = 1
+    target[:4] = 1
     metrics = "reference_volume predicted_volume volume_error absolute_volume_error relative_volume_error"
     assert score(pred, target, metrics, spacing=(2, 5, 1)) == approx([1.2, 0.9, -0.3, 0.3, -0.25])
 
 
 def test_smoothing_and_weights(score):
-    pred, target = [[1, 1, 2, 0]], [[1, 0, 2, 0]]
+    pred = [[1, 1, 2, 0]]
+    target = [[1, 0, 2, 0]]
     assert score(pred, target, "dice iou", smooth=1) == approx([(3 / 4 + 1) / 2, (2 / 3 + 1) / 2])
     for weights in ({"a": 3}, [3, 1], [9, 3, 1]):
         assert score(pred, target, "dice", classes=["background", "a", "b"], class_weights=weights) == approx([0.75])
 
 
 def test_a_tolerance_for_each_class(backend):
-    pred, target = [[[1, 0, 0, 2, 0, 0]]], [[[0, 0, 1, 0, 0, 2]]]
+    pred = [[[1, 0, 0, 2, 0, 0]]]
+    target = [[[0, 0, 1, 0, 0, 2]]]
     options = {"classes": ["background", "a", "b"], "tolerance": {"b": 2, "a": 1}, "backend": backend}
     report = evaluate(pred, target, metrics="nsd", **options)
     assert report.cases["nsd"].tolist() == [0, 1]

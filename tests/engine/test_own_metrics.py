@@ -22,7 +22,8 @@ def test_a_statistic_with_an_option_on_two_ranks_saved_loaded_and_compared(tmp_p
     """This process never declares it."""
     scenes.torchrun(2, scenes.PROGRAMS / "own_statistic.py", tmp_path, cwd=tmp_path)
     default, wide = (Report.load(tmp_path / name) for name in ("default", "wide"))
-    found, sizes = [], []
+    found = []
+    sizes = []
     for case in scenes.cases():
         reference = case["label"][0].numpy() == 1
         rim = reference & (ndimage.distance_transform_edt(reference, sampling=case["spacing"].numpy()) <= 2.6)

@@ -31,7 +31,8 @@ def ours(case, names, **options):
 def test_monai(case):
     from monai import metrics
 
-    pair, spacing = [torch.tensor(mask)[None, None] for mask in case[:2]], case[2]
+    pair = [torch.tensor(mask)[None, None] for mask in case[:2]]
+    spacing = case[2]
     theirs = {
         "dice": metrics.compute_dice(*pair),
         "iou": metrics.compute_iou(*pair),
@@ -96,7 +97,8 @@ def test_scikit_learn(case):
 def test_scikit_images_skeleton(case):
     from skimage.morphology import skeletonize
 
-    precision, recall = case[1][skeletonize(case[0])].mean(), case[0][skeletonize(case[1])].mean()
+    precision = case[1][skeletonize(case[0])].mean()
+    recall = case[0][skeletonize(case[1])].mean()
     assert ours(case, ["cldice"]) == approx({"cldice": 2 * precision * recall / (precision + recall)})
 
 
@@ -127,7 +129,8 @@ def assert_reproduces(report, expected, columns):
 
 @pytest.mark.parametrize("convention", ["monai", "medpy", "deepmind", "simpleitk"])
 def test_head_and_neck(data, fast_backend, convention):
-    expected, folder = pd.read_csv(data / "expected/head_neck.csv"), data / "head_neck"
+    expected = pd.read_csv(data / "expected/head_neck.csv")
+    folder = data / "head_neck"
     columns = ["dice", "iou", *(name for name in expected if name.startswith(convention))]
     options = {"metrics": [name.split("_")[-1] for name in columns], "convention": convention, "tolerance": 1.7}
     report = evaluate_files(

@@ -121,7 +121,8 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_input_gives_the_same_scores(backend, form):
     options = {"spacing": SPACINGS, "metrics": "dice hd95 pixel_accuracy"}
-    expected, found = evaluate(PRED, TARGET, **options), evaluate(*FORMS[form](), backend=backend, **options)
+    expected = evaluate(PRED, TARGET, **options)
+    found = evaluate(*FORMS[form](), backend=backend, **options)
     brute.assert_same_report(found, expected, rtol=1e-6)
     assert found.confusion.equals(expected.confusion)
 
@@ -175,7 +176,8 @@ def test_ignored_voxels_lie_outside_the_image(backend, ignore, in_channels):
 
 @pytest.mark.parametrize("name", EVERY_METRIC)
 def test_each_metric_behaves_as_it_is_declared(name):
-    metric, exact = find_metric(name), brute.one_hot(TARGET, 3) * 40.5 - 20
+    metric = find_metric(name)
+    exact = brute.one_hot(TARGET, 3) * 40.5 - 20
 
     def mean(pred, target, **options):
         return evaluate(pred, target, metrics=[name], spacing=SPACINGS, **options).scalars[f"{name}/mean"]
@@ -204,7 +206,8 @@ def test_each_metric_behaves_as_it_is_declared(name):
     least=st.sampled_from([0, 3.1]),
 )
 def test_lesions(seed, dims, dilations, least):
-    random, shape = np.random.default_rng(seed), (9, 14, 70)[-dims:]
+    random = np.random.default_rng(seed)
+    shape = (9, 14, 70)[-dims:]
     pred, target = (
         ndimage.binary_dilation(random.random(shape) < 0.004) | (random.random(shape) < 0.004) for _ in range(2)
     )

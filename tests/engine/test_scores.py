@@ -48,7 +48,8 @@ def test_each_class_against_the_rest(backend, classes, form, dtype):
     pred = logits if form == "logits" else chances
     report = evaluate(pred, target, classes=classes, metrics="auc ap brier ece auc_pooled ap_pooled", backend=backend)
     for name, labels in report.protocol["classes"].items():
-        truth, chance = np.isin(target, labels).reshape(2, -1), chances[:, labels].sum(axis=1).reshape(2, -1).clip(0, 1)
+        truth = np.isin(target, labels).reshape(2, -1)
+        chance = chances[:, labels].sum(axis=1).reshape(2, -1).clip(0, 1)
         rows = report.cases[report.cases["class"] == name]
         for metric, reference, error in [
             ("auc", sk.roc_auc_score, 1e-5),
@@ -109,7 +110,9 @@ def test_curves(fast_backend):
     target = brute.blobs(0, (150, 190), 2, 3)[None]
     chance = expit(1.5 * brute.noisy_logits(1, target, 2)[:, 1:] - 2.5)
     report = evaluate(chance, target, backend=fast_backend)
-    truth, flat, curves = target.ravel() == 1, chance.ravel(), report.curves
+    truth = target.ravel() == 1
+    flat = chance.ravel()
+    curves = report.curves
     assert np.trapezoid(curves["roc"]["tpr"], curves["roc"]["fpr"]) == approx(sk.roc_auc_score(truth, flat), abs=1e-3)
     for point in curves["pr"][1::20].itertuples():
         found = sk.precision_score(truth, flat > point.threshold), sk.recall_score(truth, flat > point.threshold)
@@ -138,7 +141,8 @@ def test_a_large_case_is_scored_in_parts_that_add_up(fast_backend):
 
 def test_what_is_kept_does_not_grow_with_the_voxels():
     target = brute.blobs(0, (40, 100, 100), 2)[None]
-    logits, metrics = brute.noisy_logits(1, target, 2), SegmentationMetrics()
+    logits = brute.noisy_logits(1, target, 2)
+    metrics = SegmentationMetrics()
     metrics.evaluator.collector.separate_limit = 1 << 20
     sizes = []
     for _ in range(40):

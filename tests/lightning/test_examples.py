@@ -60,7 +60,8 @@ def test_the_original_space_agrees_with_saved_predictions(reports, tmp_path):
     import toy
     from monai import transforms
 
-    keys, files = ["image", "label"], toy.files()
+    keys = ["image", "label"]
+    files = toy.files()
     prepare = transforms.Compose(
         [
             transforms.LoadImaged(keys, ensure_channel_first=True),

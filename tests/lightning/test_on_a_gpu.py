@@ -27,7 +27,8 @@ def test_ranks_on_one_card(tmp_path, backend, ranks):
     ]
     subprocess.run([*torchrun, program, backend, tmp_path], check=True)
     for name in ("callback", "metrics"):
-        report, expected = Report.load(tmp_path / name), scenes.expected(scenes.with_ids(scenes.cases()))
+        report = Report.load(tmp_path / name)
+        expected = scenes.expected(scenes.with_ids(scenes.cases()))
         assert report.scalars == pytest.approx(expected.scalars, rel=1e-5)
         assert report.confusion.equals(expected.confusion)
     brute.assert_same_report(Report.load(tmp_path / "callback"), Report.load(tmp_path / "metrics"))

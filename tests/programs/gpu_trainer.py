@@ -13,12 +13,11 @@ from torch.utils.data import DataLoader
 from seg_lightning_metrics import SegmentationCallback, SegmentationMetrics
 from seg_lightning_metrics.engine.processes import Processes
 
-backend, out = sys.argv[1], Path(sys.argv[2])
+backend = sys.argv[1]
+out = Path(sys.argv[2])
 ranks = int(os.environ["WORLD_SIZE"])
-callback, metrics = (
-    SegmentationCallback(classes=scenes.CLASSES, image_key="image"),
-    SegmentationMetrics(classes=scenes.CLASSES),
-)
+callback = SegmentationCallback(classes=scenes.CLASSES, image_key="image")
+metrics = SegmentationMetrics(classes=scenes.CLASSES)
 
 
 def step(batch):
@@ -38,7 +37,8 @@ trainer = L.Trainer(
     default_root_dir=out,
     enable_progress_bar=False,
 )
-loader, module = DataLoader(scenes.with_ids(scenes.cases()), batch_size=2), scenes.Module(step)
+loader = DataLoader(scenes.with_ids(scenes.cases()), batch_size=2)
+module = scenes.Module(step)
 trainer.fit(module, loader, loader)
 logged = trainer.validate(module, loader, verbose=False)[0]
 assert logged["val/dice/mean"] == callback.report.scalars["dice/mean"]

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import torch
 
-examples, out = Path(sys.argv[1]), Path(sys.argv[2])
+examples = Path(sys.argv[1])
+out = Path(sys.argv[2])
 sys.path.insert(0, str(examples))
 reports = {}
 for script in sorted(examples.glob("*.py"), key=lambda path: path.stem in ("monai_bundle", "plain_pytorch")):

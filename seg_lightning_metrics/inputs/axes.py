@@ -101,8 +101,7 @@ def _has_channels_last(pred: Array, reference: Array, evidence: AxisEvidence) ->
     if math.prod(pred.shape[1:-1]) < _FEWEST_VOXELS_TO_TELL:
         return False
     if pred.shape[-1] == 1:
-        is_long = pred.shape[1] > _MOST_UNNAMED_CHANNELS and not _fits_classes(pred.shape[1], evidence.settings)
-        return is_long and not _is_one_hot(reference, evidence)
+        return _has_one_channel_last(reference, evidence)
     if pred.shape[-1] >= max(pred.shape[1:-1]) and not _fits_classes(pred.shape[-1], evidence.settings):
         return False
     only_the_last_fits = _fits_classes(pred.shape[-1], evidence.settings) and not _fits_classes(
@@ -113,6 +112,25 @@ def _has_channels_last(pred: Array, reference: Array, evidence: AxisEvidence) ->
     if not _is_one_hot(_channels_first(reference), evidence) or _is_one_hot(reference, evidence):
         return False
     return _values(pred, evidence).are_scores or _is_one_hot(_channels_first(pred), evidence)
+
+
+def _has_one_channel_last(reference: Array, evidence: AxisEvidence) -> bool:
+    """Both arrays end in an axis of length 1. With five axes, that is also how TorchIO stores 2D images."""
+    settings = evidence.settings
+    length = reference.shape[1]
+    if length <= _MOST_UNNAMED_CHANNELS or _fits_classes(length, settings) or _is_one_hot(reference, evidence):
+        return False
+    if reference.ndim == 4 or settings.classes or _holds_several_labels(reference, evidence):
+        return True
+    raise InputError(
+        f"In the shape {tuple(reference.shape)}, the channels could be axis 1 or the last axis. Set classes={length} "
+        "if they are axis 1, or classes=1 if there is one channel, which is last."
+    )
+
+
+def _holds_several_labels(reference: Array, evidence: AxisEvidence) -> bool:
+    highest = _values(reference, evidence, "reference").summary.high
+    return highest > 1 and highest not in evidence.settings.ignored_labels
 
 
 def _side_has_channels_last(pred: Array, reference: Array, evidence: AxisEvidence) -> bool:
@@ -134,8 +152,7 @@ def _dims_of_four_axes(pred: Array, reference: Array, evidence: AxisEvidence) ->
         one_class = len(settings.classes.foreground.names) == 1
         is_soft = _values(pred, evidence).are_scores
         return 2 if is_soft and not one_class else 3  # scores of several classes need channels: say how many
-    highest = _values(reference, evidence, "reference").summary.high
-    if highest > 1 and highest not in settings.ignored_labels:
+    if _holds_several_labels(reference, evidence):
         return 3
     is_soft = _values(pred, evidence).are_scores or (evidence.expects_scores and is_float(pred))
     if not is_soft and _values(pred, evidence).summary.high > 1:

@@ -120,7 +120,12 @@ def test_the_classes_show_that_overlapping_channels_are_last():
 
 
 def test_one_channel_last():
-    assert Dice()(last(SCORES), MASK[..., None]) == Dice()(SCORES, MASK)
+    assert Dice()(SCORES[0, 0, ..., None], MASK[0, ..., None]) == Dice()(SCORES[0, 0, :, None], MASK[0])
+    with pytest.raises(InputError, match="classes=12.*classes=1 "):
+        Dice()(last(SCORES), MASK[..., None])
+    assert Dice(classes=1)(last(SCORES), MASK[..., None]) == Dice()(SCORES, MASK)
+    as_2d_channels = Dice(spatial_dims=2)(SCORES[:, 0], MASK)
+    assert Dice(classes=12)(last(SCORES), MASK[..., None]) == as_2d_channels
 
 
 @pytest.mark.parametrize("options", [{}, {"spacing": (1, 2)}, {"activation": "sigmoid"}, {"spatial_dims": 2}])

@@ -1,4 +1,4 @@
-"""From a file's name to its case's."""
+"""From the name of a file to the name of its case."""
 
 from __future__ import annotations
 
@@ -6,22 +6,49 @@ import re
 import unicodedata
 from pathlib import PurePath
 
-_ENDING = re.compile(r"(\.seg)?\.(nii\.gz|nii|nrrd|nhdr|mha|mhd|png|bmp|gif|jpe?g|tiff?|npy|npz|dcm)$", re.IGNORECASE)
-_GENERIC = {"label", "labels", "seg", "segmentation", "mask", "gt", "truth", "reference", "pred", "prediction"}
+_ENDING = re.compile(
+    r"(\.seg|\.ome)?\.(nii\.gz|nii|nrrd|nhdr|mha|mhd|mg[hz]|img\.gz|img|hdr|png|bmp|gif|jpe?g|tiff?|npy|npz|dcm)$",
+    re.IGNORECASE,
+)
+# Words that tell what a file is for, and not which case or structure it shows.
+ROLE_WORD = r"d?seg|segmentations?|pred|predictions?|masks?|labels?|gt|truth|ref|reference"
+_GENERIC = re.compile(ROLE_WORD, re.IGNORECASE)
+_ROLE_SUFFIX = re.compile(rf"[-_. ]({ROLE_WORD})$", re.IGNORECASE)
+
+
+def ending(path: PurePath) -> str:
+    """Such as `.nii.gz`. It is empty if the file has no known format."""
+    found = _ENDING.search(path.name)
+    return found[0] if found else ""
 
 
 def is_image(path: PurePath) -> bool:
-    return bool(_ENDING.search(path.name))
+    """An Analyze image is two files. Only its `.img` file counts, so that the image is listed once."""
+    return ending(path).lower() not in ("", ".hdr")
 
 
 def stem(path: PurePath) -> str:
     return unicodedata.normalize("NFC", _ENDING.sub("", path.name))
 
 
+def is_role_word(text: str) -> bool:
+    return bool(_GENERIC.fullmatch(text))
+
+
 def is_generic(path: PurePath) -> bool:
     """Whether the name tells only what the file is, as in `case_00001/segmentation.nii.gz`."""
-    return stem(path).lower() in _GENERIC
+    return is_role_word(stem(path))
+
+
+def without_role(name: str) -> str:
+    """`case_1-seg` becomes `case_1`."""
+    return _ROLE_SUFFIX.sub("", name)
 
 
 def case_name(path: PurePath) -> str:
     return stem(path.parent if is_generic(path) and path.parent.name else path)
+
+
+def name_key(name: str) -> str:
+    """Two cases or two structures are the same if their keys are equal."""
+    return unicodedata.normalize("NFC", name).casefold()

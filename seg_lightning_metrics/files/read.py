@@ -1,29 +1,49 @@
-"""From a path to a volume, or to one mask for each named structure."""
+"""From the path of one image to a volume, or to one mask for each named structure."""
 
 from __future__ import annotations
 
 import re
-import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
-
-from ..classes import class_name
 from ..errors import InputError, listed
-from .names import is_generic, is_image, stem
-from .volume import Grid, Volume, check_size
+from .formats.dicom import Kind, dicom_kind, holds_structures, require_extra
+from .names import is_image
+from .volume import KnownGrid, Structures, Volume
 
-Structures = dict[str, Callable[[], Volume]]  # each is read when its turn comes, to keep one in memory at a time
-_READERS = {
-    r"\.nii(\.gz)?": "formats.nifti.read_nifti",
-    r"\.(nrrd|nhdr)": "formats.itk.read_nrrd",
-    r"\.mh[ad]": "formats.itk.read_metaimage",
-    r"\.dcm": "formats.itk.read_dicom",
-    r"\.(png|bmp|gif|jpe?g|tiff?)": "formats.pillow.read_picture",
-    r"\.np[yz]": "read.read_numpy",
+# By ending: the format's name, and its reader. A reader is imported on first use, because some libraries load slowly.
+_FORMATS = {
+    r"\.nii(\.gz)?": ("NIfTI", "nifti.read_nifti"),
+    r"\.(nrrd|nhdr)": ("NRRD", "itk.read_nrrd"),
+    r"\.mh[ad]": ("MetaImage", "itk.read_metaimage"),
+    r"\.mg[hz]": ("MGH", "mgh.read_mgh"),
+    r"\.(img(\.gz)?|hdr)": ("Analyze", "analyze.read_pair"),
+    r"\.tiff?": ("TIFF", "tiff.read_tiff"),
+    r"\.(png|bmp|gif|jpe?g)": ("a picture", "pillow.read_picture"),
+    r"\.np[yz]": ("NumPy", "numpy.read_numpy"),
+}
+FORMAT_NAMES = "NIfTI, NRRD, MetaImage, MGH, Analyze, DICOM, TIFF, PNG, BMP, GIF, JPEG or NumPy"
+# What a file is, from its first bytes. This is only for messages about files that have the wrong ending.
+_SIGNATURES = {
+    rb"version https://git-lfs": "a Git LFS pointer, and not the image. Run `git lfs pull`",
+    rb"\S*/annex/objects/": "a git-annex pointer, and not the image. Run `datalad get` or `git annex get`",
+    rb"\s*<(!DOCTYPE html|html)": "a web page, and not the image. Download it again",
+    rb"\x89HDF": "an HDF5 file, which is not supported. Convert it to NIfTI",
+    rb"MATLAB": "a MATLAB file, which is not supported. Convert it to NIfTI",
+}
+_ENDINGS_BY_SIGNATURE = {
+    rb".{344}n\+1\0|.{4}n\+2\0": ("uncompressed NIfTI", r"\.nii"),
+    rb"\x1f\x8b\x08": ("compressed with gzip", r"\.nii\.gz|\.mgz|\.img\.gz"),
+    rb"NRRD000": ("NRRD", r"\.nrrd|\.nhdr"),
+    rb"\x89PNG": ("PNG", r"\.png"),
+    rb"\xff\xd8\xff": ("JPEG", r"\.jpg|\.jpeg"),
+    rb"II[*+]\0|MM\0[*+]": ("TIFF", r"\.tif|\.tiff"),
+    rb"\x93NUMPY": ("a NumPy array", r"\.npy"),
+    rb".{128}DICM": ("DICOM", r"\.dcm|^[^.]*"),
 }
 
 
@@ -31,70 +51,163 @@ def visible(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
 
 
-def is_series(folder: Path) -> bool:
-    first = next(
-        (path for path in visible(folder) if path.is_file() and path.suffix.lower() not in (".json", ".txt")), None
-    )
-    if first is None or is_image(first):
-        return first is not None and first.suffix.lower() == ".dcm"
-    with first.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+def may_be_dicom(path: Path) -> bool:
+    """A DICOM file often has no ending, or a number in its place."""
+    return not re.fullmatch(r"\.(?!dcm$|ima$|dicom$)[a-z][a-z0-9]{0,4}", path.suffix.lower()) and path.is_file()
 
 
-def read_numpy(path: Path) -> Volume:
-    """The axes stay as they are, and the other side's shape tells which of them is channels."""
-    if path.suffix.lower() == ".npy":
-        check_size(np.load(path, mmap_mode="r").shape)
-        values = np.load(path)
-    else:
-        with zipfile.ZipFile(path) as archive:
-            if len(names := archive.namelist()) != 1:
-                raise InputError(f"It holds the arrays {listed(names)}. Save one array in each file.")
-            check_size([archive.getinfo(names[0]).file_size // 8 + 1])
-            values = np.lib.format.read_array(archive.open(names[0]))
-    if not 2 <= values.ndim <= 4:
-        raise InputError(f"Its shape is {values.shape}. Give a 2D or 3D image, with channels first if it has any.")
-    values = values if values.ndim == 4 else values[None]
-    return Volume(values, Grid(values.shape[1:], placed=False, ordered=False))
+def dicom_files(folder: Path) -> dict[Path, Kind]:
+    return {path: kind for path in visible(folder) if may_be_dicom(path) and (kind := dicom_kind(path))}
+
+
+def _what_it_is(path: Path) -> str | None:
+    """For a file that is sound, but is not what its ending says."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        start = file.read(512)
+    for signature, description in _SIGNATURES.items():
+        if re.match(signature, start, re.IGNORECASE):
+            return description
+    for signature, (name, endings) in _ENDINGS_BY_SIGNATURE.items():
+        if re.match(signature, start, re.DOTALL) and not re.search(f"({endings})$", path.name, re.IGNORECASE):
+            right_ending = endings.split("|")[0].replace("\\", "")
+            return f"{name}, which does not fit its ending. Rename it to end in {right_ending}"
+    return None
+
+
+@contextmanager
+def _naming_the_file(path: Path, format_name: str) -> Iterator[None]:
+    """An error names the file, but not its folders, because it may be shown in a report."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{path.name}: {error}") from None
+    except MemoryError:
+        raise InputError(f"{path.name} does not fit in memory. Set SEG_METRICS_THREADS=1, or split it.") from None
+    except (PermissionError, FileNotFoundError) as error:
+        name = Path(error.filename or path).name
+        raise InputError(f"{name} cannot be opened: {error.strerror}. Check the file, or where it links to.") from None
+    except Exception as error:  # each library has its own errors for a damaged file
+        if description := _what_it_is(path):
+            raise InputError(f"{path.name} is {description}.") from None
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error).strip().split("\n")[-1]
+        cause = re.sub(r"\S*[/\\]", "", cause.replace(str(path), path.name))[-160:]
+        if holds_structures(format_name):  # pydicom's messages can quote the header, with the patient's name in it
+            cause = type(error).__name__
+        raise InputError(
+            f"{path.name} cannot be read as {format_name}, and may be damaged or cut short ({cause}). Save it again."
+        ) from None
+
+
+def _read_series(folder: Path) -> Volume:
+    from .formats.itk import read_series
+
+    with _naming_the_file(folder, "a DICOM series"):
+        return read_series(folder, [path for path, kind in dicom_files(folder).items() if kind == "image"])
+
+
+def read_image(path: Path) -> Volume:
+    """Read one file or one DICOM series as it is stored, whether it is a mask or a scan."""
+    if path.is_dir():
+        return _read_series(path)
+    for endings, (format_name, reader) in _FORMATS.items():
+        if re.search(f"{endings}$", path.name, re.IGNORECASE):
+            module, function = reader.split(".")
+            read: Callable[[Path], Volume] = getattr(import_module(f".formats.{module}", __package__), function)
+            with _naming_the_file(path, format_name):
+                return read(path)
+    with _naming_the_file(path, "DICOM"):
+        kind = dicom_kind(path)
+        if kind == "image":
+            from .formats.itk import read_dicom_image
+
+            return read_dicom_image(path)
+    if kind == "other":
+        raise InputError(f"{path.name} is a DICOM object without masks, such as a plan or a report. Give the masks.")
+    if kind:
+        raise InputError(f"{path.name} is a {kind} file, which holds named structures. Give one image here.")
+    if description := _what_it_is(path):
+        raise InputError(f"{path.name} is {description}.")
+    raise InputError(f"{path.name} has the unsupported format {path.suffix!r}. Convert it to {FORMAT_NAMES}.")
 
 
 def read_volume(path: Path) -> Volume:
-    """An error names the file, but not its folders: it may end up in a report."""
-    reader = next((name for ending, name in _READERS.items() if re.search(f"{ending}$", path.name, re.IGNORECASE)), "")
-    if not reader and not path.is_dir():
-        raise InputError(f"{path.name} has no known format. Give NIfTI, NRRD, MetaImage, DICOM, PNG, TIFF or NumPy.")
-    module, function = (reader or "formats.itk.read_series").rsplit(".", 1)
-    read = getattr(import_module(f".{module}", __package__), function)
-    try:
-        return read(path)
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
-    except MemoryError:
-        raise InputError(f"{path.name} does not fit in memory. Set SEG_METRICS_THREADS=1, or split it.") from None
-    except Exception as error:  # each library has its own errors for a damaged file
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error).strip().split("\n")[-1]
-        cause = re.sub(r"\S*[/\\]", "", cause.replace(str(path), path.name))[-160:]
-        raise InputError(
-            f"{path.name} cannot be read, and may be damaged or cut short ({cause}). Save it again."
-        ) from None
+    """Read a file whose values must be exact labels."""
+    volume = read_image(path)
+    if volume.lossy:
+        raise InputError(f"{path.name}: JPEG compression has changed its labels. Save the original mask as PNG.")
+    return volume
+
+
+def structure_kind(path: Path) -> Kind | None:
+    """The kind of a DICOM SEG or RTSTRUCT file, and None for anything else."""
+    with _naming_the_file(path, "DICOM"):
+        kind = dicom_kind(path) if may_be_dicom(path) else None
+    return kind if holds_structures(kind) else None
+
+
+def _read_later(read: Callable[[], Volume], path: Path, kind: Kind) -> Volume:
+    with _naming_the_file(path, kind):
+        return read()
+
+
+def _read_dicom_structures(path: Path, kind: Kind, known: KnownGrid | None) -> Structures:
+    with _naming_the_file(path, kind):
+        require_extra(kind)
+        if kind == "RTSTRUCT":
+            from .formats.rtstruct import read_rtstruct
+
+            structures = read_rtstruct(path, known)
+        else:
+            from .formats.dicom_seg import read_seg
+
+            structures = read_seg(path, known)
+    return {name: partial(_read_later, read, path, kind) for name, read in structures.items()}
+
+
+def _read_dicom_folder(folder: Path, known: KnownGrid | None) -> Volume | Structures:
+    """A series is the mask itself, unless a DICOM SEG or RTSTRUCT lies beside its slices."""
+    masks = {path: kind for path, kind in dicom_files(folder).items() if holds_structures(kind)}
+    if not masks:
+        return read_image(folder)
+    if len(masks) > 1:
+        names = listed(path.name for path in masks)
+        raise InputError(f"{folder.name} holds several files of masks: {names}. Choose one with a pattern.")
+    if known is None or not known.is_scan:
+        known = KnownGrid(read_image(folder).grid, is_scan=True)
+    return _read_dicom_structures(*masks.popitem(), known)
 
 
 def _segment(volume: Volume, name: str) -> Volume:
     channel, label = volume.segments[name]
-    return Volume(volume.values[channel : channel + 1] == label, volume.grid)
+    if volume.values.size == 1:  # Slicer's empty segmentation has one layer, whatever its segments say
+        channel = 0
+    return replace(volume, values=volume.values[channel : channel + 1] == label, segments={})
+
+
+def read_masks(path: Path, known: KnownGrid | None = None) -> Volume | Structures:
+    """Read one file or one DICOM series. `known` is a grid for the DICOM objects that need one."""
+    if path.is_dir():
+        return _read_dicom_folder(path, known)
+    if kind := structure_kind(path):
+        return _read_dicom_structures(path, kind, known)
+    volume = read_image(path)
+    return {name: partial(_segment, volume, name) for name in volume.segments} or volume
 
 
 def read_case(path: Path) -> Volume | Structures:
+    from ..classes import class_name
+    from .names import is_generic, stem
+
     if path.is_dir() and not is_series(path):
         path = next((inner for inner in visible(path) if inner.is_dir() and inner.name == "segmentations"), path)
         files = [file for file in visible(path) if is_image(file)]
         if len(whole := [file for file in files if is_generic(file) or file.name.lower().endswith(".seg.nrrd")]) == 1:
             return read_case(whole[0])
-        structures: Structures = {class_name(stem(file)): partial(read_volume, file) for file in files}
-        if len({name.casefold() for name in structures}) < len(files):
-            raise InputError(
-                f"{path.name} holds two files for one structure: {listed(file.name for file in files)}. Keep one."
-            )
-        return structures
-    volume = read_volume(path)
-    return {name: partial(_segment, volume, name) for name in volume.segments} or volume
+        return {class_name(stem(file)): partial(read_volume, file) for file in files}
+    return read_volume(path) if path.suffix.lower() in (".jpg", ".jpeg") else read_masks(path)
+
+
+def is_series(folder: Path) -> bool:
+    return "image" in dicom_files(folder).values()

@@ -8,68 +8,23 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from label_files import (
+    LOGITS,
+    PRED,
+    SPACING,
+    TARGET,
+    assert_scores,
+    image_of,
+    write,
+    write_nifti,
+    write_segments,
+    write_series,
+)
 from PIL import Image
 from pytest import approx
 from scipy.special import softmax
 
-from seg_lightning_metrics import IncompleteError, InputError, evaluate, evaluate_files
-
-SPACING = (2.5, 0.75, 1.25)  # z, y, x
-TARGET = brute.blobs(0, (6, 9, 11))
-LOGITS = brute.noisy_logits(1, TARGET[None], signal=3)[0]
-PRED = LOGITS.argmax(0).astype(np.uint8)
-
-
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for folder in ("pred", "ref"):
-        (tmp_path / folder).mkdir()
-
-
-def image_of(values, spacing=SPACING, origin=(10, -20, 30), vector=False):
-    image = sitk.GetImageFromArray(values, isVector=vector)
-    image.SetSpacing(spacing[::-1])
-    image.SetOrigin(origin[: len(spacing)])
-    return image
-
-
-def write(path, values, compress=True, **header):
-    sitk.WriteImage(values if isinstance(values, sitk.Image) else image_of(values, **header), path, compress)
-    return path
-
-
-def write_nifti(path, values, affine=None, **fields):
-    image = nibabel.Nifti1Image(values.T, np.diag([*SPACING[::-1], 1]) if affine is None else affine)
-    for name, value in fields.items():
-        image.header[name] = value
-    nibabel.save(image, path)
-    return path
-
-
-def write_series(folder, values, ending=".dcm"):
-    writer = sitk.ImageFileWriter()
-    writer.KeepOriginalImageUIDOn()
-    writer.SetImageIO("GDCMImageIO")
-    for index, plane in enumerate(values):
-        image = image_of(plane.astype(np.int16), SPACING[1:])
-        tags = {
-            "0008|0060": "CT",
-            "0020|000e": "1.2.3.4",
-            "0020|0037": r"1\0\0\0\1\0",
-            "0020|0032": rf"10\-20\{30 + index * SPACING[0]}",
-        }
-        for tag, value in tags.items():
-            image.SetMetaData(tag, value)
-        writer.SetFileName(f"{folder}/{(7 * index) % 11}{ending}")
-        writer.Execute(image)
-    return folder
-
-
-def assert_scores(report, pred=PRED, target=TARGET, spacing=SPACING, **options):
-    expected = evaluate(pred[None], target[None], spacing=spacing, spatial_dims=target.ndim, **options)
-    assert report.scalars == approx(expected.scalars, rel=1e-6)
-    assert report.protocol["unit"] == expected.protocol["unit"]
+from seg_lightning_metrics import IncompleteError, InputError, evaluate_files
 
 
 @pytest.mark.parametrize("ending", ["nii", "nii.gz", "nrrd", "nhdr", "mha", "mhd"])
@@ -82,7 +37,7 @@ def test_formats_with_a_header(ending):
 @pytest.mark.parametrize("ending", [".dcm", ""])
 def test_a_dicom_series(tmp_path, ending):
     assert_scores(evaluate_files(write("a.nrrd", PRED), write_series("ref", TARGET, ending)))
-    (tmp_path / f"ref/3{ending}").unlink()
+    (tmp_path / f"ref/1{ending}").unlink()
     with pytest.raises(InputError, match="missing slices"):
         evaluate_files("a.nrrd", "ref")
 
@@ -155,7 +110,8 @@ def test_headers_that_disagree_are_ambiguous():
         evaluate_files(*paths)
     assert_scores(evaluate_files(*paths, geometry="index"))
     moved = write("moved.nii", PRED, origin=(11.25, -20, 30))
-    assert_scores(evaluate_files(moved, "r.nii", geometry="physical"), np.pad(PRED, [(0, 0), (0, 0), (1, 0)])[..., :-1])
+    both = np.pad(PRED, [(0, 0), (0, 0), (1, 0)]), np.pad(TARGET, [(0, 0), (0, 0), (0, 1)])
+    assert_scores(evaluate_files(moved, "r.nii", geometry="physical"), *both)
     with pytest.raises(InputError, match="hardly overlap"):
         evaluate_files(write("far.nii", PRED[1:], origin=(500, 0, 0)), "r.nii")
 
@@ -241,14 +197,6 @@ def test_labels_in_each_others_place_and_soft_masks_are_errors():
     Image.fromarray((TARGET[0] == 1).astype(np.uint8) * 255).save("r.png")
     with pytest.raises(InputError, match="Threshold soft"):
         evaluate_files("soft.png", "r.png")
-
-
-def write_segments(path, layers, segments):
-    image = image_of(np.stack(layers, axis=-1).astype(np.uint8), vector=True)
-    for number, (name, layer, label) in enumerate(segments):
-        for key, value in {"Name": name, "Layer": layer, "LabelValue": label}.items():
-            image.SetMetaData(f"Segment{number}_{key}", str(value))
-    return write(path, image)
 
 
 def test_structures_by_name(tmp_path):

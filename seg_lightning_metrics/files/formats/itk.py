@@ -1,10 +1,10 @@
-"""NRRD, MetaImage and DICOM, through SimpleITK."""
+"""NRRD, MetaImage and DICOM images, through SimpleITK."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -12,33 +12,36 @@ from isal import isal_zlib
 
 from ...classes import class_name
 from ...errors import InputError
-from ..volume import Grid, Volume, affine_of, check_size, mm_per
+from ..names import name_key
+from ..volume import LPS_TO_RAS, Grid, Volume, affine_of, check_size, mm_per
 
 _HEADER_BYTES = 1 << 20
-_LPS_TO_RAS = np.array([-1.0, -1.0, 1.0])
 
 
-class _Pixels:
-    """Lends an image's memory to NumPy, and keeps the image alive for as long."""
+class _SharedPixels:
+    """Lets NumPy use an image's memory without a copy, and keeps the image alive for as long."""
 
-    def __init__(self, image: Any) -> None:
-        self.image, self.__array_interface__ = image, sitk.GetArrayViewFromImage(image).__array_interface__
+    def __init__(self, image: sitk.Image) -> None:
+        self.image = image
+        self.__array_interface__ = sitk.GetArrayViewFromImage(image).__array_interface__
 
 
-def _volume(image: Any, mm: float = 1.0) -> Volume:
-    values, axes = np.asarray(_Pixels(image)), image.GetDimension()
+def _volume(image: sitk.Image, mm_per_unit: float = 1.0) -> Volume:
+    values = np.asarray(_SharedPixels(image))
+    axes = image.GetDimension()
     dims = min(axes, 3)
     if image.GetNumberOfComponentsPerPixel() > 1:
         values = np.moveaxis(values, -1, 0)
     values = values.reshape(-1, *values.shape[-dims:])
     columns = (np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing())[:dims, :dims]
-    signs = mm * _LPS_TO_RAS[:dims]
-    return Volume(values, Grid(values.shape[1:], affine_of(signs[:, None] * columns, signs * image.GetOrigin()[:dims])))
+    to_ras = mm_per_unit * LPS_TO_RAS[:dims]
+    affine = affine_of(to_ras[:, None] * columns, to_ras * image.GetOrigin()[:dims])
+    return Volume(values, Grid(values.shape[1:], affine))
 
 
-def _opened(path: Path, kind: str = "") -> Any:
+def _open(path: Path, image_io: str) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
-    reader.SetImageIO(kind)
+    reader.SetImageIO(image_io)
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
     check_size([*reader.GetSize(), reader.GetNumberOfComponents()])
@@ -50,68 +53,90 @@ def _start_of(path: Path) -> bytes:
         return file.read(_HEADER_BYTES)
 
 
-def read_any(path: Path) -> Volume:
-    return _volume(_opened(path).Execute())
+def png_pixel_size(path: Path) -> tuple[float, ...]:
+    """The spacing that ITK keeps in a PNG's sCAL chunk."""
+    return _open(path, "PNGImageIO").GetSpacing()
 
 
-def pixel_size(path: Path) -> tuple[float, ...] | None:
-    """What ITK keeps in a PNG's sCAL chunk."""
-    return _opened(path, "PNGImageIO").GetSpacing() if b"sCAL" in _start_of(path).partition(b"IDAT")[0] else None
+def _nrrd_mm_per_unit(header: str) -> float:
+    """ITK does not apply the units. Only those of the axes in space count: a fourth axis may be in "ms" or "s"."""
+    fields = dict(re.findall(r"^([a-z ]+): +(.*?)\r?$", header, re.MULTILINE))
+    units = re.findall(r'"([^"]*)"', fields.get("space units", ""))[:3]
+    if not any(units):
+        units = re.findall(r'"([^"]*)"', fields.get("units", ""))
+        kinds = fields.get("kinds", "").split()
+        steps = (fields.get("spacings") or re.sub(r"\s*,\s*", ",", fields.get("space directions", ""))).split()
+        others = {axis for axis, kind in enumerate(kinds) if kind not in ("domain", "space", "???", "none")}
+        others |= {axis for axis, step in enumerate(steps) if step.lower() in ("none", "nan")}
+        units = [unit for axis, unit in enumerate(units) if axis not in others][:3]
+    factors = {mm_per(unit) for unit in units if unit} or {1.0}
+    if len(factors) > 1:
+        raise InputError("Its axes have different units. Save it with one unit.")
+    return factors.pop()
+
+
+def _slicer_segments(header: str) -> dict[str, tuple[int, int]]:
+    fields = dict(re.findall(r"^(Segment\d+_\w+):=(.*?)\r?$", header, re.MULTILINE))
+    segments: dict[str, tuple[int, int]] = {}
+    for number in range(sum(key.endswith("_Name") for key in fields)):
+        name = class_name(fields[f"Segment{number}_Name"])
+        if name_key(name) in map(name_key, segments):
+            raise InputError(f"Two of its segments are named {name!r}. Rename one in Slicer.")
+        layer = int(fields.get(f"Segment{number}_Layer", number))
+        label = int(fields.get(f"Segment{number}_LabelValue", 1))
+        segments[name] = layer, label
+    return segments
 
 
 def read_nrrd(path: Path) -> Volume:
-    reader = _opened(path, "NrrdImageIO")
+    reader = _open(path, "NrrdImageIO")
     header = re.split(rb"\r?\n\r?\n", _start_of(path), maxsplit=1)[0].decode(errors="replace")
-    line = re.search(r"^(?:space )?units:(.*)$", header, re.MULTILINE)  # ITK passes over it
-    units = {mm_per(unit) for unit in re.findall(r'"([^"]+)"', line[1] if line else "")} or {1.0}
-    if len(units) > 1:
-        raise InputError("Its axes have different units. Save it with one unit.")
-    volume = _volume(reader.Execute(), units.pop())
-    fields = dict(re.findall(r"^(Segment\d+_\w+):=(.*?)\r?$", header, re.MULTILINE))
-    for number in range(sum(key.endswith("_Name") for key in fields)):
-        name = class_name(fields[f"Segment{number}_Name"])
-        if name in volume.segments:
-            raise InputError(f"Two of its segments are named {name!r}. Rename one in Slicer.")
-        layer, label = fields.get(f"Segment{number}_Layer", number), fields.get(f"Segment{number}_LabelValue", 1)
-        volume.segments[name] = int(layer), int(label)
+    volume = _volume(reader.Execute(), _nrrd_mm_per_unit(header))
+    volume.segments = _slicer_segments(header)
+    volume.grid = volume.grid._replace(cropped=bool(volume.segments))
     return volume
 
 
+def _check_compressed_metaimage(path: Path) -> None:
+    """ITK reads on after a wrong checksum, so the data is decompressed once more, which raises an error."""
+    found = re.search(rb"CompressedData *= *True.*?ElementDataFile *= *(.*?)\r?\n", _start_of(path), re.DOTALL)
+    if not found:
+        return
+    is_in_the_header_file = found[1] == b"LOCAL"
+    data = path.read_bytes()[found.end() :] if is_in_the_header_file else (path.parent / found[1].decode()).read_bytes()
+    stream = isal_zlib.decompressobj()
+    while stream.decompress(data, _HEADER_BYTES) and not stream.eof:
+        data = stream.unconsumed_tail
+
+
 def read_metaimage(path: Path) -> Volume:
-    reader, start = _opened(path, "MetaImageIO"), _start_of(path)
-    if found := re.search(rb"CompressedData *= *True.*?ElementDataFile *= *(.*?)\r?\n", start, re.DOTALL):
-        data = (
-            path.read_bytes()[found.end() :] if found[1] == b"LOCAL" else (path.parent / found[1].decode()).read_bytes()
-        )
-        stream = isal_zlib.decompressobj()  # ITK reads on past a wrong checksum
-        while stream.decompress(data, _HEADER_BYTES) and not stream.eof:
-            data = stream.unconsumed_tail
+    reader = _open(path, "MetaImageIO")
+    _check_compressed_metaimage(path)
     unit = reader.GetMetaData("ITK_VoxelUnits") if reader.HasMetaDataKey("ITK_VoxelUnits") else ""
     return _volume(reader.Execute(), mm_per(unit.strip("?")))
 
 
-def read_series(folder: Path) -> Volume:
+def read_dicom_image(path: Path) -> Volume:
+    return _volume(_open(path, "GDCMImageIO").Execute())
+
+
+def read_series(folder: Path, slices: Sequence[Path]) -> Volume:
+    """`slices` are the files of the folder that should belong to the series."""
     reader = sitk.ImageSeriesReader()
-    if len(series := reader.GetGDCMSeriesIDs(str(folder))) != 1:
+    names = {path.name for path in slices}
+    series = [reader.GetGDCMSeriesFileNames(str(folder), uid) for uid in reader.GetGDCMSeriesIDs(str(folder))]
+    series = [files for files in series if Path(files[0]).name in names]
+    if len(series) != 1:
         raise InputError(f"It holds {len(series)} DICOM series. Give each series a folder of its own.")
-    files = reader.GetGDCMSeriesFileNames(str(folder), series[0])
-    if len(files) < sum(path.suffix.lower() == ".dcm" and not path.name.startswith(".") for path in folder.iterdir()):
+    files = series[0]
+    if len(files) < len(slices):
         raise InputError("Some of its DICOM files cannot be read. Export the series again.")
     if len(files) == 1:
-        return read_dicom(Path(files[0]))
-    slices = [_opened(Path(file), "GDCMImageIO") for file in files]
-    check_size([*slices[0].GetSize(), len(files)])
-    gaps = np.linalg.norm(np.diff([one.GetOrigin() for one in slices], axis=0), axis=1)
+        return read_dicom_image(Path(files[0]))
+    headers = [_open(Path(file), "GDCMImageIO") for file in files]
+    check_size([*headers[0].GetSize(), len(files)])
+    gaps = np.linalg.norm(np.diff([header.GetOrigin() for header in headers], axis=0), axis=1)
     if gaps.max() > 1.1 * gaps.min():
         raise InputError(f"Its slices are {gaps.min():.4g} to {gaps.max():.4g} mm apart. Add the missing slices.")
     reader.SetFileNames(files)
-    return _volume(reader.Execute())
-
-
-def read_dicom(path: Path) -> Volume:
-    reader = _opened(path, "GDCMImageIO")
-    if reader.HasMetaDataKey("0008|0060") and reader.GetMetaData("0008|0060").strip() == "SEG":
-        raise InputError(
-            "It is a DICOM SEG object, whose frames are no volume. Convert it to NRRD or NIfTI, as dcmqi does."
-        )
     return _volume(reader.Execute())

@@ -1,63 +1,105 @@
-"""NIfTI. SimpleITK refuses sheared headers, pads a truncated file with zeros and turns NaN into 0, all unasked."""
+"""NIfTI, with nibabel's headers.
+
+SimpleITK is not used: it refuses sheared headers, fills a truncated file with zeros and turns NaN into 0.
+"""
 
 from __future__ import annotations
 
+import logging
 import math
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
+from xml.etree import ElementTree
 
 import nibabel
 import numpy as np
 from isal import igzip
 
+from ...classes import class_name
 from ...errors import InputError
 from ..volume import Grid, Volume, affine_of, check_size, mm_per
 
 _CHUNK = 1 << 20
 _UNITS = {1: "m", 3: "um"}
+_NIFTI1_HEADER_BYTES = 348
+_SILENT = logging.Logger("repairs", logging.CRITICAL + 1)  # nibabel would log each repair, for every file
 
 
-def _stored(path: Path) -> tuple[Any, np.ndarray]:
-    """The header, and the values with their axes reversed."""
-    with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        start = file.read(348)
-        kind = nibabel.Nifti2Header if start[4:7] == b"n+2" else nibabel.Nifti1Header
-        header = kind(start + file.read(kind.sizeof_hdr - 348), check=False)
-        if header["magic"] not in (b"n+1", b"n+2"):
-            raise ValueError("no NIfTI header")
-        shape = header.get_data_shape()[::-1]
-        check_size(shape)
-        file.read(max(0, header.get_data_offset() - kind.sizeof_hdr))
-        values = np.empty(shape, header.get_data_dtype())
-        space = values.reshape(-1).view(np.uint8).data
-        if sum(file.readinto(space[at : at + _CHUNK]) for at in range(0, len(space), _CHUNK)) < len(space):
-            raise EOFError("it ends early")
-        file.read(_CHUNK)  # to the end, where gzip checks its sum
-    return header, values
+def _read_header(file: BinaryIO) -> nibabel.Nifti1Header:
+    start = file.read(_NIFTI1_HEADER_BYTES)
+    kind = nibabel.Nifti2Header if start[4:7] == b"n+2" else nibabel.Nifti1Header
+    header = kind(start + file.read(kind.sizeof_hdr - len(start)), check=False)
+    if header["magic"] not in (b"n+1", b"n+2"):
+        raise ValueError("no NIfTI header")
+    return header
 
 
-def _scaled(values: np.ndarray, slope: float, offset: float) -> np.ndarray:
-    """Labels that a writer has scaled to fill their type come back whole: 0.988 was 1."""
-    scaled = values * np.float32(slope) + np.float32(offset)
-    whole = np.rint(scaled)
-    near = values.dtype.kind != "f" and abs(slope) < 0.5 and np.abs(scaled - whole).max() <= 0.51 * abs(slope) + 1e-4
-    return whole if near else scaled
+def _read_values(file: BinaryIO, header: nibabel.Nifti1Header) -> np.ndarray:
+    """The stored values, with x as the last axis."""
+    shape = header.get_data_shape()[::-1]
+    check_size(shape)
+    values = np.empty(shape, header.get_data_dtype())
+    memory = values.reshape(-1).view(np.uint8).data
+    filled = 0
+    for start in range(0, len(memory), _CHUNK):
+        filled += file.readinto(memory[start : start + _CHUNK])  # type: ignore[attr-defined]
+    if filled < len(memory):
+        raise EOFError("it ends early")
+    file.read(_CHUNK)  # gzip checks its checksum only at the end
+    return values
 
 
-def read_nifti(path: Path) -> Volume:
-    header, values = _stored(path)
-    slope, offset = header.get_slope_inter()
-    if slope is not None and (slope, offset) != (1, 0):
-        values = _scaled(values, slope, offset or 0)
-    shape = values.shape[-3:]
-    if len(shape) < 2 or sum(size > 1 for size in values.shape[:-3]) > 1:
+def _label_names(extensions: bytes) -> dict[int, str]:
+    """The table of labels that TotalSegmentator and Connectome Workbench keep in a header extension."""
+    start = extensions.find(b"<LabelTable")
+    end = extensions.find(b"</LabelTable>", start)
+    if start < 0 or end < 0:
+        return {}
+    table = ElementTree.fromstring(extensions[start:end] + b"</LabelTable>")
+    names = {int(label.attrib["Key"]): (label.text or "").strip() for label in table.iter("Label")}
+    return {label: class_name(name) for label, name in names.items() if name and label > 0}
+
+
+def scaled(values: np.ndarray, slope: float | None, offset: float | None) -> np.ndarray:
+    """Apply a header's scaling. Labels that were scaled to fill their type become whole again: 0.988 was 1."""
+    if slope is None or (slope == 1 and not offset):
+        return values
+    result = values * np.float32(slope) + np.float32(offset or 0)
+    if values.dtype.kind == "f" or abs(slope) >= 0.5:
+        return result
+    whole = np.rint(result)
+    return whole if np.abs(result - whole).max() <= 0.51 * abs(slope) + 1e-4 else result
+
+
+def with_one_channel_axis(values: np.ndarray) -> np.ndarray:
+    """From an array with x as its last axis to `(channels, *shape)`."""
+    if values.dtype.kind not in "biuf":
+        raise InputError("Its voxels are colours or complex numbers. Save one label in each voxel.")
+    if values.ndim < 2 or sum(size > 1 for size in values.shape[:-3]) > 1:
         raise InputError(f"Its size is {values.shape[::-1]}. Give a 2D or 3D image, with at most one axis of channels.")
+    return values.reshape(math.prod(values.shape[:-3]), *values.shape[-3:])
+
+
+def nifti_grid(header: nibabel.Nifti1Header, shape: tuple[int, ...]) -> Grid:
+    """The grid after nibabel's repairs, such as of a negative `pixdim`."""
+    sizes = header["pixdim"][1 : 1 + len(shape)]
+    lacks_a_size = any(size == 0 and length > 1 for size, length in zip(sizes, shape[::-1], strict=True))
+    header.check_fix(logger=_SILENT, error_level=math.inf)
+    if lacks_a_size and not header["sform_code"]:
+        return Grid(shape, placed=False)  # nibabel's repair is 1, but nothing says that this is true
     if header["sform_code"] or header["qform_code"]:
         matrix = header.get_best_affine()
     else:  # as ITK reads it
-        matrix = np.diag([*(np.abs(header["pixdim"][1:4]) * [-1, -1, 1]), 1])
+        matrix = np.diag([*(header["pixdim"][1:4] * [-1, -1, 1]), 1])
     matrix = matrix[:3] * mm_per(_UNITS.get(int(header["xyzt_units"]) & 7, "mm"))
-    return Volume(
-        values.reshape(math.prod(values.shape[:-3]), *shape),
-        Grid(shape, affine_of(matrix[:, : len(shape)], matrix[:, 3])),
-    )
+    return Grid(shape, affine_of(matrix[:, : len(shape)], matrix[:, 3]))
+
+
+def read_nifti(path: Path) -> Volume:
+    with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        header = _read_header(file)
+        offset = max(header.get_data_offset(), header.single_vox_offset)  # the standard's reading of a lower offset
+        extensions = file.read(offset - header.sizeof_hdr)
+        values = _read_values(file, header)
+    values = scaled(with_one_channel_axis(values), *header.get_slope_inter())
+    return Volume(values, nifti_grid(header, values.shape[1:]), label_names=_label_names(extensions))

@@ -1,0 +1,240 @@
+"""Pairing predictions with references by the names of their cases."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import InputError, listed
+from ..names import case_name, name_key, without_role
+from ..read import visible
+from .affixes import Affixes, best_affixes, shared_role_suffix
+from .cases import Case, CaseList, Layout, MissingChoice, Part, apply_missing, note
+from .folders import Grouping, SeveralPatternsError, files_are_cases, layout_of
+from .listing import Entry, merged_pattern, skeleton, subfolders
+from .scans import FEW_KINDS, Samples, masks_among
+from .sides import Candidate, Side, case_names, no_images_error, open_side, with_folders_opened
+
+
+class Pairing(NamedTuple):
+    """One way to group each side, and what to remove from the names."""
+
+    pred: Candidate
+    reference: Candidate
+    pred_affixes: Affixes
+    reference_affixes: Affixes
+    paired_files: int  # of the references. Files are counted, because groupings differ in their number of cases
+
+
+def _pairing(pred: Candidate, reference: Candidate) -> Pairing:
+    # The user has said what {case} is in a pattern, so nothing more is removed from it.
+    may_trim = [isinstance(side, Grouping) or "{case}" not in side.pattern for side in (pred, reference)]
+    pred_affixes, affixes = best_affixes(case_names(pred), case_names(reference), *may_trim)
+    keys = {name_key(pred_affixes.remove(name)) for name in case_names(pred)}
+    files = reference.cases if isinstance(reference, Layout) else reference.groups
+    paired = sum(len(own) for name, own in files.items() if name_key(affixes.remove(name)) in keys)
+    return Pairing(pred, reference, pred_affixes, affixes, paired)
+
+
+def _best_pairings(pred: Side, reference: Side, classes: Collection[str], samples: Samples) -> list[Pairing]:
+    """Those that pair the most reference files, in the order in which they are preferred."""
+    pairings = list(itertools.starmap(_pairing, itertools.product(pred.candidates, reference.candidates)))
+
+    def has_folders(pairing: Pairing) -> bool:
+        return isinstance(pairing.reference, Grouping) and bool(pairing.reference.inner_names)
+
+    if any(pairing.paired_files and not has_folders(pairing) for pairing in pairings):
+        pairings = [
+            pairing
+            for pairing in pairings
+            if not isinstance(pairing.reference, Grouping)
+            or not (pairing.paired_files and files_are_cases(pairing.reference, classes, samples))
+        ]
+    most = max(pairing.paired_files for pairing in pairings)
+    return [pairing for pairing in pairings if pairing.paired_files == most]
+
+
+def _layout(candidate: Candidate, affixes: Affixes, classes: Collection[str], samples: Samples) -> Layout:
+    layout = candidate if isinstance(candidate, Layout) else layout_of(candidate, classes, samples)
+    pattern = layout.pattern.replace("{case}", f"{affixes.prefix}{{case}}{affixes.suffix}")
+    return Layout(pattern, {affixes.remove(name): parts for name, parts in layout.cases.items()})
+
+
+def _layouts(pairings: Sequence[Pairing], classes: Collection[str], samples: Samples) -> tuple[Layout, Layout]:
+    """The layouts of the first pairing whose folders can be read in only one way."""
+    errors = []
+    for pairing in pairings:
+        try:
+            reference = _layout(pairing.reference, pairing.reference_affixes, classes, samples)
+            return _layout(pairing.pred, pairing.pred_affixes, classes, samples), reference
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _subsets(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+    """The files that share a folder, a first word, their last words or an ending."""
+    partitions: dict[object, dict[object, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for entry in entries:
+        words = re.split(r"[-_. ]", entry.name)
+        last_words = [tuple(words[-count:]) for count in (1, 2, 3)]
+        keys = [entry.ending, skeleton(entry.name), words[0], *last_words, *entry.folders]
+        for place, key in enumerate(keys):
+            partitions[place][key].append(entry)
+    subsets = [own for partition in partitions.values() if len(partition) <= FEW_KINDS for own in partition.values()]
+    subsets = [own for own in subsets if len(own) < len(entries)]
+    yield from {tuple(own): own for own in subsets}.values()
+
+
+def _narrower_sides(side: Side, other: Side, classes: Collection[str], samples: Samples) -> dict[str, Side]:
+    """By their patterns, the subsets of one side that pair with most cases of the other."""
+    found = []
+    for subset in _subsets(side.masks) if side.is_plain_folder else ():
+        narrower = side.with_masks(subset)
+        try:
+            pairings = _best_pairings(narrower, other, classes, samples)
+            if pairings[0].paired_files:
+                found.append((pairings[0].paired_files, _layouts(pairings, classes, samples)[0].pattern, narrower))
+        except InputError:
+            continue
+    most = max((paired for paired, _, _ in found), default=0)
+    return {pattern: narrower for paired, pattern, narrower in found if paired == most}
+
+
+def _choose(pred: Side, reference: Side, classes: Collection[str], samples: Samples) -> tuple[Side, list[Pairing]]:
+    """The predictions that are used, and the best ways to pair them."""
+    pairings = _best_pairings(pred, reference, classes, samples)
+    if pred.is_plain_folder and len(pred.masks) < len(pred.entries):  # probabilities look like scans
+        everything = pred.with_masks(pred.entries)
+        others = _best_pairings(everything, reference, classes, samples)
+        if others[0].paired_files > pairings[0].paired_files:
+            return everything, others
+    if pairings[0].paired_files:
+        return pred, pairings
+    narrower = _narrower_sides(pred, reference, classes, samples)
+    if len(narrower) > 1:
+        raise SeveralPatternsError(f"Several patterns fit the predictions in {pred.path}.", list(narrower))
+    if narrower:
+        pred = narrower.popitem()[1]
+        return pred, _best_pairings(pred, reference, classes, samples)
+    if narrower := _narrower_sides(reference, pred, classes, samples):
+        raise SeveralPatternsError(f"Only some of the references in {reference.path} fit a pattern.", list(narrower))
+    return pred, pairings[:1]
+
+
+def _passed_over(side: Side, role: str) -> list[str]:
+    kept = {entry.path for entry in side.masks}
+    others = [entry for entry in side.entries if entry.path not in kept]
+    if not others:
+        return []
+    names = listed(dict.fromkeys(entry.path.name for entry in others), 5)
+    return [f"Beside the {role}, {len(others)} files were passed over as scans, previews or copies: {names}."]
+
+
+def _folders_without_masks(side: Side) -> list[str]:
+    used = {(*entry.folders, entry.name)[0] for entry in side.masks}
+    if not side.is_plain_folder or not any(entry.folders for entry in side.masks):
+        return []
+    return [
+        path.name for path in subfolders(visible(side.path)) if case_name(path) not in used and path.name not in used
+    ]
+
+
+def _one_case(side: Side, other: Side, classes: Collection[str], samples: Samples) -> Layout:
+    """The other side is one case, so a folder must be the files of that case."""
+    if side.is_one_case:
+        assert isinstance(side.candidates[0], Layout)
+        return side.candidates[0]
+    names = [name for candidate in side.candidates for name in case_names(candidate)]
+    wanted = name_key(case_names(other.candidates[0])[0])
+    if isinstance(side.candidates[0], Layout) or wanted in (name_key(without_role(name)) for name in names):
+        if isinstance(side.candidates[0], Layout) and len(names) == 1:
+            return side.candidates[0]
+        raise InputError(f"{other.path} is one case, but {side.path} holds cases. Give two files or two folders.")
+    name = without_role(case_name(side.path.absolute()))
+    parts = with_folders_opened({name: (Part(side.path),)}, classes, samples)[name]
+    form = "{slice}" if parts[0].slice is not None else "{class}" if parts[0].structure else parts[0].path.name
+    return Layout(merged_pattern(side.path, [(form, "")]), {name: parts})
+
+
+def _without_the_other_side(layout: Layout, other: Layout) -> Layout:
+    """In one folder, `{case}.nii.gz` also fits the files of `{case}_pred.nii.gz`."""
+    theirs = set(other.cases.values())
+    if theirs < set(layout.cases.values()):
+        return layout._replace(cases={name: parts for name, parts in layout.cases.items() if parts not in theirs})
+    return layout
+
+
+def _without_folder(side: Side, folder: Path) -> None:
+    """The folder of the one side may lie in the folder of the other."""
+    if side.path.resolve() in folder.resolve().parents:
+        inner = folder.resolve().relative_to(side.path.resolve()).parts
+        side.entries = [entry for entry in side.entries if entry.folders[: len(inner)] != inner]
+
+
+def _open_sides(pred: Path, reference: Path, classes: Collection[str], samples: Samples) -> tuple[Side, Side]:
+    references = open_side(reference, classes, (), samples)
+    if references.is_plain_folder:
+        _without_folder(references, pred)
+        if not references.entries:
+            raise no_images_error(reference)
+        references = references.with_masks(masks_among(references.entries, classes, samples))
+
+    # A prediction of a structure is never a scan, even if it holds probabilities.
+    structures = {*classes, *references.structure_names()}
+    cases = [name for candidate in references.candidates for name in case_names(candidate)]
+    preds = open_side(pred, structures, cases, samples)
+    if preds.is_plain_folder:
+        _without_folder(preds, reference)
+        if not preds.entries and (visible(pred) or references.is_one_case):
+            raise no_images_error(pred)
+        preds = preds.with_masks(masks_among(preds.entries, structures, samples))
+    return preds, references
+
+
+def _advice(spare: Sequence[str], paired: bool, others: Collection[str]) -> str:
+    advice = f" Predictions with no reference: {listed(spare)}." if spare else ""
+    if others:
+        return f"{advice} To use only one kind of reference, give its pattern: {' or '.join(others)}."
+    if spare and not paired:
+        advice += " If the names differ, show where the case is with patterns such as 'folder/img{case}_x.nii.gz'."
+    return advice
+
+
+def pair_files(pred: Path, reference: Path, missing: MissingChoice, classes: Collection[str] = ()) -> CaseList:
+    """The cases of two files, folders or patterns. `classes` are the names that the user has declared."""
+    samples = Samples()
+    preds, references = _open_sides(pred, reference, classes, samples)
+    if preds.is_one_case or references.is_one_case:
+        pred_layout = _one_case(preds, references, classes, samples)
+        layout = _one_case(references, preds, classes, samples)
+        name, parts = next(iter(layout.cases.items()))
+        case = Case(name, next(iter(pred_layout.cases.values())), parts)
+        return CaseList([case], pred_layout.pattern, layout.pattern, "the name of the reference")
+
+    preds, pairings = _choose(preds, references, classes, samples)
+    pred_layout, layout = _layouts(pairings, classes, samples)
+    layout = _without_the_other_side(layout, pred_layout)
+    pred_layout = _without_the_other_side(pred_layout, layout)
+    unpaired = {name_key(name): parts for name, parts in pred_layout.cases.items()}
+    is_given = isinstance(pairings[0].reference, Layout) and "{case}" in layout.pattern
+    shown = Affixes(suffix="" if is_given else shared_role_suffix(list(layout.cases)))
+    cases = [Case(shown.remove(name), unpaired.pop(name_key(name), ()), parts) for name, parts in layout.cases.items()]
+
+    spare_names = {name_key(name): name for name in pred_layout.cases}
+    spare = [
+        parts[0].path.name if parts == (Part(parts[0].path),) else spare_names[key] for key, parts in unpaired.items()
+    ]
+    found = CaseList(cases, pred_layout.pattern, layout.pattern, "{case} in the paths")
+    found.notes += _passed_over(references, "references") + _passed_over(preds, "predictions")
+    found.notes += note("These folders hold no reference and were left out", _folders_without_masks(references))
+    found.notes += note("These predictions have no reference and were left out", spare)
+    paired = sum(bool(case.pred) for case in cases)
+    others: Collection[str] = ()
+    if paired < len(cases) and missing == "error" and paired:
+        others = _narrower_sides(references, preds, classes, samples)
+    return apply_missing(found, missing, _advice(spare, bool(paired), others if len(others) > 1 else ()))

@@ -1,0 +1,145 @@
+"""Paths with `{case}`, `{class}`, `{slice}` and `*` in them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ...classes import class_name
+from ...errors import InputError, listed, suggestion
+from ..names import case_name, ending, name_key, without_role
+from ..read import visible
+from .cases import Layout, Part, Parts
+from .listing import is_entry, without_companions
+
+_FIELDS = ("{case}", "{class}", "{slice}")
+_TOKEN = re.compile(r"(\{[^{}]*\}|\*+)")
+Fields = dict[str, str]  # the text that each field stands for
+
+
+class Match(NamedTuple):
+    path: Path
+    choices: list[Fields]  # a name such as `case_1_left_lung` fits `{case}_{class}` in several ways
+
+
+def is_pattern(path: Path) -> bool:
+    """A path that exists is never a pattern, whatever characters it has."""
+    return bool(_TOKEN.search(str(path))) and not path.exists()
+
+
+def _fit(tokens: list[str], text: str, fields: Fields) -> Iterator[Fields]:
+    """Every way in which one name fits one part of the pattern. A field that is used twice has the same text."""
+    if not tokens:
+        if not text:
+            yield fields
+        return
+    token, *rest = tokens
+    if token in fields or not _TOKEN.fullmatch(token):
+        literal = fields.get(token, token)
+        if text.startswith(literal):
+            yield from _fit(rest, text[len(literal) :], fields)
+        return
+    is_field = token in _FIELDS
+    for length in range(int(is_field), len(text) + 1):
+        if token == "{slice}" and not text[:length].isdecimal():
+            return
+        if token == "{slice}" and text[length : length + 1].isdecimal():
+            continue
+        if rest and not _TOKEN.fullmatch(rest[0]) and not text.startswith(rest[0], length):
+            continue
+        yield from _fit(rest, text[length:], fields | {token: text[:length]} if is_field else fields)
+        if token == "{slice}":
+            return
+
+
+def _fits_of(path: Path, tokens: list[str], choices: list[Fields]) -> list[Fields]:
+    name = unicodedata.normalize("NFC", path.name)
+    found = {tuple(fit.items()): fit for fields in choices for fit in _fit(tokens, name, fields)}
+    fits = list(found.values())
+    if len(fits) > 1 and (own_ending := ending(path)):  # in `{case}.*`, the case of `a.nii.gz` is `a`, not `a.nii`
+        first_piece = "." + own_ending.split(".")[1]
+        fits = [fit for fit in fits if not any(text.endswith(first_piece) for text in fit.values())] or fits
+    return fits
+
+
+def _walk(path: Path, parts: tuple[str, ...], choices: list[Fields]) -> Iterator[Match]:
+    if not parts:
+        yield Match(path, choices)
+    elif not _TOKEN.search(parts[0]) or (path / parts[0]).exists():
+        if (path / parts[0]).exists() or (path / parts[0]).is_symlink():
+            yield from _walk(path / parts[0], parts[1:], choices)
+    elif path.is_dir():
+        tokens = [token for token in _TOKEN.split(unicodedata.normalize("NFC", parts[0])) if token]
+        for child in visible(path):
+            if fits := _fits_of(child, tokens, choices):
+                yield from _walk(child, parts[1:], fits)
+
+
+def find_matches(pattern: Path) -> list[Match]:
+    """The images and the folders that fit the pattern."""
+    for part in pattern.parts:
+        for token in _TOKEN.findall(part):
+            if token not in (*_FIELDS, "*") and not any(part == parent.name for parent in _existing_parents(pattern)):
+                raise InputError(f"The pattern {pattern} has the unknown field {token}. {suggestion(token, _FIELDS)}")
+    matches = [match for match in _walk(Path(), pattern.parts, [{}]) if match.path.is_dir() or is_entry(match.path)]
+    kept = set(without_companions([match.path for match in matches]))
+    return [match for match in matches if match.path in kept]
+
+
+def _existing_parents(pattern: Path) -> list[Path]:
+    return [parent for parent in pattern.parents if parent.exists()]
+
+
+def _irregularity(chosen: list[Fields]) -> tuple[int, int]:
+    """The right way to split the names gives each file a place of its own, with the fewest cases and classes."""
+    collisions = len(chosen) - len({tuple(fields.values()) for fields in chosen})
+    return collisions, sum(len({fields.get(field) for fields in chosen}) for field in ("{case}", "{class}"))
+
+
+def choose_fields(matches: list[Match], classes: Collection[str], cases: Collection[str]) -> list[Fields]:
+    """One way for each match. The names of the `classes`, and the `cases` of the other side, decide first."""
+    choices = [match.choices for match in matches]
+    for field, names in (("{class}", classes), ("{case}", cases)):
+        keys = set(map(name_key, names))
+        choices = [[fit for fit in fits if name_key(fit.get(field, "")) in keys] or fits for fits in choices]
+    # Otherwise, split every name at the same separator, counted from its start or from its end.
+    most = max(map(len, choices), default=1)
+    from_start = [[fits[min(index, len(fits) - 1)] for fits in choices] for index in range(most)]
+    from_end = [[fits[max(len(fits) - 1 - index, 0)] for fits in choices] for index in range(most)]
+    return min([*reversed(from_start), *from_end], key=_irregularity)
+
+
+def part_of(path: Path, fields: Fields) -> Part:
+    structure = class_name(fields["{class}"]) if "{class}" in fields else None
+    return Part(path, structure, int(fields["{slice}"]) if "{slice}" in fields else None)
+
+
+def pattern_layout(pattern: Path, classes: Collection[str] = (), other_cases: Collection[str] = ()) -> Layout:
+    """Without `{case}`, a pattern with `{class}` or `{slice}` is one case. Otherwise each match is a case."""
+    matches = find_matches(pattern)
+    if not matches:
+        folder = (_existing_parents(pattern) or [Path()])[0]
+        names = listed((path.name for path in visible(folder)), 5) if folder.is_dir() else "nothing"
+        raise InputError(f"No file fits the pattern {pattern}. The folder {folder} holds {names}. Correct the pattern.")
+    cases: dict[str, list[Part]] = defaultdict(list)
+    spellings: dict[str, str] = {}
+    for match, fields in zip(matches, choose_fields(matches, classes, other_cases), strict=True):
+        if "{case}" in fields:
+            name = fields["{case}"]
+        elif fields:
+            name = without_role(_existing_parents(pattern)[0].absolute().name)
+        else:
+            name = case_name(match.path)
+        cases[spellings.setdefault(name_key(name), name)].append(part_of(match.path, fields))
+    return Layout(str(pattern), {name: tuple(parts) for name, parts in cases.items()})
+
+
+def pattern_parts(pattern: Path, classes: Collection[str] = ()) -> Parts:
+    """The files of one case."""
+    matches = find_matches(pattern)
+    chosen = choose_fields(matches, classes, ())
+    return tuple(part_of(match.path, fields) for match, fields in zip(matches, chosen, strict=True))

@@ -196,6 +196,25 @@ def read_masks(path: Path, known: KnownGrid | None = None) -> Volume | Structure
     return {name: partial(_segment, volume, name) for name in volume.segments} or volume
 
 
+def stored_structure_names(path: Path) -> list[str]:
+    """The names of the structures in a file, without reading its masks. An error is left for when they are read."""
+    try:
+        with _naming_the_file(path, "DICOM"):
+            if path.is_dir():
+                masks = [file for file, kind in dicom_files(path).items() if holds_structures(kind)]
+                return [name for file in masks for name in stored_structure_names(file)]
+            if path.suffix.lower() in (".nrrd", ".nhdr"):
+                from .formats.itk import segment_names
+
+                return segment_names(path)
+            if kind := structure_kind(path):
+                reader = import_module(".formats.rtstruct" if kind == "RTSTRUCT" else ".formats.dicom_seg", __package__)
+                return reader.structure_names(path)
+    except InputError:
+        pass
+    return []
+
+
 def read_case(path: Path) -> Volume | Structures:
     from ..classes import class_name
     from .names import is_generic, stem

@@ -97,23 +97,29 @@ def _from_label_map(labels: np.ndarray, numbers: list[int], grid: Grid) -> Volum
     return Volume(mask[None], grid, notes=joined_note(numbers))
 
 
-def _is_background(segment: pydicom.Dataset, padding: int | None) -> bool:
+def _is_background(segment: pydicom.Dataset, dataset: pydicom.Dataset) -> bool:
+    if dataset.SegmentationType != "LABELMAP":
+        return False
     meanings = [segment.SegmentLabel, segment.SegmentedPropertyTypeCodeSequence[0].CodeMeaning]
-    return segment.SegmentNumber == padding or "background" in (str(meaning).lower() for meaning in meanings)
+    is_padding = segment.SegmentNumber == dataset.get("PixelPaddingValue")
+    return is_padding or "background" in (str(meaning).lower() for meaning in meanings)
+
+
+def _segment_numbers(dataset: pydicom.Dataset) -> dict[str, list[int]]:
+    segments = [segment for segment in dataset.SegmentSequence if not _is_background(segment, dataset)]
+    return numbers_by_name((int(segment.SegmentNumber), str(segment.SegmentLabel or "")) for segment in segments)
+
+
+def structure_names(path: Path) -> list[str]:
+    return list(_segment_numbers(pydicom.dcmread(path, stop_before_pixels=True, force=True)))
 
 
 def read_seg(path: Path, known: KnownGrid | None) -> Structures:
     segmentation = _open(path, known)
     grid = _grid(segmentation)
-    is_label_map = segmentation.SegmentationType == "LABELMAP"
-    numbers = numbers_by_name(
-        (int(segment.SegmentNumber), str(segment.SegmentLabel or ""))
-        for segment in segmentation.SegmentSequence
-        if not (is_label_map and _is_background(segment, segmentation.get("PixelPaddingValue")))
-    )
-    if not is_label_map:
-        return {name: partial(_from_frames, segmentation, own, grid) for name, own in numbers.items()}
-    if any(0 in own for own in numbers.values()):  # 0 also fills the slices without a frame, so ask for each segment
+    numbers = _segment_numbers(segmentation)
+    # In one array of labels, a structure with the number 0 would also fill the slices that have no frame.
+    if segmentation.SegmentationType != "LABELMAP" or any(0 in own for own in numbers.values()):
         return {name: partial(_from_frames, segmentation, own, grid) for name, own in numbers.items()}
     labels = segmentation.get_volume(combine_segments=True, rtol=_ROUNDING).array
     return {name: partial(_from_label_map, labels, own, grid) for name, own in numbers.items()}

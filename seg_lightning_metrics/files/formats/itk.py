@@ -88,9 +88,17 @@ def _slicer_segments(header: str) -> dict[str, tuple[int, int]]:
     return segments
 
 
+def _nrrd_header(path: Path) -> str:
+    return re.split(rb"\r?\n\r?\n", _start_of(path), maxsplit=1)[0].decode(errors="replace")
+
+
+def segment_names(path: Path) -> list[str]:
+    return list(_slicer_segments(_nrrd_header(path)))
+
+
 def read_nrrd(path: Path) -> Volume:
     reader = _open(path, "NrrdImageIO")
-    header = re.split(rb"\r?\n\r?\n", _start_of(path), maxsplit=1)[0].decode(errors="replace")
+    header = _nrrd_header(path)
     volume = _volume(reader.Execute(), _nrrd_mm_per_unit(header))
     volume.segments = _slicer_segments(header)
     volume.grid = volume.grid._replace(cropped=bool(volume.segments))

@@ -30,19 +30,35 @@ def _points(contour: pydicom.Dataset) -> np.ndarray:
     return points.reshape(-1, 3) * LPS_TO_RAS
 
 
-def _closed_contours(dataset: pydicom.Dataset) -> tuple[dict[int, list[np.ndarray]], set[int]]:
-    """The contours by the number of their structure, and the structures that have only points or open lines."""
+def _closed_contours(dataset: pydicom.Dataset) -> dict[int, list[np.ndarray]]:
+    """By the number of their structure."""
     closed = {}
-    without_volume = set()
     for item in dataset.ROIContourSequence:
-        number = int(item.ReferencedROINumber)
         contours = item.get("ContourSequence") or []
         found = [_points(contour) for contour in contours if contour.ContourGeometricType in _CLOSED]
         # A contour that is stored twice would be a hole in itself.
-        closed[number] = list({points.tobytes(): points for points in found}.values())
-        if contours and not found:
-            without_volume.add(number)
-    return closed, without_volume
+        closed[int(item.ReferencedROINumber)] = list({points.tobytes(): points for points in found}.values())
+    return closed
+
+
+def _without_volume(dataset: pydicom.Dataset) -> set[int]:
+    """The structures that have only points or open lines, such as markers."""
+    drawn = [item for item in dataset.ROIContourSequence if item.get("ContourSequence")]
+    return {
+        int(item.ReferencedROINumber)
+        for item in drawn
+        if not any(contour.ContourGeometricType in _CLOSED for contour in item.ContourSequence)
+    }
+
+
+def _structure_numbers(dataset: pydicom.Dataset) -> dict[str, list[int]]:
+    left_out = _without_volume(dataset)
+    names = [(int(item.ROINumber), str(item.ROIName or "")) for item in dataset.StructureSetROISequence]
+    return numbers_by_name((number, name) for number, name in names if number not in left_out)
+
+
+def structure_names(path: Path) -> list[str]:
+    return list(_structure_numbers(pydicom.dcmread(path, force=True)))
 
 
 def _indices(points: np.ndarray, grid: Grid) -> np.ndarray:
@@ -94,12 +110,11 @@ def read_rtstruct(path: Path, known: KnownGrid | None) -> Structures:
         raise InputError("It is an RTSTRUCT that holds no structures. Export it again with its contours.")
     if known is None or not known.grid.placed or len(known.grid.shape) != 3:
         raise InputError(f"It is an RTSTRUCT, whose contours have no grid of their own. {_GIVE_THE_SCAN}")
-    contours, without_volume = _closed_contours(dataset)
+    contours = _closed_contours(dataset)
     if len(contours) < len(dataset.StructureSetROISequence) and "RTROIObservationsSequence" not in dataset:
         raise EOFError  # pydicom reads a file that was cut short without an error
-    names = [(int(item.ROINumber), str(item.ROIName or "")) for item in dataset.StructureSetROISequence]
-    numbers = numbers_by_name((number, name) for number, name in names if number not in without_volume)
-    note = "Points and open lines of an RTSTRUCT have no volume, and were left out" if without_volume else ""
+    numbers = _structure_numbers(dataset)
+    note = "Points and open lines of an RTSTRUCT have no volume, and were left out" if _without_volume(dataset) else ""
     grid = known.grid
     axis = 0
     if as_indices := [_indices(points, grid) for own in contours.values() for points in own]:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from ...engine.ordering import natural
 from ...errors import InputError, listed
 from ..names import name_key
+from ..read import structure_kind
 
 MissingChoice = Literal["error", "empty", "skip"]
 
@@ -56,11 +57,11 @@ def note(text: str, names: Iterable[object]) -> list[str]:
 
 
 def require_distinct(name: str, parts: Parts) -> None:
-    """No two files of a case may show the same thing."""
+    """No two files of a case may show the same thing. Only reading them tells that for DICOM SEG and RTSTRUCT."""
     seen: dict[tuple[str, int | None], Part] = {}
     for part in parts:
         earlier = seen.setdefault((name_key(part.structure or ""), part.slice), part)
-        if earlier is not part:
+        if earlier is not part and not (structure_kind(part.path) and structure_kind(earlier.path)):
             what = "slice" if part.slice is not None else "structure" if part.structure else "case"
             raise InputError(
                 f"There are two files for one {what} in {name}: {earlier.path} and {part.path}. "

@@ -12,6 +12,7 @@ from pathlib import Path
 from ...classes import class_name
 from ...errors import InputError
 from ..names import is_role_word, name_key
+from ..read import structure_kind
 from .cases import Layout, Part, require_distinct
 from .listing import Entry, merged_pattern, skeleton, with_case_field
 from .scans import FEW_KINDS, Samples
@@ -217,7 +218,9 @@ def layout_of(grouping: Grouping, classes: Collection[str], samples: Samples) ->
         for _, entry, name in _named_entries(grouping):
             structure = _structure_name(name)
             forms[entry.path] = name
-            if structure and not is_role_word(structure):
+            if structure_kind(entry.path):  # it names its own structures
+                forms[entry.path] = "*"
+            elif structure and not is_role_word(structure):
                 parts[entry.path] = Part(entry.path, class_name(structure))
                 forms[entry.path] = "{class}".join(name.rsplit(structure, 1))
     cases = {case: tuple(parts[entry.path] for entry in entries) for case, entries in grouping.groups.items()}

@@ -55,6 +55,10 @@ def values_of(metric: Metric, records: Records, protocol: Protocol, weights: np.
     elif np.count_nonzero(counts["tp"]) < counts["tp"].size:  # else no mask is empty
         values = _with_empty_rules(metric, values, records.counts, records, protocol)
 
+    if counts["voxels"].ndim == 2 and not metric.overall:  # a class without voxels was not annotated
+        annotated_voxels = counts["voxels"] if weights is None else weights @ counts["voxels"]
+        values = np.where(annotated_voxels == 0, np.nan, values)
+
     if metric.unit == "volume" and protocol["volume_unit"] == "mL":
         return values / _MM3_PER_ML
     is_whole = metric.unit == "count" and (values.dtype.kind != "f" or (values == np.rint(values)).all())

@@ -47,14 +47,16 @@ class CaseTable:
                 by_name[name].append((part, column))
         joined = {}
         for name, pieces in by_name.items():
-            example = pieces[0][1]
+            example = max((column for _, column in pieces), key=np.ndim)
             has_classes = by_class and example.ndim > 1
             shape = (cases, classes, *example.shape[2:]) if has_classes else (cases, *example.shape[1:])
             dtype = np.result_type(*{column.dtype for _, column in pieces})
             joined[name] = np.full(shape, None) if dtype.kind == "O" else np.zeros(shape, dtype)
             for part, column in pieces:
                 rows = slice(part.first_case, part.first_case + len(column))
-                if has_classes and part.class_places is not None:
+                if column.ndim < example.ndim:  # the same for all classes
+                    joined[name][rows] = column[:, None]
+                elif has_classes and part.class_places is not None:
                     kept = part.class_places >= 0
                     joined[name][rows, part.class_places[kept]] = column[:, kept]
                 else:

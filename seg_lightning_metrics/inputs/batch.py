@@ -93,6 +93,7 @@ class CaseBatch:
     image: Array | None = None  # the scans, with their axes in the kernels' order
     raw: RawContent | None = None
     whole: WholePrediction | None = None  # if voxels are ignored and there is no `raw` to get it from
+    annotated: np.ndarray | None = None  # by case and class, if some are not. Those have two empty masks, and no values
 
     @property
     def classes(self) -> Classes:

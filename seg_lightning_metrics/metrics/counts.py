@@ -18,7 +18,7 @@ class Counts(Columns):
     tp: np.ndarray  # voxels in both masks
     predicted: np.ndarray
     reference: np.ndarray
-    voxels: np.ndarray  # of the image, without the ignored ones
+    voxels: np.ndarray  # of the image, without the ignored ones. With a column for each class, 0 is "not annotated"
     voxel_volume: np.ndarray
 
 
@@ -30,7 +30,7 @@ def counts(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]
         "tp": both,
         "predicted": predicted,
         "reference": reference,
-        "voxels": batch.voxels,
+        "voxels": batch.voxels if batch.annotated is None else batch.voxels[:, None] * batch.annotated,
         "voxel_volume": batch.geometry.voxel_volume,
     }
 

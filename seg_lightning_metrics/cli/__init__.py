@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import io
 import os
 import shutil
@@ -38,11 +39,13 @@ def _parser() -> argparse.ArgumentParser:
         commands.add_parser(name, help=description)
     evaluate = commands.add_parser(
         "evaluate",
-        help="Score two label files, or two folders of them.",
+        help="Score label files: two files, folders or patterns, or a manifest.",
+        description="A pattern is a path with {case}, {class}, {slice} or * in it, such as "
+        "'data/{case}/{case}-seg.nii.gz'. For a plain folder, the pattern is found and printed.",
         epilog=f"Write a list as a,b,c and a mapping as liver=1,tumour=2. Metrics: {', '.join(METRICS)}.",
     )
-    evaluate.add_argument("pred", metavar="PRED", help="A file or a folder of predictions.")
-    evaluate.add_argument("reference", metavar="REFERENCE", help="A file or a folder of references.")
+    evaluate.add_argument("pred", metavar="PRED", nargs="?", help="The predictions: a file, a folder or a pattern.")
+    evaluate.add_argument("reference", metavar="REFERENCE", nargs="?", help="The references, in the same forms.")
     evaluate.add_argument("--out", metavar="DIR", type=Path, help="Where to save the tables and the report.")
     evaluate.add_argument("--config", metavar="FILE", type=Path, help="Options in YAML or JSON. Flags win over it.")
     add_flags(evaluate)
@@ -51,6 +54,17 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("b", metavar="DIR_B", help="The second's. Differences are B minus A.")
     compare.add_argument("--out", metavar="FILE", type=Path, help="Where to save the table as CSV.")
     return parser
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    """argparse fills both optional paths at once, so it takes a second path that follows a flag for an unknown word."""
+    parser = _parser()
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown and not unknown[0].startswith("-") and arguments.command == "evaluate" and not arguments.reference:
+        arguments.reference = unknown.pop(0)
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return arguments
 
 
 @contextmanager
@@ -68,34 +82,60 @@ def _rank() -> Iterator[int | None]:
         dist.destroy_process_group()
 
 
+def _check_writable(folder: Path, flag: str) -> None:
+    """Before any work, so that none is lost."""
+    nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{folder} cannot be written. Give {flag} a path that can.")
+
+
+def _summary_path(given: object, out: Path | None) -> Path | None:
+    """The flag without a path is True."""
+    if given is True and out is None:
+        raise InputError("--nnunet-summary needs a place to write to. Give it a path, or give --out.")
+    if not given:
+        return None
+    path = out / "summary.json" if out and given is True else Path(str(given))
+    path = path / "summary.json" if path.is_dir() else path
+    _check_writable(path.parent, "--nnunet-summary")
+    return path
+
+
+def _save(report: Report, out: Path) -> None:
+    """A run that scored nothing does not replace an earlier report."""
+    if report.results.cases or not (out / "report.json").exists():
+        print(f"Saved in {report.save(out)}")
+    for draft in out.glob("unfinished-rank-*"):
+        shutil.rmtree(draft)
+
+
 def _evaluate(arguments: argparse.Namespace) -> int:
     from ..files.evaluation import IncompleteError, evaluate_files
 
-    options, out = read_options(arguments), arguments.out
-    nearest = out and next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-    if out and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"{out} cannot be written. Give --out a folder that can.")
+    options = read_options(arguments)
+    out = arguments.out
+    if out:
+        _check_writable(out, "--out")
+    options["nnunet_summary"] = _summary_path(options.get("nnunet_summary"), out)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop keeps the work too
     with _rank() as rank:
 
         def keep(report: Report) -> None:
             report.save(out if rank is None else out / f"unfinished-rank-{rank}")
 
+        options |= {"progress": True, "distributed": rank is not None, "keep": keep if out else None}
         try:
-            details = {"progress": True, "distributed": rank is not None, "keep": keep if out else None}
-            report = evaluate_files(arguments.pred, arguments.reference, **details, **options)  # type: ignore[arg-type]
+            report = evaluate_files(arguments.pred, arguments.reference, **options)  # type: ignore[arg-type]
         except IncompleteError as error:
             if not error.report or (not error.report.results.cases and not out):
                 raise
             report = error.report
     if not rank:
         print(report)
-        if out and (report.results.cases or not (out / "report.json").exists()):
-            print(f"Saved in {report.save(out)}")
-        for draft in out.glob("unfinished-rank-*") if out else ():
-            shutil.rmtree(draft)
-    if report.failures and not rank:
-        print(f"error: not scored: {listed(report.failures)}", file=sys.stderr)
+        if out:
+            _save(report, out)
+        if report.failures:
+            print(f"error: not scored: {listed(report.failures)}", file=sys.stderr)
     return int(bool(report.failures))
 
 
@@ -136,10 +176,15 @@ def main(argv: list[str] | None = None) -> int:
 
             run.demo(argv[1:]) if argv[0] == "demo" else run.run(argv)
             return 0
-        arguments = _parser().parse_args(argv)
+        arguments = _parse(argv)
         return _evaluate(arguments) if arguments.command == "evaluate" else _compare(arguments)
-    except (InputError, FileNotFoundError, PermissionError, NotADirectoryError) as error:
+    except InputError as error:
         print(f"error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = ". Free some space, or save in another place." if is_full else ""
+        print(f"error: {error.strerror if is_full else error}{remedy}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Interrupted. With --out, the finished cases are saved.", file=sys.stderr)

@@ -13,14 +13,24 @@ from ..options import OPTIONS
 from ..options.signatures import descriptions
 
 _FILE_OPTIONS = {
-    "missing": "error, or empty to score a reference without a prediction as a miss.",
-    "geometry": "For equal sizes whose headers disagree: index (voxel by voxel) or physical (resample).",
+    "manifest": "In place of PRED and REFERENCE, a CSV with the columns case, prediction, reference and perhaps image. "
+    "Its other columns become metadata.",
+    "images": "The scans, as a folder or a pattern: for the pictures, and for the grid of an RTSTRUCT.",
+    "missing": "For a reference without a prediction: error, empty (score a miss) or skip (leave it out, as for one "
+    "fold). Default: error.",
+    "missing_structure": "For a structure that a reference does not have: empty (it is absent) or skip (it was not "
+    "annotated). Default: empty.",
+    "geometry": "For headers that do not fit together: check (refuse them), index (compare voxel by voxel) or physical "
+    "(trust them). Default: check.",
     "pred_labels": "From the prediction's labels to the reference's, such as 127=128.",
+    "nnunet_summary": "Also write nnU-Net's summary.json: into the folder of --out, or at the given path.",
 }
-_TYPES = {name: option.type for name, option in OPTIONS.items()} | {
-    "missing": str,
-    "geometry": str,
-    "pred_labels": dict[int, int],
+_PATHS = ("manifest", "images", "nnunet_summary")
+_TYPES = {name: option.type for name, option in OPTIONS.items()} | dict.fromkeys(_FILE_OPTIONS, str)
+_TYPES["pred_labels"] = dict[int, int]
+_MORE_HELP = {
+    "classes": " Or a file: YAML, JSON (nnU-Net's dataset.json), a table of ITK-SNAP or Slicer, a CSV or a list.",
+    "threshold": " If it is given, it also turns a picture with stray greys, such as a JPEG, into one mask.",
 }
 _LISTS = (
     "ignore_index",
@@ -32,16 +42,18 @@ _LISTS = (
     "class_weights",
     "pred_labels",
 )
-_SETTINGS_FILE = re.compile(r"\.(ya?ml|json)$", re.IGNORECASE)
+_CLASS_FILE = re.compile(r".*\.(ya?ml|json|txt|[ct]sv|ctbl|labels?)", re.IGNORECASE)
+_LIKE_A_PATH = re.compile(r"[^,=\[{]*([/\\][^,=]*|\.[a-z]\w*)", re.IGNORECASE)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """A flag for each option. They take text, so that --help needs no slow import."""
     for name, description in (descriptions() | _FILE_OPTIONS).items():
         flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
-        if name == "classes":
-            description += " Or a YAML or JSON file, such as nnU-Net's dataset.json."
-        if name == "include_background":
+        description += _MORE_HELP.get(name, "")
+        if name == "nnunet_summary":
+            parser.add_argument(*flags, metavar="FILE", help=description, nargs="?", const=True)
+        elif name == "include_background":
             parser.add_argument(*flags, metavar="X", help=description, nargs="?", const="true")
         else:
             parser.add_argument(*flags, metavar="X", help=description, nargs="+" if name in _LISTS else None)
@@ -68,20 +80,26 @@ def _quoted(word: str) -> str:
     return word if is_number else json.dumps(word, ensure_ascii=False)
 
 
+def _is_class_file(text: str) -> bool:
+    """Text that looks like a path is one even if there is no such file, so that a typing error is no class name."""
+    return bool(_CLASS_FILE.fullmatch(text) or _LIKE_A_PATH.fullmatch(text)) or os.path.isfile(text)
+
+
 def _value(name: str, given: str | list[str]) -> object:
     """A flag's text as a value of its option's type."""
     import jsonargparse
-    import yaml
 
     from ..files.settings import parse_yaml
 
+    if name in _PATHS:
+        return given
     words = [given] if isinstance(given, str) else given
-    if name == "classes" and len(words) == 1 and (_SETTINGS_FILE.search(words[0]) or os.path.isfile(words[0])):
-        return Path(words[0])
+    if name == "classes" and (_is_class_file(words[0]) if len(words) == 1 else _CLASS_FILE.fullmatch(words[-1])):
+        return Path(" ".join(words))
     text = _as_yaml(name, words)
     try:
         untyped = parse_yaml(text)  # which also refuses a key that is given twice
-    except (ValueError, yaml.YAMLError) as error:
+    except ValueError as error:
         raise InputError(f"--{name} is not valid YAML: {error}") from None
     parser = jsonargparse.ArgumentParser(exit_on_error=False)
     parser.add_argument("--value", type=_TYPES[name])
@@ -109,5 +127,8 @@ def _read_config(path: Path) -> dict[str, object]:
             raise InputError(f"{path} has the unknown option {name!r}. {suggestion(name, _TYPES)}")
     classes = options.get("classes")
     if isinstance(classes, str):
-        options["classes"] = path.parent / classes if _SETTINGS_FILE.search(classes) else _value("classes", classes)
+        options["classes"] = path.parent / classes if _is_class_file(classes) else _value("classes", classes)
+    for name in _PATHS:
+        if isinstance(given := options.get(name), str):
+            options[name] = path.parent / Path(given).expanduser()
     return options

@@ -17,7 +17,7 @@ from .grids import index_map as index_map
 from .volume import Grid, Volume
 
 GeometryChoice = Literal["check", "index", "physical"]
-RESAMPLED = "The prediction was resampled to the reference's grid by nearest neighbours"
+RESAMPLED = "Resampled to the reference's grid by nearest neighbours"
 EXTENDED = "The reference's grid was extended with background, to hold all of both masks"
 OTHER_FIELD_OF_VIEW = "The two files have different fields of view, and were aligned by their headers"
 _NUDGE = 1e-3  # voxels: a centre halfway between two others goes the same way, however the headers were rounded
@@ -26,7 +26,13 @@ _NUDGE = 1e-3  # voxels: a centre halfway between two others goes the same way, 
 class Aligned(NamedTuple):
     values: Array  # (channels, *shape)
     outside: Array | None = None  # true where the scores' own grid does not reach
-    resampled: bool = False
+
+    def filled(self, value: float) -> np.ndarray:
+        """The values of a file, with the given value where its own grid does not reach."""
+        values = np.asarray(self.values)
+        if self.outside is not None:
+            values[:, self.outside] = value
+        return values
 
 
 def _nearest(values: np.ndarray, mapping: np.ndarray, shape: tuple[int, ...], fill: int) -> np.ndarray:
@@ -45,7 +51,7 @@ def _is_label_map(values: Array) -> bool:
 def resample(values: Array, mapping: np.ndarray, shape: tuple[int, ...], background: int = 0) -> Aligned:
     """Resample by nearest neighbours. This invents no label, and gives scores the same labels as their argmax."""
     if _is_label_map(values):
-        return Aligned(_nearest(values[0], mapping, shape, background)[None], resampled=True)
+        return Aligned(_nearest(np.asarray(values[0]), mapping, shape, background)[None])
     count = math.prod(values.shape[1:])
     numbered = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64).reshape(values.shape[1:])
     indices: Array = _nearest(numbered, mapping, shape, -1)
@@ -54,7 +60,7 @@ def resample(values: Array, mapping: np.ndarray, shape: tuple[int, ...], backgro
 
         indices = torch.from_numpy(indices).to(values.device)
     outside = indices < 0
-    return Aligned(values.reshape(len(values), -1)[:, indices], outside if outside.any() else None, True)
+    return Aligned(values.reshape(len(values), -1)[:, indices], outside if outside.any() else None)
 
 
 def _pasted(values: np.ndarray, place: Placement, grid: Grid, background: int) -> Aligned:
@@ -227,11 +233,10 @@ def extended(reference: Volume, grid: Grid, background: int = 0) -> Volume:
     """The reference on a larger grid with the same voxels. It is background in the new part."""
     if grid.shape == reference.grid.shape:
         return reference
-    values, outside, _ = on_grid(reference, grid, background)
-    if outside is not None:
-        values[:, outside] = background if len(values) == 1 else 0
+    aligned = on_grid(reference, grid, background)
+    values = aligned.filled(background if len(reference.values) == 1 else 0)
     if len(values) > 1 and (reference.values.sum(axis=0) == 1).all():  # one-hot, so channel 0 is the background
-        values[0][outside] = 1
+        values[0][aligned.outside] = 1
     return replace(reference, values=values, grid=grid, notes=(*reference.notes, EXTENDED))
 
 

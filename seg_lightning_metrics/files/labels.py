@@ -1,44 +1,20 @@
-"""Whether predictions and references number their classes alike, which only all cases together can tell."""
+"""Whether predictions and references number their classes alike. Only all cases together can tell."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ..engine.results import Results
 from ..errors import InputError, listed
-from ..inputs.batch import CaseBatch
 from ..kernels.types import MAX_LABEL
-from ..report.report import Report
+from .findings import Findings, Role, ValueKind
+from .names import name_key
 
-SWAP_1_AND_255 = {1: 255, 255: 1}
-_MOST_STRAY_GREYS = 8
-
-
-class FoundLabels(NamedTuple):
-    """The labels other than 0 that each side holds."""
-
-    pred: frozenset[int] = frozenset()
-    reference: frozenset[int] = frozenset()
-
-    @classmethod
-    def of(cls, batch: CaseBatch) -> FoundLabels:
-        _, predicted, referenced = (batch.overlap.sum(axis=1) > 0).tolist()
-        return cls(batch.classes.where(predicted).all_labels - {0}, batch.classes.where(referenced).all_labels - {0})
-
-    def union(self, *others: FoundLabels) -> FoundLabels:
-        pred = self.pred.union(*(other.pred for other in others))
-        return FoundLabels(pred, self.reference.union(*(other.reference for other in others)))
-
-    @property
-    def allow_swap(self) -> bool:
-        """Whether one side could be masks of 1, and the other masks of 255."""
-        return any(self.pred <= {ours} and self.reference <= {theirs} for ours, theirs in SWAP_1_AND_255.items())
-
-    @property
-    def differ_by_swap(self) -> bool:
-        return self.allow_swap and bool(self.pred and self.reference)
+_MOST_UNKNOWN_GREYS = 8
+_ONE_CLASS = "If they are one class, give classes=['background', 'foreground'] (--classes background,foreground)."
 
 
 def parse_labels(given: object) -> dict[int, int]:
@@ -48,35 +24,102 @@ def parse_labels(given: object) -> dict[int, int]:
     return {int(str(old)): int(str(new)) for old, new in pairs}
 
 
-def _found(report: Report, sizes: np.ndarray) -> set[int]:
-    return {int(name) for name, used in zip(report.classes, sizes.sum(axis=0), strict=True) if used} - {0}
-
-
-def _in_each_others_place(report: Report, ours: set[int], theirs: set[int]) -> list[tuple[int, int]]:
-    """Pairs of a predicted and a reference label with a Dice above 0.5."""
-    if report.confusion is None:
-        return []
-    predicted, referenced = report.confusion.sum(axis=0), report.confusion.sum(axis=1)
-    shared = report.confusion.loc[list(map(str, theirs)), list(map(str, ours))].stack()
-    return [(int(new), int(old)) for (old, new), both in shared.items() if 4 * both > referenced[old] + predicted[new]]
-
-
-def check_numbering(report: Report, in_pictures: bool) -> None:
-    """Refuse labels that seem to be numbered differently on the two sides."""
-    counts = report.results.counts
-    if not report.results.records.discovered:
-        return
-    ours, theirs = _found(report, counts.predicted), _found(report, counts.reference)
-    lists = [listed([0, *sorted(labels)], 30) for labels in (theirs, ours)]
-    both = f"The references hold the labels {lists[0]}, but the predictions {lists[1]}."
-    if in_pictures and len(ours - theirs) > _MOST_STRAY_GREYS and 255 in ours | theirs:
-        raise InputError(f"{both} Threshold soft or smoothed masks first. If these are all classes, give `classes`.")
-    if not (ours - theirs and theirs - ours):
-        return
-    alike = _in_each_others_place(report, ours - theirs, theirs - ours)
-    if alike or not ours & theirs or (in_pictures and 255 in ours | theirs):
-        new, old = min(alike, default=(min(ours - theirs), min(theirs - ours)))
+def check_thresholds(findings: Sequence[Findings]) -> None:
+    """A threshold or a division by 255 must not have emptied files that hold small labels."""
+    kinds = {kind for own in findings for kind in own.kinds}
+    for role in ("reference", "prediction"):
+        if (role, "erased") in kinds and (role, "soft") not in kinds:
+            raise InputError(
+                f"The {role}s hold only small values, which look like labels, but were read as greys from 0 to 255. "
+                "Leave out `threshold` and `pred_type`. If they are faint probabilities, save them as floats."
+            )
+    if ("prediction", "soft") in kinds and ("prediction", "mask of 1") in kinds:
         raise InputError(
-            f"{both} Map the predictions' labels with pred_labels={{{new}: {old}}} (--pred-labels {new}={old}). "
+            "Some predictions are greys and others hold only 0 and 1, which could be a mask or nearly black. "
+            "If all are probabilities, set pred_type='probabilities'. Otherwise save the masks as 0 and 255."
+        )
+
+
+def check_class_names(results: Results, findings: Sequence[Findings]) -> None:
+    """Without `classes`, all cases must have named their classes in the same way."""
+    names = results.classes
+    repeated = [name for name, count in Counter(map(name_key, names)).items() if count > 1]
+    if repeated:
+        raise InputError(
+            f"The headers give {repeated[0]!r} different labels or spellings in different cases. Give `classes`."
+        )
+    if (
+        len({own.by_name for own in findings}) > 1
+        and any(map(str.isdecimal, names))
+        and not all(map(str.isdecimal, names))
+    ):
+        raise InputError(
+            f"Some cases name their classes and others only number them: {listed(names)}. "
+            "Give `classes` with the label of each name."
+        )
+
+
+def check_1_and_255(results: Results, findings: Sequence[Findings]) -> None:
+    kinds: set[tuple[Role, ValueKind]] = {kind for own in findings for kind in own.kinds}
+    has_other_labels = any(kind == "other labels" for _, kind in kinds)
+    if has_other_labels and any(own.matched_1_with_255 for own in findings):
+        raise InputError(
+            "In some cases a mask of 1 stands against a mask of 255, but other cases hold more labels "
+            f"({listed(results.classes)}). Give `classes` or `pred_labels`, or set ignore_index=255."
+        )
+    if not has_other_labels and {"1", "255"} <= set(results.classes):
+        raise InputError(f"Some masks hold 1 and others 255. {_ONE_CLASS} If they are two, name both in `classes`.")
+
+
+def _labels_in(results: Results, sizes: np.ndarray) -> set[int]:
+    used = sizes.sum(axis=0) > 0
+    return {labels[0] for labels, is_used in zip(results.records.classes.labels, used, strict=True) if is_used} - {0}
+
+
+def _suggested_mapping(results: Results) -> dict[int, int]:
+    """For each predicted label, the reference label with which its Dice over all cases is above 0.5."""
+    confusion = results.confusion
+    if confusion is None:
+        return {}
+    labels = [0, *(own[0] for own in results.records.classes.foreground.labels)]
+    sizes = confusion.sum(axis=1, keepdims=True) + confusion.sum(axis=0, keepdims=True)
+    dice = 2 * confusion / np.maximum(sizes, 1)
+    best = dice[1:, 1:].argmax(axis=0) + 1
+    return {labels[column]: labels[row] for column, row in enumerate(best.tolist(), start=1) if dice[row, column] > 0.5}
+
+
+def _as_option(mapping: Mapping[int, int]) -> str:
+    flag = ",".join(f"{old}={new}" for old, new in mapping.items())
+    return f"pred_labels={dict(mapping)} (--pred-labels {flag})"
+
+
+def check_numbering(results: Results, in_pictures: bool) -> list[str]:
+    """Refuse labels that seem to be renumbered. If both sides use the same labels in other places, give a note."""
+    predicted = _labels_in(results, results.counts.predicted)
+    reference = _labels_in(results, results.counts.reference)
+    only_predicted = predicted - reference
+    only_reference = reference - predicted
+    both = (
+        f"The references hold the labels {listed([0, *sorted(reference)], 30)}, "
+        f"but the predictions {listed([0, *sorted(predicted)], 30)}."
+    )
+    are_greys = in_pictures and 255 in predicted | reference
+    if are_greys and len(only_predicted) > _MOST_UNKNOWN_GREYS and len(reference) == 1:
+        raise InputError(
+            f"{both} For soft or smoothed masks, set threshold=0.5 or pred_type='probabilities'. "
+            "If these are all classes, give `classes`."
+        )
+    suggested = _suggested_mapping(results)
+    moved = {old: new for old, new in suggested.items() if old != new}
+    is_renumbered = any(old in only_predicted or new in only_reference for old, new in moved.items())
+    if only_predicted and only_reference and (is_renumbered or are_greys or not predicted & reference):
+        left_over = sorted(only_predicted - set(suggested)), sorted(only_reference - set(suggested.values()))
+        if len(left_over[0]) == len(left_over[1]) or not moved:  # the overlap says nothing, so keep their order
+            moved |= dict(zip(*left_over, strict=False))
+        raise InputError(
+            f"{both} If they are renumbered, set {_as_option(dict(sorted(moved.items())))}. "
             "If they do mean different classes, give `classes`."
         )
+    if moved:
+        return [f"Some predicted labels lie on other labels. If they are renumbered, set {_as_option(moved)}."]
+    return []

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from ..errors import InputError, listed
 from .formats.dicom import Kind, dicom_kind, holds_structures, require_extra
-from .names import is_image
 from .volume import KnownGrid, Structures, Volume
 
 # By ending: the format's name, and its reader. A reader is imported on first use, because some libraries load slowly.
@@ -213,20 +212,3 @@ def stored_structure_names(path: Path) -> list[str]:
     except InputError:
         pass
     return []
-
-
-def read_case(path: Path) -> Volume | Structures:
-    from ..classes import class_name
-    from .names import is_generic, stem
-
-    if path.is_dir() and not is_series(path):
-        path = next((inner for inner in visible(path) if inner.is_dir() and inner.name == "segmentations"), path)
-        files = [file for file in visible(path) if is_image(file)]
-        if len(whole := [file for file in files if is_generic(file) or file.name.lower().endswith(".seg.nrrd")]) == 1:
-            return read_case(whole[0])
-        return {class_name(stem(file)): partial(read_volume, file) for file in files}
-    return read_volume(path) if path.suffix.lower() in (".jpg", ".jpeg") else read_masks(path)
-
-
-def is_series(folder: Path) -> bool:
-    return "image" in dicom_files(folder).values()

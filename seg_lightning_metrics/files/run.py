@@ -1,161 +1,169 @@
-"""One pass over this process's share of the cases, on several threads."""
+"""One pass over the cases, on several threads, and the report of what has been scored so far."""
 
 from __future__ import annotations
 
+import contextlib
 import time
-from collections import deque
-from collections.abc import Callable, Generator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from typing import NamedTuple, cast
+from dataclasses import dataclass, field
 
-import numpy as np
 from tqdm import tqdm
 
 from ..engine.collector import ScoredBatch
-from ..engine.evaluator import Evaluator
+from ..engine.finishing import check_void_label
 from ..engine.processes import ALONE, Processes
-from ..errors import InputError, listed
-from ..kernels.host import alone, threads
-from ..options import Settings
+from ..engine.results import Results
+from ..errors import InputError
+from ..kernels import host
 from ..report.report import Report
-from .case import CaseLoader, Findings, relabelled
+from . import labels
+from .case import CaseScorer
+from .findings import UNUSABLE_SCAN, Findings
 from .formats.pillow import large_pictures
-from .labels import SWAP_1_AND_255, FoundLabels
-from .match import Case
+from .layout.cases import note
 
 _SECONDS_BETWEEN_SAVES = 60
+_CASES_AHEAD = 4  # for each thread. A case that waits its turn holds only its records
+_Outcome = tuple[ScoredBatch, Findings] | str  # the result of a case, or why it has none
 
 
-class ScoredCase(NamedTuple):
-    as_stored: ScoredBatch
-    swapped: ScoredBatch | None  # with the prediction's labels 1 and 255 exchanged, while that may be right
-    labels: FoundLabels
-    findings: Findings
+def _attempt(scorer: CaseScorer, order: int) -> _Outcome:
+    try:
+        return scorer.score(order)
+    except InputError as error:
+        return str(error)
+    except OSError as error:
+        return error.strerror or str(error)
 
 
-class CaseOutcome(NamedTuple):
-    order: int
-    case: Case
-    findings: Findings | None
-    failure: str | None
+def _attempt_on_one_thread(scorer: CaseScorer, order: int) -> _Outcome:
+    with host.alone():
+        return _attempt(scorer, order)
 
 
+def _outcomes(scorer: CaseScorer, orders: Sequence[int]) -> Generator[_Outcome, None, None]:
+    """In the order of the cases. A single case gets all threads."""
+    if len(orders) == 1:
+        yield _attempt(scorer, orders[0])
+        return
+    pool = ThreadPoolExecutor(host.threads())
+    waiting: deque[Future[_Outcome]] = deque()
+    try:
+        for order in orders:
+            waiting.append(pool.submit(_attempt_on_one_thread, scorer, order))
+            if len(waiting) > _CASES_AHEAD * host.threads():
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@dataclass
 class Run:
-    """Only all cases together show whether one side saves its masks as 1 and the other as 255.
+    """The cases of one process."""
 
-    So while every case allows that, each is scored in both ways, and no file is read twice.
-    """
+    scorer: CaseScorer
+    orders: Sequence[int]  # their places among all cases
+    notes: list[str]  # those that were known before any case was read
+    outcomes: dict[int, Findings | str] = field(default_factory=dict)
 
-    def __init__(
-        self, cases: list[tuple[int, Case]], settings: Settings, geometry: str, pred_labels: Mapping[int, int]
-    ) -> None:
-        self.cases = cases
-        self.as_stored = Evaluator(settings, settings.worst_cases_to_show, with_confusion=True)
-        self.swapped = Evaluator(settings, settings.worst_cases_to_show, with_confusion=True, announce=str)
-        self.loader = CaseLoader(self.as_stored.reader, geometry, pred_labels)
-        self.may_swap = not settings.classes and not pred_labels
-        self.labels = FoundLabels()
-        self.findings: dict[str, Findings] = {}
-        self.failures: dict[str, str] = {}
-        self.in_pictures = False  # in any process, once there is a report
-
-    def work(self, progress: bool, keep: Callable[[Report], None] | None) -> None:
-        """`keep` gets the report so far, now and then and on an interruption."""
+    def score_all(self, progress: bool, keep: Callable[[Report], None] | None) -> None:
+        """`keep` gets the report so far, once a minute and on an interruption."""
         last_saved = time.monotonic()
         try:
-            with large_pictures(), closing(self._outcomes()) as outcomes:
-                for case, outcome in tqdm(
-                    outcomes, total=len(self.cases), unit="case", disable=not progress, leave=False
-                ):
-                    self._add(case, outcome)
+            with large_pictures(), contextlib.closing(_outcomes(self.scorer, self.orders)) as outcomes:
+                shown = tqdm(outcomes, total=len(self.orders), unit="case", disable=not progress, leave=False)
+                for outcome, order in zip(shown, self.orders, strict=True):
+                    self._add(order, outcome)
                     if keep and time.monotonic() - last_saved > _SECONDS_BETWEEN_SAVES:
-                        keep(self.report(ALONE))
+                        with contextlib.suppress(OSError):  # a disk that is full now may not be at the end
+                            self._keep_unfinished(keep)
                         last_saved = time.monotonic()
         except KeyboardInterrupt:
-            if keep and self.findings:
-                keep(self.report(ALONE))
+            if keep:
+                self._keep_unfinished(keep)
             raise
 
-    def report(self, processes: Processes) -> Report:
-        own = [
-            CaseOutcome(order, case, self.findings.get(case.name), self.failures.get(case.name))
-            for order, case in self.cases
-        ]
-        parts = processes.gather_results(lambda: (own, self.labels, self.may_swap))
-        outcomes = sorted(outcome for outcomes, _, _ in parts for outcome in outcomes)
-        labels = FoundLabels().union(*(labels for _, labels, _ in parts))
-        swap = all(may_swap for _, _, may_swap in parts) and labels.differ_by_swap
-        mapped = {min(labels.pred): min(labels.reference)} if swap else self.loader.pred_labels
+    def _add(self, order: int, outcome: _Outcome) -> None:
+        if isinstance(outcome, str):
+            self.outcomes[order] = outcome
+            return
+        try:
+            self.scorer.evaluator.add([outcome[0]])
+            self.outcomes[order] = outcome[1]
+        except InputError as error:
+            self.outcomes[order] = str(error)
 
-        report = Report((self.swapped if swap else self.as_stored).results(processes, check_labels=False))
-        scored = {outcome.case.name: outcome.findings for outcome in outcomes if outcome.findings}
-        for outcome in outcomes:
-            if not outcome.findings:
-                report.failures[outcome.case.name] = outcome.failure or "The run stopped first."
-        notes = {
-            "Resampled to the reference's grid by nearest neighbours": [
-                name for name, findings in scored.items() if findings.resampled
-            ],
-            "These cases have no prediction file and were scored as empty": [
-                outcome.case.name for outcome in outcomes if outcome.case.pred is None
-            ],
-            "Taken as empty where their file is lacking": sorted(
-                {name for findings in scored.values() for name in findings.one_sided}
-            ),
-            "The prediction's labels were mapped": [f"{old} to {new}" for old, new in mapped.items()],
+    def _keep_unfinished(self, keep: Callable[[Report], None]) -> None:
+        """Nothing is saved if the labels already fail a check, because those numbers would mislead."""
+        if any(isinstance(outcome, Findings) for outcome in self.outcomes.values()):
+            with contextlib.suppress(InputError):
+                keep(self.report(ALONE, finished=False))
+
+    def report(self, processes: Processes, finished: bool = True) -> Report:
+        """The report of all processes, each of which must call this."""
+        results = self.scorer.evaluator.results(processes, check_labels=False)
+        outcomes = {
+            order: own for part in processes.gather_results(lambda: self.outcomes) for order, own in part.items()
         }
-        report.notes.extend(f"{note}: {listed(names, 50)}." for note, names in notes.items() if names)
-        self.in_pictures = any(findings.pictures for findings in scored.values())
-        return report
+        findings = {}
+        for order, case in enumerate(self.scorer.cases):
+            outcome = outcomes.get(order, "The run stopped before this case.")
+            if isinstance(outcome, str):
+                results.failures[case.name] = outcome
+            else:
+                findings[case.name] = outcome
+        results.notes += self.notes + self._notes_about(findings, results)
+        results.notes += self._check(results, list(findings.values()), finished and not results.failures)
+        return Report(results)
 
-    def _score(self, order: int, case: Case) -> ScoredCase | InputError | OSError:
-        try:
-            batch, findings, arrays = self.loader.load(case, order)
-            labels = FoundLabels.of(batch)
-            swapped = None
-            if self.may_swap and arrays and batch.mapping.discovered and labels.allow_swap:
-                pred = relabelled(cast(np.ndarray, arrays.pred)[0], SWAP_1_AND_255)[None]
-                swapped = self.swapped.score(
-                    self.swapped.reader.read_one_shape(arrays._replace(pred=pred), batch.format)
-                )
-            return ScoredCase(self.as_stored.score(batch), swapped, labels, findings)
-        except (InputError, OSError) as error:
-            return error
-
-    def _score_on_one_thread(self, order: int, case: Case) -> ScoredCase | InputError | OSError:
-        with alone():
-            return self._score(order, case)
-
-    def _outcomes(self) -> Generator[tuple[Case, ScoredCase | InputError | OSError], None, None]:
-        """Each case's result or error, in order. Only a few cases are in memory at a time."""
-        if len(self.cases) == 1:
-            order, case = self.cases[0]
-            yield case, self._score(order, case)
-            return
-        pool = ThreadPoolExecutor(threads())
-        waiting: deque[tuple[Case, Future[ScoredCase | InputError | OSError]]] = deque()
-        try:
-            for submitted, (order, case) in enumerate(self.cases, start=1):
-                waiting.append((case, pool.submit(self._score_on_one_thread, order, case)))
-                most_waiting = 4 * threads() if submitted < len(self.cases) else 0
-                while len(waiting) > most_waiting:
-                    oldest, future = waiting.popleft()
-                    yield oldest, future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _add(self, case: Case, outcome: ScoredCase | InputError | OSError) -> None:
-        try:
-            if isinstance(outcome, Exception):
-                raise outcome
-            self.as_stored.add([outcome.as_stored])
-        except (InputError, OSError) as error:
-            self.failures[case.name] = getattr(error, "strerror", None) or str(error)
-            return
-        self.findings[case.name] = outcome.findings
-        self.labels = self.labels.union(outcome.labels)
-        if outcome.swapped and self.may_swap:
-            self.swapped.add([outcome.swapped])
+    def _notes_about(self, findings: dict[str, Findings], results: Results) -> list[str]:
+        shown = {picture.case for picture in results.pictures}
+        cases_by_note = defaultdict(list)
+        lacking = defaultdict(set)
+        for name, own in findings.items():
+            for text in own.notes if name in shown else own.notes - {UNUSABLE_SCAN}:
+                cases_by_note[text].append(name)
+            for role, structure in own.lacking:
+                lacking[role].add(structure)
+        notes = []
+        for text, names in sorted(cases_by_note.items()):
+            notes += [f"{text}, in all cases."] if len(names) == len(findings) > 1 else note(text, names)
+        notes += note("Scored as empty where the prediction does not have them", sorted(lacking["prediction"]))
+        if self.scorer.structures.skip_missing:
+            notes += note("Left out where the reference does not have them", sorted(lacking["reference"]))
         else:
-            self.may_swap = False
+            text = "Scored as empty where the reference does not have them (see `missing_structure`)"
+            notes += note(text, sorted(lacking["reference"]))
+        mapped = self.scorer.label_maps.pred_labels
+        return notes + note("The prediction's labels were mapped", (f"{old} to {new}" for old, new in mapped.items()))
+
+    def _check(self, results: Results, findings: list[Findings], is_complete: bool) -> list[str]:
+        """Raise an error if the cases do not fit together. Weaker signs are returned as notes."""
+        settings = self.scorer.evaluator.settings
+        labels.check_thresholds(findings)
+        if is_complete:
+            self._check_options_were_used(findings)
+        if settings.classes or not findings:
+            return []
+        labels.check_class_names(results, findings)
+        labels.check_1_and_255(results, findings)
+        notes = []
+        is_matched = self.scorer.label_maps.pred_labels or any(own.matched_by_name for own in findings)
+        if results.records.discovered and not is_matched:
+            notes = labels.check_numbering(results, any(own.in_pictures for own in findings))
+        check_void_label(results)
+        return notes
+
+    def _check_options_were_used(self, findings: list[Findings]) -> None:
+        structures = [own for own in findings if own.has_structures]
+        if self.scorer.structures.skip_missing and not structures:
+            raise InputError(
+                "missing_structure='skip' needs a mask for each structure, but these are label maps. Leave it out."
+            )
+        threshold = self.scorer.evaluator.settings.threshold
+        if threshold != 0.5 and len(structures) == len(findings) and not any(own.used_threshold for own in findings):
+            raise InputError(f"threshold={threshold} cannot apply, because all masks are binary. Leave it out.")

@@ -1,9 +1,12 @@
 """The evaluate and compare commands."""
 
+import errno
+import json
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import brute
 import nibabel
@@ -11,17 +14,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import scenes
+from label_files import new_path
 
 from seg_lightning_metrics import Report, evaluate_files
 from seg_lightning_metrics.cli import main
 
 
 @pytest.fixture(autouse=True)
-def five_cases(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def five_cases(in_a_scratch_folder):
     for item in scenes.with_ids(scenes.cases()):
         for folder, labels in (("pred", item["image"].argmax(0)), ("ref", item["label"][0])):
-            (tmp_path / folder).mkdir(exist_ok=True)
             image = nibabel.Nifti1Image(labels.byte().numpy(), np.diag([*item["spacing"], 1]))
             nibabel.save(image, f"{folder}/{item['case_id']}.nii.gz")
 
@@ -75,6 +77,75 @@ def test_a_flag_is_read_as_its_options_type(flags, entry, expected):
     assert Report.load("a").protocol[entry] == expected
 
 
+def test_the_pattern_that_was_found_is_printed(tmp_path, capsys):
+    for path in list(Path("ref").iterdir()):
+        case = path.name.removesuffix(".nii.gz")
+        path.rename(new_path(f"ref/{case}/{case}-seg.nii.gz"))
+    assert main(["evaluate", "pred", "--out", "a", str(tmp_path / "ref")]) == 0
+    assert "reference: ref/{case}/{case}-seg.nii.gz;" in capsys.readouterr().err
+    assert Report.load("a").sources["reference"] == "ref/{case}/{case}-seg.nii.gz"
+    assert tmp_path.name not in Path("a/report.json").read_text("utf-8")
+
+
+def test_a_manifest_and_a_table_of_labels_from_the_config():
+    rows = [f"00{number},../pred/case{number}.nii.gz,../ref/case{number}.nii.gz,0{number % 2}" for number in range(5)]
+    new_path("study/cases.csv").write_text("\n".join(["case,prediction,reference,site", *rows]))
+    Path("study/labels.txt").write_text('0 0 0 0 0 0 0 "Clear Label"\n1 9 0 0 1 1 1 "liver"\n2 0 9 0 1 1 1 "tumour"\n')
+    Path("study/options.yaml").write_text("manifest: cases.csv\nclasses: labels.txt\n")
+    assert main(["evaluate", "--config", "study/options.yaml", "--out", "a"]) == 0
+    report = Report.load("a")
+    assert report.scalars == evaluate_files("pred", "ref", classes={"liver": 1, "tumour": 2}).scalars
+    assert report.metadata.values.tolist() == [
+        ["000", "00"],
+        ["001", "01"],
+        ["002", "00"],
+        ["003", "01"],
+        ["004", "00"],
+    ]
+
+
+def test_one_fold_as_nnunets_summary():
+    for number in (0, 2, 4):
+        Path(f"pred/case{number}.nii.gz").unlink()
+    Path("dataset.json").write_text('{"labels": {"background": 0, "whole": [1, 2], "core": [2], "rim": 1}}')
+    command = "evaluate pred ref --out a --classes dataset.json --missing skip --smooth 9 --nnunet-summary"
+    assert main(command.split()) == 0
+    assert "3 of 5 references have no prediction, and were left out: case0, case2, case4." in Report.load("a").notes
+    summary = json.loads(Path("a/summary.json").read_text())
+    assert list(summary["mean"]) == ["(1, 2)", "(2,)", "1"]
+    assert [case["reference_file"] for case in summary["metric_per_case"]] == ["ref/case1.nii.gz", "ref/case3.nii.gz"]
+    pred, reference = (nibabel.load(f"{side}/case1.nii.gz").get_fdata() > 0 for side in ("pred", "ref"))
+    whole = summary["metric_per_case"][0]["metrics"]["(1, 2)"]
+    assert whole["TN"] == (~pred & ~reference).sum()
+    assert whole["Dice"] == 2 * (pred & reference).sum() / (pred.sum() + reference.sum())
+    assert summary["mean"]["1"]["hd95"] == Report.load("a").scalars["hd95/rim"]
+
+
+@pytest.mark.slow
+def test_the_summary_equals_nnunets_own(data):
+    classes = {"WT": [1, 2, 3], "TC": [1, 3], "ET": [3]}
+    folders = data / "brain_mets/prediction", data / "brain_mets/reference"
+    evaluate_files(*folders, classes=classes, metrics="dice", nnunet_summary="summary.json")
+    summary = json.loads(Path("summary.json").read_text())
+    expected = json.loads((data / "expected/nnunet_summary_brain_mets.json").read_text())
+    assert summary["foreground_mean"] == pytest.approx(expected["foreground_mean"])
+    for region, means in expected["mean"].items():
+        assert summary["mean"][region] == pytest.approx(means)
+        for own, theirs in zip(summary["metric_per_case"], expected["metric_per_case"], strict=True):
+            assert own["metrics"][region] == pytest.approx(theirs["metrics"][region])
+
+
+def test_a_full_disk_is_one_line_after_the_table(monkeypatch, capsys):
+    def write_to_a_full_disk(path, data):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(Path, "write_bytes", write_to_a_full_disk)
+    assert main(["evaluate", "pred", "ref", "--out", "a"]) == 2
+    printed = capsys.readouterr()
+    assert "5 cases" in printed.out
+    assert printed.err.endswith("error: No space left on device. Free some space, or save in another place.\n")
+
+
 def test_compare(capsys):
     for command in ("evaluate pred ref --out a", "evaluate ref ref --out b", "compare a b --out table.csv"):
         assert main(command.split()) == 0
@@ -88,6 +159,14 @@ def test_compare(capsys):
         ("evaluate nowhere ref", "no file or folder nowhere"),
         ("evaluate pred ref --metrics dise", "Did you mean 'dice'"),
         ("evaluate pred ref --classes missing.json", "cannot be opened"),
+        ("evaluate pred ref --classes labels.txt", "labels.txt cannot be opened"),
+        ("evaluate pred ref --classes labels.jsn", "labels.jsn cannot be opened"),
+        ("evaluate pred ref --classes settings/labels", "settings/labels cannot be opened"),
+        ("evaluate pred", "the path of the references"),
+        ("evaluate pred ref --manifest cases.csv", "or only a `manifest`"),
+        ("evaluate pred ref --images scans", "no file or folder scans"),
+        ("evaluate pred ref --nnunet-summary", "give --out"),
+        ("evaluate pred ref --missing-structure never", "Choose from"),
         ("evaluate pred ref --classes a=1,b", "no mapping"),
         ("evaluate pred ref --classes {a:", "not valid YAML"),
         ("evaluate pred ref --classes 2", "unknown labels: 2"),
@@ -111,6 +190,7 @@ def test_a_damaged_file_is_named_and_the_rest_saved(tmp_path, capsys):
     assert "Not scored: case3" in (tmp_path / "a/report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_keeps_what_it_finished(tmp_path, stop):
     """The last file is a pipe, so the run waits there for as long as the test likes."""
@@ -131,6 +211,7 @@ def test_an_interrupted_run_keeps_what_it_finished(tmp_path, stop):
     assert "case4" in Report.load("a").failures
 
 
+@pytest.mark.slow
 def test_torchrun_writes_the_same_report(tmp_path):
     main(["evaluate", "pred", "ref", "--out", "alone"])
     scenes.torchrun(3, "-m", "seg_lightning_metrics", "evaluate", "pred", "ref", "--out", "shared")
@@ -138,6 +219,7 @@ def test_torchrun_writes_the_same_report(tmp_path):
         assert (tmp_path / "shared" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [("--help", "numba pandas torch"), ("pred ref --out a", "torch monai lightning pytorch_lightning")],

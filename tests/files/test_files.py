@@ -24,7 +24,7 @@ from PIL import Image
 from pytest import approx
 from scipy.special import softmax
 
-from seg_lightning_metrics import IncompleteError, InputError, evaluate_files
+from seg_lightning_metrics import IncompleteError, InputError, evaluate, evaluate_files
 
 
 @pytest.mark.parametrize("ending", ["nii", "nii.gz", "nrrd", "nhdr", "mha", "mhd"])
@@ -195,7 +195,7 @@ def test_labels_in_each_others_place_and_soft_masks_are_errors():
         evaluate_files(write("p.nii", PRED * PRED), write("r.nii", TARGET))
     Image.fromarray((255 * softmax(LOGITS, axis=0)[1, 0]).astype(np.uint8)).save("soft.png")
     Image.fromarray((TARGET[0] == 1).astype(np.uint8) * 255).save("r.png")
-    with pytest.raises(InputError, match="Threshold soft"):
+    with pytest.raises(InputError, match="stray greys.*threshold=0.5.*pred_type='probabilities'"):
         evaluate_files("soft.png", "r.png")
 
 
@@ -205,7 +205,10 @@ def test_structures_by_name(tmp_path):
     (tmp_path / "pred/a").mkdir()
     write("pred/a/whole.nii.gz", (PRED > 0).astype(np.uint8) * 255)
     report = evaluate_files("pred", "ref")
-    assert (report.scalars["dice/core"], report.notes) == (0, ["Taken as empty where their file is lacking: core."])
+    assert (report.scalars["dice/core"], report.notes) == (
+        0,
+        ["Scored as empty where the prediction does not have them: core."],
+    )
     write("pred/a/Core.nrrd", sitk.DICOMOrient(image_of((PRED == 2).astype(np.uint8)), "SAR"))
     assert_scores(evaluate_files("pred", "ref"), classes=regions)
     assert_scores(evaluate_files(write("labels.nii", PRED), "ref/a.seg.nrrd", classes=regions), classes=regions)
@@ -333,7 +336,11 @@ def test_real_organs_one_file_each(data):
 
 def test_real_whole_body(data):
     paths = [data / f"whole_body/{side}/example.nii.gz" for side in ("prediction", "reference")]
-    assert_scores(evaluate_files(*paths), *(sitk.GetArrayFromImage(sitk.ReadImage(path)) for path in paths), 3)
+    pred, target = (sitk.GetArrayFromImage(sitk.ReadImage(path)) for path in paths)
+    by_number = evaluate(pred[None], target[None], spacing=3)
+    report = evaluate_files(*paths)
+    assert list(report.scalars.values()) == approx(list(by_number.scalars.values()))
+    assert report.scalars["dice/liver"] == by_number.scalars["dice/5"]
 
 
 def test_real_axons(data):

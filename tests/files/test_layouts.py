@@ -191,7 +191,7 @@ def test_a_folder_with_braces_in_its_name_is_no_pattern():
     [
         ("ref/{caes}.nii", "Did you mean '{case}'"),
         ("ref/{case}.nrrd", "No file fits.*c1_a.nii"),
-        ("ref/{case}_*.nii", "two files for one case"),
+        ("ref/{case}_*.nii", "one case twice"),
     ],
 )
 def test_a_wrong_pattern(pattern, words):

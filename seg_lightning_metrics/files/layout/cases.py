@@ -64,7 +64,7 @@ def require_distinct(name: str, parts: Parts) -> None:
         if earlier is not part and not (structure_kind(part.path) and structure_kind(earlier.path)):
             what = "slice" if part.slice is not None else "structure" if part.structure else "case"
             raise InputError(
-                f"There are two files for one {what} in {name}: {earlier.path} and {part.path}. "
+                f"{name}: the files hold one {what} twice: {earlier.path} and {part.path}. "
                 "Keep one of them, or choose with a pattern such as 'folder/{case}.nii.gz'."
             )
 

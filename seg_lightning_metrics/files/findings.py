@@ -1,0 +1,29 @@
+"""What reading a case has shown, for the checks and the notes that need all cases."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+UNUSABLE_SCAN = "The scan could not be read, or does not fit the masks, so the picture does not show it"
+Role = Literal["prediction", "reference"]
+ValueKind = Literal[
+    "mask of 1",
+    "mask of 255",
+    "other labels",
+    "soft",  # greys or fractions that were compared with the threshold
+    "erased",  # labels that all lie below the threshold
+]
+
+
+@dataclass
+class Findings:
+    notes: set[str] = field(default_factory=set)  # each is followed by the names of its cases in the report
+    kinds: set[tuple[Role, ValueKind]] = field(default_factory=set)
+    lacking: set[tuple[Role, str]] = field(default_factory=set)  # structures that only the other side has
+    in_pictures: bool = False
+    by_name: bool = False  # the classes are structures, or are named by a header
+    used_threshold: bool = False
+    matched_1_with_255: bool = False
+    matched_by_name: bool = False  # both headers name their labels
+    has_structures: bool = False

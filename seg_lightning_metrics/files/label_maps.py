@@ -17,10 +17,12 @@ from ..inputs.spacing import NO_SPACING, Spacing, parse_spacing
 from ..options import Settings
 from .align import Aligned, align
 from .findings import Findings, Role
-from .greys import mask_label
+from .greys import looks_like_a_scan, mask_label
 from .names import name_key
 from .values import ValueRules, relabelled
 from .volume import Grid, Volume
+
+_MANY_CLASSES = 200
 
 
 def spacing_of(reference: Volume, settings: Settings) -> Spacing:
@@ -123,6 +125,8 @@ class LabelMapReader:
             aligned = Aligned(_empty_prediction(reference, self.settings))
             known = known._replace(pred_type=None)
         batch = self._packed(aligned, reference, cases, reader, known)
+        if batch.mapping.discovered and len(batch.classes.names) > _MANY_CLASSES:
+            _refuse_scans(pred, reference)
         if pred is None:
             batch.format = PredictionFormat()
         if names and batch.mapping.discovered and self._may_take_names:
@@ -194,6 +198,15 @@ class LabelMapReader:
         named = tuple(names.get(labels[0], name) for name, labels in zip(classes.names, classes.labels, strict=True))
         batch.mapping = batch.mapping._replace(classes=classes._replace(names=named))
         findings.by_name = True
+
+
+def _refuse_scans(pred: Volume | None, reference: Volume) -> None:
+    for role, volume in (("reference", reference), ("prediction", pred)):
+        if volume and looks_like_a_scan(volume):
+            raise InputError(
+                f"The {role} looks like a scan, with hundreds of values that change from voxel to voxel. Give the "
+                "masks in its place. If these are labels, give `classes`."
+            )
 
 
 def _note_kind(findings: Findings, role: Role, label: int | None) -> None:

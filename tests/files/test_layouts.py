@@ -60,6 +60,16 @@ LAYOUTS = {
         "",
         "pred/*/*/anat/{case}_desc-unet_dseg.nii ref/*/*/anat/{case}_dseg.nii sub-1_ses-1",
     ),
+    "sessions that only the folders name": (
+        "pred/s#/t1/pred.nii pred/s#/t2/pred.nii ref/s#/t1/mask.nii ref/s#/t2/mask.nii",
+        "",
+        "pred/*/*/pred.nii ref/*/*/mask.nii s1_t1",
+    ),
+    "numbered structures": (
+        "pred/ann/rib_#.nii pred/bob/rib_#.nii ref/ann/rib_#.nii ref/bob/rib_#.nii",
+        "",
+        "pred/{case}/{class}.nii ref/{case}/{class}.nii ann",
+    ),
     "MONAI": ("pred/a#/a#_trans.nii ref/a#.nii", "", "pred/{case}/{case}_trans.nii ref/{case}.nii a1"),
     "MONAI after nnU-Net's names": (
         "pred/a#_0000/a#_0000_seg.nii ref/a#.nii",
@@ -111,6 +121,18 @@ def test_one_label_map_in_each_folder_is_no_structure():
     assert [part.structure for part in paired().cases[0].reference] == [None]
 
 
+def test_a_folder_whose_files_are_named_after_the_classes_is_one_case():
+    make("pred/liver.nii pred/lung.nii ref/segmentations/liver.nii ref/segmentations/lung.nii", "ref/ct.nii")
+    (case,) = paired(classes=["liver", "lung"]).cases
+    assert [part.structure for part in (*case.pred, *case.reference)] == ["liver", "lung"] * 2
+
+
+def test_a_slice_gets_its_whole_number():
+    make("pred/a/x_1#.png ref/a/y1#.png")
+    (case,) = paired("pred/{case}/*{slice}.png", "ref/{case}/*{slice}.png").cases
+    assert [part.slice for part in case.reference] == [11, 12]
+
+
 def test_what_was_passed_over_is_named():
     make("pred/c#.nii pred/c9.nii ref/c#/c#_seg.nii", "ref/c#/c#_t1.nii ref/c7/c7_t1.nii")
     notes = " ".join(paired().notes)
@@ -126,13 +148,15 @@ def test_what_was_passed_over_is_named():
         ("pred/c#.nii", "ref/c#/ann.nii ref/c#/bob.nii", ["ref/{case}/ann.nii", "ref/{case}/bob.nii"]),
         ("pred/c#.nii ref/c#/mask1.nii ref/c#/mask2.nii", "", ["ref/{case}/mask1.nii", "ref/{case}/mask2.nii"]),
         ("pred/c#.nii ref/c#.nii ref/c#_gt.nii", "", ["ref/{case}.nii", "ref/{case}_gt.nii"]),
+        ("pred/c/a/#.png pred/c/b/#.png ref/c/a/#.png ref/c/b/#.png", "", ["ref/{case}/{class}/*{slice}.png"]),
         ("pred/lung/c#.nii pred/rib/c#.nii ref/lung/c#.nii ref/rib/c#.nii", "", ["ref/{class}/{case}.nii"]),
     ],
 )
-def test_several_patterns_are_shown_to_choose_from(masks, label_maps, patterns):
+@pytest.mark.parametrize("missing", ["error", "skip"])
+def test_several_patterns_are_shown_to_choose_from(masks, label_maps, patterns, missing):
     make(masks, label_maps=label_maps)
     with pytest.raises(InputError) as caught:
-        paired()
+        paired(missing=missing)
     assert [pattern for pattern in patterns if pattern not in str(caught.value)] == []
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from label_files import SPACING, assert_scores, boxes, square, write, write_nifti, write_picture
+from label_files import SPACING, assert_scores, boxes, scan, square, write, write_nifti, write_picture
 from PIL import Image
 
 from seg_lightning_metrics import InputError, evaluate_files
@@ -164,6 +164,11 @@ def test_a_time_series_of_label_maps_is_named():
     cine = write_nifti("cine.nii.gz", np.stack([boxes(labels=(1, 2, 3))] * 5))
     with pytest.raises(InputError, match="5 volumes.*frames of a time series"):
         evaluate_files(cine, cine)
+
+
+def test_a_scan_is_not_scored_as_labels():
+    with pytest.raises(InputError, match="reference looks like a scan"):
+        evaluate_files(write("p.nii", boxes()), write("r.nii", scan()))
 
 
 def test_numbered_slices_are_one_volume():

@@ -18,6 +18,7 @@ from .listing import Entry, merged_pattern, skeleton, with_case_field
 from .scans import FEW_KINDS, Samples
 
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
+_LIKE_A_CASE = re.compile(r"(c|p|s|id|case|patient|sub|subject|img|image)?[-_ ]?\d+", re.IGNORECASE)
 _SEPARATORS = "-_. "
 
 
@@ -178,29 +179,40 @@ def _is_one_label_file(grouping: Grouping, classes: Collection[str], samples: Sa
     return samples.content(grouping.fullest[0].path).is_label_map
 
 
-def _require_structures(grouping: Grouping, classes: Collection[str], samples: Samples) -> None:
-    """Refuse folders whose files are other versions of one mask, such as those of two raters."""
-    if _names_a_class(grouping, classes):
-        return
-    fullest = grouping.fullest
-    is_dicom = all(entry.ending.lower() in ("", ".dcm") for entry in fullest)
-    if grouping.is_numbered and not any("#" in skeleton(case) for case in grouping.groups) and len(grouping.groups) > 1:
-        tail = f"{{}}{fullest[0].ending}"
-        patterns = [
-            str(grouping.root / "{case}" / tail.format("{class}")),
-            str(grouping.root / "{class}" / tail.format("{case}")),
-        ]
+def _require_folders_of_cases(grouping: Grouping) -> None:
+    """Refuse `liver/case_1.nii` and `spleen/case_1.nii`, where the files and not the folders look like cases."""
+    entry = grouping.fullest[0]
+    has_named_folders = len(grouping.groups) > 1 and not any("#" in skeleton(case) for case in grouping.groups)
+    if grouping.is_numbered and has_named_folders and _LIKE_A_CASE.fullmatch(entry.name):
+        forms = (f"{{case}}/{{class}}{entry.ending}", f"{{class}}/{{case}}{entry.ending}")
+        patterns = [str(grouping.root / form) for form in forms]
         raise SeveralPatternsError(f"The folders in {grouping.root} could be cases, or structures.", patterns)
-    if len(fullest) == 1 or len(fullest) > FEW_KINDS or is_dicom:
+
+
+def _require_slices_of_cases(grouping: Grouping) -> None:
+    """Refuse `case_1/liver/0.png` and `case_1/spleen/0.png`, where the inner folders look like structures."""
+    inner = {entries[0].folders[-1] for entries in grouping.groups.values() if len(entries[0].folders) > 1}
+    if grouping.depth > 1 and len(inner) > 1 and not any("#" in skeleton(name) for name in inner):
+        above = ["*"] * (grouping.depth - 2)
+        name = f"*{{slice}}{grouping.fullest[0].ending}"
+        forms = (("{case}", "{class}"), ("*", "{case}"))
+        patterns = [str(grouping.root.joinpath(*above, *form, name)) for form in forms]
+        raise SeveralPatternsError(f"The folders of slices in {grouping.root} could be structures, or cases.", patterns)
+
+
+def _require_structures(grouping: Grouping, samples: Samples) -> None:
+    """Refuse folders whose files are other versions of one mask, such as those of two raters."""
+    fullest = grouping.fullest
+    if len(fullest) == 1 or all(structure_kind(entry.path) for entry in fullest):
         return
     case = next(case for case, entries in grouping.groups.items() if entries is fullest)
     names = [_structure_name(name) for name in grouping.inner_names[case]]
     only_roles = any(is_role_word(re.sub(r"[\W\d_]", "", name)) for name in names)  # such as mask1 and mask2
     in_one_folder = len({entry.folders for entry in fullest}) == 1
-    has_a_label_map = any(samples.content(entry.path).is_label_map for entry in fullest)
+    has_a_label_map = len(fullest) <= FEW_KINDS and any(samples.content(one.path).is_label_map for one in fullest)
     if in_one_folder and all(names) and not only_roles and not has_a_label_map:
         return
-    patterns = [Grouping(grouping.root, {case: [entry]}, grouping.depth).pattern() for entry in fullest]
+    patterns = [Grouping(grouping.root, {case: [entry]}, grouping.depth).pattern() for entry in fullest[:FEW_KINDS]]
     raise SeveralPatternsError(f"Several patterns fit the files in {grouping.root}.", patterns)
 
 
@@ -211,10 +223,13 @@ def layout_of(grouping: Grouping, classes: Collection[str], samples: Samples) ->
     if not grouping.inner_names or _is_one_label_file(grouping, classes, samples):
         forms |= {entry.path: name for _, entry, name in _named_entries(grouping)}
     elif not _names_a_class(grouping, classes) and grouping.holds_slices(samples):
+        _require_slices_of_cases(grouping)
         forms |= _slice_forms(grouping)
         parts |= {one.path: Part(one.path, slice=_slice_number(name)) for _, one, name in _named_entries(grouping)}
     else:
-        _require_structures(grouping, classes, samples)
+        if not _names_a_class(grouping, classes):
+            _require_folders_of_cases(grouping)
+            _require_structures(grouping, samples)
         for _, entry, name in _named_entries(grouping):
             structure = _structure_name(name)
             forms[entry.path] = name

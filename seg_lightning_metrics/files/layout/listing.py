@@ -93,4 +93,4 @@ def merged_pattern(root: Path, templates: Sequence[tuple[str, ...]]) -> str:
         parts = [choices[0] if len(choices) == 1 else "*" for choices in (*folders, names)]
         parts[-1] += endings[0] if len(endings) == 1 else "" if parts[-1] == "*" else ".*"
         patterns.append(str(root.joinpath(*parts)))
-    return " and ".join(patterns)
+    return " and ".join(patterns) or str(root)

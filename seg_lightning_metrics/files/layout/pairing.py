@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import InputError, listed
-from ..names import case_name, name_key, without_role
+from ..names import case_name, ending, name_key, stem, without_role
 from ..read import visible
 from .affixes import Affixes, best_affixes, shared_role_suffix
 from .cases import Case, CaseList, Layout, MissingChoice, Part, apply_missing, note
 from .folders import Grouping, SeveralPatternsError, files_are_cases, layout_of
-from .listing import Entry, merged_pattern, skeleton, subfolders
+from .listing import Entry, skeleton, subfolders
 from .scans import FEW_KINDS, Samples, masks_among
 from .sides import Candidate, Side, case_names, no_images_error, open_side, with_folders_opened
 
@@ -122,7 +122,10 @@ def _choose(pred: Side, reference: Side, classes: Collection[str], samples: Samp
         pred = narrower.popitem()[1]
         return pred, _best_pairings(pred, reference, classes, samples)
     if narrower := _narrower_sides(reference, pred, classes, samples):
-        raise SeveralPatternsError(f"Only some of the references in {reference.path} fit a pattern.", list(narrower))
+        cause = (
+            f"{reference.path} holds several kinds of masks. If each is one structure, write {{class}} for its name."
+        )
+        raise SeveralPatternsError(cause, list(narrower))
     return pred, pairings[:1]
 
 
@@ -132,16 +135,34 @@ def _passed_over(side: Side, role: str) -> list[str]:
     if not others:
         return []
     names = listed(dict.fromkeys(entry.path.name for entry in others), 5)
-    return [f"Beside the {role}, {len(others)} files were passed over as scans, previews or copies: {names}."]
+    return [f"Passed over as scans, previews or other files beside the {role} ({len(others)} in all): {names}."]
 
 
-def _folders_without_masks(side: Side) -> list[str]:
+def _folders_without_masks(side: Side, layout: Layout) -> list[str]:
     used = {(*entry.folders, entry.name)[0] for entry in side.masks}
-    if not side.is_plain_folder or not any(entry.folders for entry in side.masks):
+    below = layout.pattern.removeprefix(str(side.path)).strip("/\\")
+    is_by_folder = len(Path(below).parts) > 1 and re.search(r"\{case\}|\*", Path(below).parts[0])
+    if not (side.is_plain_folder and is_by_folder):
         return []
     return [
         path.name for path in subfolders(visible(side.path)) if case_name(path) not in used and path.name not in used
     ]
+
+
+def _shows_only_structures(side: Side, classes: Collection[str]) -> bool:
+    """Whether a plain folder is one case, because its files are named after declared classes."""
+    names = {name_key(entry.name) for entry in side.masks if not entry.name.isdecimal()}
+    in_one_folder = {entry.folders for entry in side.masks} in ({()}, {("segmentations",)})
+    return side.is_plain_folder and in_one_folder and not names.isdisjoint(map(name_key, classes))
+
+
+def _as_one_case(side: Side, classes: Collection[str], samples: Samples) -> Side:
+    name = without_role(case_name(side.path.absolute()))
+    parts = with_folders_opened({name: (Part(side.path),)}, classes, samples)[name]
+    first = parts[0]
+    form = "*{slice}" if first.slice is not None else "{class}" if first.structure else stem(first.path)
+    pattern = first.path.with_name(form + ending(first.path))
+    return Side(side.path, [Layout(str(pattern), {name: parts})], is_one_case=True)
 
 
 def _one_case(side: Side, other: Side, classes: Collection[str], samples: Samples) -> Layout:
@@ -155,10 +176,7 @@ def _one_case(side: Side, other: Side, classes: Collection[str], samples: Sample
         if isinstance(side.candidates[0], Layout) and len(names) == 1:
             return side.candidates[0]
         raise InputError(f"{other.path} is one case, but {side.path} holds cases. Give two files or two folders.")
-    name = without_role(case_name(side.path.absolute()))
-    parts = with_folders_opened({name: (Part(side.path),)}, classes, samples)[name]
-    form = "{slice}" if parts[0].slice is not None else "{class}" if parts[0].structure else parts[0].path.name
-    return Layout(merged_pattern(side.path, [(form, "")]), {name: parts})
+    return _one_case(_as_one_case(side, classes, samples), other, classes, samples)
 
 
 def _without_the_other_side(layout: Layout, other: Layout) -> Layout:
@@ -209,6 +227,8 @@ def pair_files(pred: Path, reference: Path, missing: MissingChoice, classes: Col
     """The cases of two files, folders or patterns. `classes` are the names that the user has declared."""
     samples = Samples()
     preds, references = _open_sides(pred, reference, classes, samples)
+    if _shows_only_structures(references, classes):
+        references = _as_one_case(references, classes, samples)
     if preds.is_one_case or references.is_one_case:
         pred_layout = _one_case(preds, references, classes, samples)
         layout = _one_case(references, preds, classes, samples)
@@ -231,10 +251,14 @@ def pair_files(pred: Path, reference: Path, missing: MissingChoice, classes: Col
     ]
     found = CaseList(cases, pred_layout.pattern, layout.pattern, "{case} in the paths")
     found.notes += _passed_over(references, "references") + _passed_over(preds, "predictions")
-    found.notes += note("These folders hold no reference and were left out", _folders_without_masks(references))
+    found.notes += note("These folders hold no reference and were left out", _folders_without_masks(references, layout))
     found.notes += note("These predictions have no reference and were left out", spare)
     paired = sum(bool(case.pred) for case in cases)
     others: Collection[str] = ()
+    with_prediction = {name_key(case.name) for case in cases if case.pred}
+    if twins := [case.name for case in cases if not case.pred and name_key(without_role(case.name)) in with_prediction]:
+        cause = f"Both {without_role(twins[0])} and {twins[0]} could be the reference of one case."
+        raise SeveralPatternsError(cause, list(_narrower_sides(references, preds, classes, samples)))
     if paired < len(cases) and missing == "error" and paired:
         others = _narrower_sides(references, preds, classes, samples)
     return apply_missing(found, missing, _advice(spare, bool(paired), others if len(others) > 1 else ()))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...classes import class_name
 from ...errors import InputError, listed, suggestion
-from ..names import case_name, ending, name_key, without_role
+from ..names import case_name, ending, name_key, stem, without_role
 from ..read import visible
 from .cases import Layout, Part, Parts
 from .listing import is_entry, without_companions
@@ -45,6 +45,8 @@ def _fit(tokens: list[str], text: str, fields: Fields) -> Iterator[Fields]:
         return
     is_field = token in _FIELDS
     for length in range(int(is_field), len(text) + 1):
+        if token == "*" and rest[:1] == ["{slice}"] and text[:length][-1:].isdecimal():
+            continue  # the slice gets the whole number
         if token == "{slice}" and not text[:length].isdecimal():
             return
         if token == "{slice}" and text[length : length + 1].isdecimal():
@@ -113,6 +115,16 @@ def choose_fields(matches: list[Match], classes: Collection[str], cases: Collect
     return min([*reversed(from_start), *from_end], key=_irregularity)
 
 
+def _own_names(paths: list[Path]) -> list[str]:
+    """Names for cases that have no `{case}`. If they repeat, the folders that differ go in front, as in sub-1_ses-1."""
+    names = [case_name(path) for path in paths]
+    if len(set(map(name_key, names))) == len(names):
+        return names
+    levels = [level for level in range(len(paths[0].parts) - 1) if len({path.parts[level] for path in paths}) > 1]
+    with_file_name = len({stem(path) for path in paths}) > 1 or not levels
+    return ["_".join([*(path.parts[level] for level in levels), *[stem(path)] * with_file_name]) for path in paths]
+
+
 def part_of(path: Path, fields: Fields) -> Part:
     structure = class_name(fields["{class}"]) if "{class}" in fields else None
     return Part(path, structure, int(fields["{slice}"]) if "{slice}" in fields else None)
@@ -127,13 +139,16 @@ def pattern_layout(pattern: Path, classes: Collection[str] = (), other_cases: Co
         raise InputError(f"No file fits the pattern {pattern}. The folder {folder} holds {names}. Correct the pattern.")
     cases: dict[str, list[Part]] = defaultdict(list)
     spellings: dict[str, str] = {}
-    for match, fields in zip(matches, choose_fields(matches, classes, other_cases), strict=True):
+    own_names = _own_names([match.path for match in matches])
+    for match, fields, own_name in zip(matches, choose_fields(matches, classes, other_cases), own_names, strict=True):
         if "{case}" in fields:
             name = fields["{case}"]
+        elif fields and any("*" in part for part in pattern.parts[:-1]):
+            raise InputError(f"The pattern {pattern} does not show where the case is. Put {{case}} in it.")
         elif fields:
             name = without_role(_existing_parents(pattern)[0].absolute().name)
         else:
-            name = case_name(match.path)
+            name = own_name
         cases[spellings.setdefault(name_key(name), name)].append(part_of(match.path, fields))
     return Layout(str(pattern), {name: tuple(parts) for name, parts in cases.items()})
 

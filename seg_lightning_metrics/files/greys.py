@@ -8,7 +8,7 @@ from .volume import Volume
 
 _FEWEST_STRAY_GREYS = 3
 _MOST_LABELS_IN_NOISE = 32
-_MOST_SAMPLED_ROWS = 2048
+_MOST_SAMPLED_ROWS = 512
 
 
 def _counts(values: np.ndarray) -> np.ndarray:
@@ -33,9 +33,12 @@ def stray_greys(volume: Volume) -> list[int]:
 
     A label covers areas. A stray grey occurs in single pixels and in lines that are one pixel wide.
     """
-    if not is_grey_picture(volume) or volume.values.max() < 64:
+    if not is_grey_picture(volume):
         return []
     values = volume.values[0]
+    highest = values.max()
+    if highest < 64 or np.count_nonzero(values) == np.count_nonzero(values == highest):
+        return []
     counts = _counts(values)
     if np.count_nonzero(counts) < _FEWEST_STRAY_GREYS + 2:
         return []
@@ -61,9 +64,9 @@ def mask_label(values: np.ndarray) -> int | None:
 
 
 def _some_rows(values: np.ndarray) -> np.ndarray:
-    """Rows from all over the image that hold more than one value."""
+    """Rows from all over the image that hold more than the value at their start."""
     rows = values.reshape(-1, values.shape[-1])
-    varied = np.flatnonzero(rows.min(axis=1) != rows.max(axis=1))
+    varied = np.flatnonzero(rows.max(axis=1) != rows[:, 0])
     return rows[varied[:: max(1, len(varied) // _MOST_SAMPLED_ROWS)]]
 
 
@@ -87,4 +90,6 @@ def has_several_labels(volume: Volume) -> bool:
     if volume.lossy or stray_greys(volume):
         return False
     highest = values.max()
-    return bool(len(values) > 1 or (highest > 1 and np.count_nonzero(values) > np.count_nonzero(values == highest)))
+    if len(values) > 1 or highest <= 1:
+        return len(values) > 1
+    return bool(np.count_nonzero(values != 0) > np.count_nonzero(values == highest))

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 
 from ..errors import InputError, listed
 from .formats.dicom import Kind, dicom_kind, holds_structures, require_extra
+from .names import ending
 from .volume import KnownGrid, Structures, Volume
 
 # By ending: the format's name, and its reader. A reader is imported on first use, because some libraries load slowly.
@@ -25,6 +27,7 @@ _FORMATS = {
     r"\.(png|bmp|gif|jpe?g)": ("a picture", "pillow.read_picture"),
     r"\.np[yz]": ("NumPy", "numpy.read_numpy"),
 }
+_OTHER_ENDING = re.compile(r"\.(?!dcm$|ima$|dicom$)[a-z][a-z0-9]{0,4}", re.IGNORECASE)
 FORMAT_NAMES = "NIfTI, NRRD, MetaImage, MGH, Analyze, DICOM, TIFF, PNG, BMP, GIF, JPEG or NumPy"
 # What a file is, from its first bytes. This is only for messages about files that have the wrong ending.
 _SIGNATURES = {
@@ -47,12 +50,12 @@ _ENDINGS_BY_SIGNATURE = {
 
 
 def visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith((".", "__MACOSX"))]
 
 
 def may_be_dicom(path: Path) -> bool:
     """A DICOM file often has no ending, or a number in its place."""
-    return not re.fullmatch(r"\.(?!dcm$|ima$|dicom$)[a-z][a-z0-9]{0,4}", path.suffix.lower()) and path.is_file()
+    return not _OTHER_ENDING.fullmatch(path.suffix) and path.is_file()
 
 
 def dicom_files(folder: Path) -> dict[Path, Kind]:
@@ -106,16 +109,23 @@ def _read_series(folder: Path) -> Volume:
         return read_series(folder, [path for path, kind in dicom_files(folder).items() if kind == "image"])
 
 
+@cache
+def _reader_for(own_ending: str) -> tuple[str, Callable[[Path], Volume]] | None:
+    for endings, (format_name, reader) in _FORMATS.items():
+        if re.search(f"{endings}$", own_ending):
+            module, function = reader.split(".")
+            return format_name, getattr(import_module(f".formats.{module}", __package__), function)
+    return None
+
+
 def read_image(path: Path) -> Volume:
     """Read one file or one DICOM series as it is stored, whether it is a mask or a scan."""
     if path.is_dir():
         return _read_series(path)
-    for endings, (format_name, reader) in _FORMATS.items():
-        if re.search(f"{endings}$", path.name, re.IGNORECASE):
-            module, function = reader.split(".")
-            read: Callable[[Path], Volume] = getattr(import_module(f".formats.{module}", __package__), function)
-            with _naming_the_file(path, format_name):
-                return read(path)
+    if found := _reader_for(ending(path).lower()):
+        format_name, read = found
+        with _naming_the_file(path, format_name):
+            return read(path)
     with _naming_the_file(path, "DICOM"):
         kind = dicom_kind(path)
         if kind == "image":
@@ -141,8 +151,10 @@ def read_volume(path: Path) -> Volume:
 
 def structure_kind(path: Path) -> Kind | None:
     """The kind of a DICOM SEG or RTSTRUCT file, and None for anything else."""
+    if not may_be_dicom(path):
+        return None
     with _naming_the_file(path, "DICOM"):
-        kind = dicom_kind(path) if may_be_dicom(path) else None
+        kind = dicom_kind(path)
     return kind if holds_structures(kind) else None
 
 

@@ -94,6 +94,7 @@ def test_an_rtstruct_on_a_grid_that_it_was_not_drawn_on(known, slices, words):
         read_masks(path, known)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["SEG", "RTSTRUCT"])
 def test_a_file_that_was_cut_short_is_never_read_in_part(known, kind):
     labels = boxes(labels=(1, 2))

@@ -1,4 +1,4 @@
-"""Label files as people really save them."""
+"""From files in each format to a report, and what happens to files that are damaged."""
 
 import gzip
 import json
@@ -28,7 +28,7 @@ from seg_lightning_metrics import IncompleteError, InputError, evaluate, evaluat
 
 
 @pytest.mark.parametrize("ending", ["nii", "nii.gz", "nrrd", "nhdr", "mha", "mhd"])
-def test_formats_with_a_header(ending):
+def test_each_format_with_a_header_scores_as_its_array(ending):
     report = evaluate_files(write("pred/a.nii.gz", PRED), write(f"ref/a.{ending}", TARGET))
     assert_scores(report)
     assert report.notes == []
@@ -44,13 +44,14 @@ def test_a_dicom_series(tmp_path, ending):
 
 def test_spacing_follows_the_axes_in_a_file():
     pred, target = np.zeros((2, 4, 5, 6), np.uint8)
-    pred[0, 1, 1] = target[2, 1, 1] = 1
+    pred[0, 1, 1] = 1
+    target[2, 1, 1] = 1
     paths = [write(f"{name}.nii.gz", values, spacing=(5, 1, 1)) for name, values in (("p", pred), ("r", target))]
     assert evaluate_files(*paths, metrics="hd").scalars["hd/1"] == 10
 
 
 @pytest.mark.parametrize("turned", [False, True])
-def test_numpy_files(turned):
+def test_numpy_files_in_either_axis_order(turned):
     np.save("pred/a.npy", PRED.T if turned else PRED)
     np.savez_compressed("b.npz", TARGET.T if turned else TARGET)
     assert_scores(evaluate_files("pred/a.npy", write("ref/a.nrrd", TARGET)))
@@ -73,7 +74,7 @@ def test_units_become_millimetres(tmp_path):
         assert_scores(evaluate_files(write("p.nrrd", PRED), path))
 
 
-def test_scaled_labels_come_back_whole():
+def test_scaled_labels_are_whole_numbers_again():
     labels = np.arange(8.0).repeat(3).reshape(2, 3, 4)
     scaled = nibabel.Nifti1Image(labels, np.eye(4))
     scaled.set_data_dtype(np.uint8)
@@ -124,7 +125,8 @@ def test_another_grid_is_resampled():
 
 
 def test_channels_first_and_last():
-    hot, chances = brute.one_hot(PRED[None], 3)[0].astype(np.uint8), softmax(LOGITS, axis=0)
+    hot = brute.one_hot(PRED[None], 3)[0].astype(np.uint8)
+    chances = softmax(LOGITS, axis=0)
     assert_scores(evaluate_files(write_nifti("hot.nii.gz", hot), write_nifti("r.nii.gz", TARGET)))
     assert_scores(evaluate_files(write("hot.nrrd", np.moveaxis(hot, 0, -1), vector=True), write("r.nrrd", TARGET)))
     assert_scores(evaluate_files(write_nifti("chances.nii.gz", chances), "r.nii.gz"), chances)
@@ -134,7 +136,7 @@ def test_channels_first_and_last():
     assert_scores(cropped, chances)
 
 
-def test_pictures():
+def test_each_kind_of_picture_scores_as_its_array():
     flat = TARGET[0]
     palette = Image.fromarray(flat).convert("P")
     palette.putpalette([0, 0, 0, 255, 0, 0, 0, 255, 0])
@@ -174,7 +176,7 @@ def test_an_imagej_stack_in_microns():
 
 
 @pytest.mark.parametrize("classes", [None, ["background", "cell"]])
-def test_255_against_1(classes):
+def test_a_mask_of_255_matches_a_mask_of_1(classes):
     mask = TARGET[0] == 1
     for name, values in (("a", mask), ("empty", mask & False)):
         Image.fromarray(values.astype(np.uint8) * 255).save(f"ref/{name}.png")
@@ -190,7 +192,7 @@ def test_other_grey_levels_need_a_mapping():
     assert evaluate_files("p.png", "r.png", pred_labels={127: 128}).scalars["dice/mean"] == 1
 
 
-def test_labels_in_each_others_place_and_soft_masks_are_errors():
+def test_renumbered_labels_and_soft_masks_are_errors():
     with pytest.raises(InputError, match="--pred-labels 4=2"):
         evaluate_files(write("p.nii", PRED * PRED), write("r.nii", TARGET))
     Image.fromarray((255 * softmax(LOGITS, axis=0)[1, 0]).astype(np.uint8)).save("soft.png")
@@ -231,7 +233,7 @@ def test_nnunets_dataset_json(tmp_path):
         evaluate_files("p.nii", "r.nii", classes="twice.yaml")
 
 
-def test_pairing(tmp_path):
+def test_cases_pair_across_endings_suffixes_and_letter_case(tmp_path):
     for pred, reference in (("CASE_10_pred.nrrd", "case_10-seg.nii.gz"), ("case_2_pred.mha", "case_2-seg.nii")):
         write(f"pred/{pred}", PRED)
         write(f"ref/{reference}", TARGET)
@@ -291,7 +293,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_file_costs_only_its_case(tmp_path, damage):
+def test_the_other_cases_are_scored_when_a_file_is_damaged(tmp_path, damage):
     ending, spoil = DAMAGE[damage]
     for name in "abc":
         write(f"pred/{name}.{ending}", PRED, ending != "nii")
@@ -319,6 +321,7 @@ def test_a_header_that_claims_too_much(tmp_path, ending, old, new):
         evaluate_files(path, path)
 
 
+@pytest.mark.slow
 def test_real_organs_one_file_each(data):
     report = evaluate_files(data / "head_neck_organs/prediction", data / "head_neck_organs/reference")
     images = [

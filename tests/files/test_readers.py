@@ -10,7 +10,7 @@ import pytest
 import SimpleITK as sitk
 import tifffile
 from label_files import SPACING, TARGET, square, write, write_nifti, write_picture
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from pytest import approx
 
 from seg_lightning_metrics import InputError
@@ -122,6 +122,17 @@ def test_a_palette_of_greys_gives_the_greys(ending, levels):
     greys = np.array(levels, np.uint8)[TARGET[0]]
     Image.fromarray(greys).quantize().save(f"a.{ending}")
     assert_read(f"a.{ending}", greys)
+
+
+def test_a_png_gives_its_stored_greys_whatever_it_says_about_display():
+    gamma = PngImagePlugin.PngInfo()
+    gamma.add(b"gAMA", (20_000).to_bytes(4, "big"))
+    for options in ({"pnginfo": gamma}, {"transparency": 0}):
+        assert_read(write_picture("a.png", TARGET[0] * 100, **options), TARGET[0] * 100)
+    path = write_picture("cut.png", TARGET[0])
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="cut short"):
+        read_volume(path)
 
 
 def test_a_palette_of_colours_gives_the_indices_even_where_only_greys_are_used():

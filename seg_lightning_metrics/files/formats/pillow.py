@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
-from PIL import Image, ImageSequence
+from PIL import Image, ImageFile, ImageSequence
 
 from ..volume import Volume, check_size, grid_without_position
 from .colours import Greys, from_colours, from_palette
@@ -47,6 +48,13 @@ def _pixel_size(path: Path) -> tuple[float, ...] | None:
     return png_pixel_size(path)
 
 
+def _is_plain_png(image: ImageFile.ImageFile) -> bool:
+    """Whether it is one frame of 8-bit greys. With fewer bits, the raw mode of its tile would be such as `L;4`."""
+    if image.format != "PNG" or getattr(image, "is_animated", False) or "transparency" in image.info:
+        return False
+    return image.tile[0][3] == "L"
+
+
 def read_picture(path: Path) -> Volume:
     with Image.open(path) as image:
         if image.format == "TIFF":  # under another ending
@@ -56,7 +64,10 @@ def read_picture(path: Path) -> Volume:
         check_size([*image.size, getattr(image, "n_frames", 1)])
         sizes = _pixel_size(path) if image.format == "PNG" else None
         lossy = image.format in ("JPEG", "MPO")
-        frames = [_greys(frame) for frame in ImageSequence.Iterator(image)]
+        if _is_plain_png(image):  # the usual mask, which libpng decodes twice as fast as Pillow does
+            frames = [Greys(imagecodecs.png_decode(path.read_bytes()))]
+        else:
+            frames = [_greys(frame) for frame in ImageSequence.Iterator(image)]
     values = frames[0].values if len(frames) == 1 else np.stack([frame.values for frame in frames])
     return Volume(
         values[None],

@@ -191,9 +191,9 @@ def _require_folders_of_cases(grouping: Grouping) -> None:
 
 def _require_slices_of_cases(grouping: Grouping) -> None:
     """Refuse `case_1/liver/0.png` and `case_1/spleen/0.png`, where the inner folders look like structures."""
-    inner = {entries[0].folders[-1] for entries in grouping.groups.values() if len(entries[0].folders) > 1}
-    if grouping.depth > 1 and len(inner) > 1 and not any("#" in skeleton(name) for name in inner):
-        above = ["*"] * (grouping.depth - 2)
+    inner = {entry.folders[-1] for entry in _all(grouping) if len(entry.folders) > 1}
+    if len(inner) > 1 and not any("#" in skeleton(name) for name in inner):
+        above = ["*"] * (len(grouping.fullest[0].folders) - 2)
         name = f"*{{slice}}{grouping.fullest[0].ending}"
         forms = (("{case}", "{class}"), ("*", "{case}"))
         patterns = [str(grouping.root.joinpath(*above, *form, name)) for form in forms]

@@ -16,7 +16,7 @@ from .affixes import Affixes, best_affixes, shared_role_suffix
 from .cases import Case, CaseList, Layout, MissingChoice, Part, apply_missing, note
 from .folders import Grouping, SeveralPatternsError, files_are_cases, layout_of
 from .listing import Entry, skeleton, subfolders
-from .scans import FEW_KINDS, Samples, masks_among
+from .scans import FEW_KINDS, Samples, masks_among, on_both_sides
 from .sides import Candidate, Side, case_names, no_images_error, open_side, with_folders_opened
 
 
@@ -196,16 +196,19 @@ def _without_folder(side: Side, folder: Path) -> None:
 
 def _open_sides(pred: Path, reference: Path, classes: Collection[str], samples: Samples) -> tuple[Side, Side]:
     references = open_side(reference, classes, (), samples)
+    listed_preds = open_side(pred, classes, (), samples) if pred.is_dir() else None
+    known = set(classes)
     if references.is_plain_folder:
+        known |= on_both_sides(references.entries, listed_preds.entries if listed_preds else [])
         _without_folder(references, pred)
         if not references.entries:
             raise no_images_error(reference)
-        references = references.with_masks(masks_among(references.entries, classes, samples))
+        references = references.with_masks(masks_among(references.entries, known, samples))
 
     # A prediction of a structure is never a scan, even if it holds probabilities.
-    structures = {*classes, *references.structure_names()}
+    structures = known | references.structure_names()
     cases = [name for candidate in references.candidates for name in case_names(candidate)]
-    preds = open_side(pred, structures, cases, samples)
+    preds = listed_preds or open_side(pred, structures, cases, samples)
     if preds.is_plain_folder:
         _without_folder(preds, reference)
         if not preds.entries and (visible(pred) or references.is_one_case):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -19,6 +20,7 @@ from .listing import Entry, skeleton, with_case_field
 FEW_KINDS = 12
 _MOST_STRUCTURES = 200
 _ROLE_IN_NAME = re.compile(rf"(?<![a-z])(?:{ROLE_WORD})(?-i:(?![a-z]))", re.IGNORECASE)
+_USUAL_SCAN_NAME = re.compile(r"ct|mri?|pet|t[12]\w*|flair|im(g|age|aging)|scan|volume", re.IGNORECASE)
 _PREVIEW_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".bmp")
 
 
@@ -153,6 +155,18 @@ def structure_names(entries: Sequence[Entry]) -> set[str]:
     by_folder = Counter(entry.folders for entry in entries)
     names = Counter(entry.name for entry in entries if entry.folders and by_folder[entry.folders] > 1)
     return {name for name, count in names.items() if count > 1 or not skeleton(name).endswith("#")}
+
+
+def on_both_sides(references: Sequence[Entry], preds: Sequence[Entry]) -> set[str]:
+    """Names that are those of masks because both sides have them. Knowing this saves reading their files twice."""
+    names = [{entry.name for entry in entries} for entries in (references, preds)]
+    shared = {name for name in names[0] & names[1] if not _USUAL_SCAN_NAME.fullmatch(name)}
+    if any(entry.folders for entry in references):
+        return shared if len(structure_names(references) & shared) > FEW_KINDS else set()
+    # If both folders held scans too, the name of a mask would start with that of its scan, or differ in a role word.
+    ordered = sorted(shared)
+    has_pairs = any(later.startswith(f"{name}_") for name, later in itertools.pairwise(ordered))
+    return shared if names[0] == names[1] and not has_pairs and len(set(map(role_words, shared))) == 1 else set()
 
 
 def masks_among(entries: Sequence[Entry], known: Collection[str], samples: Samples) -> list[Entry]:

@@ -178,6 +178,24 @@ def test_other_cases_are_never_paired(masks):
         paired(missing="skip")
 
 
+def test_a_scan_never_stands_in_for_a_missing_prediction():
+    make("pred/c1_pred.nii ref/c#.nii", "pred/c#.nii")
+    with pytest.raises(InputError, match="1 of 2 references have no prediction: c2"):
+        paired()
+
+
+def test_two_patterns_that_each_fit_one_file_still_pair_by_name():
+    make("pred/c1.nii ref/c2.nii")
+    with pytest.raises(InputError, match="no prediction"):
+        paired("pred/*.nii", "ref/*.nii")
+
+
+def test_a_file_called_mask_is_not_preferred_to_another_mask():
+    make("pred/c#/c#_tumour.nii ref/c#/c#_mask.nii ref/c#/c#_tumour.nii")
+    with pytest.raises(InputError, match=r"ref/{case}/{case}_tumour.nii"):
+        paired()
+
+
 def test_no_reference_is_dropped_to_make_a_pattern_fit():
     make("pred/train_#.nii ref/train_#.nii ref/test_#.nii")
     with pytest.raises(InputError, match="2 of 4 references have no prediction: test_1, test_2"):

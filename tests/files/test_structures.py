@@ -103,6 +103,12 @@ def test_a_seg_against_a_label_map(kind):
         evaluate_files("pred", "ref")
 
 
+@pytest.mark.parametrize("kind", ["BINARY", "LABELMAP"])
+def test_a_segment_without_any_frame_is_empty(kind):
+    reference = write_seg("r.dcm", [("liver", boxes()), ("spleen", 0 * boxes())], kind)
+    assert_scores(evaluate_files(write("p.nii", PRED), reference, classes=ORGANS), PRED, boxes(), classes=ORGANS)
+
+
 def test_one_structure_against_one_label_needs_no_classes():
     report = evaluate_files(write("p.nii", boxes(1) * 255), write_seg("r.dcm", [("liver", boxes())]))
     assert_scores(report, boxes(1), boxes(), classes={"liver": 1})

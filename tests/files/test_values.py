@@ -46,6 +46,9 @@ def test_tiff_pages_that_may_be_slices_or_channels():
         evaluate_files("p1.tif", "r1.tif")
     report = evaluate_files("p1.tif", "r1.tif", spatial_dims=2, activation="sigmoid")
     assert len(report.classes) == 12
+    metadata = {"spacing": 2.5, "unit": "mm"}
+    tifffile.imwrite("r.tif", boxes(), imagej=True, resolution=(1 / 1.25, 1 / 0.75), metadata=metadata)
+    assert_scores(evaluate_files("p1.tif", "r.tif"), boxes(1), boxes())
 
 
 def test_palettes_of_greys_in_different_orders():

@@ -146,6 +146,7 @@ def read_tiff(path: Path) -> Volume:
         _check_complete(tiff)
         greys, axes = _without_colours(tiff, *_stored_values(tiff))
         sizes = _header_sizes(tiff)
+        has_a_slice_step = "spacing" in (tiff.imagej_metadata or {})  # ImageJ writes one only for a stack of slices
         lossy = greys.lossy or tiff.series[0].keyframe.compression in _LOSSY
     values, stack_of = _arranged(greys.values, axes)
     values = values.astype(np.uint8) if values.dtype == bool else values
@@ -160,7 +161,7 @@ def read_tiff(path: Path) -> Volume:
         picture=True,
         lossy=lossy,
         palette=greys.palette,
-        stack_of=stack_of,
+        stack_of="slices" if has_a_slice_step else stack_of,
         spacing_source=source,
         pixel_size=tuple(sizes[:2]),
     )

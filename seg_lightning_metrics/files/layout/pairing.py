@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,10 +108,10 @@ def _narrower_sides(side: Side, other: Side, classes: Collection[str], samples: 
 def _choose(pred: Side, reference: Side, classes: Collection[str], samples: Samples) -> tuple[Side, list[Pairing]]:
     """The predictions that are used, and the best ways to pair them."""
     pairings = _best_pairings(pred, reference, classes, samples)
-    if pred.is_plain_folder and len(pred.masks) < len(pred.entries):  # probabilities look like scans
+    if pred.is_plain_folder and len(pred.masks) < len(pred.entries):  # some of them may be probabilities
         everything = pred.with_masks(pred.entries)
         others = _best_pairings(everything, reference, classes, samples)
-        if others[0].paired_files > pairings[0].paired_files:
+        if others[0].paired_files == len(pred.entries) > pairings[0].paired_files:
             return everything, others
     if pairings[0].paired_files:
         return pred, pairings
@@ -217,11 +217,40 @@ def _open_sides(pred: Path, reference: Path, classes: Collection[str], samples: 
     return preds, references
 
 
-def _advice(spare: Sequence[str], paired: bool, others: Collection[str]) -> str:
+def _cases(pred: Layout, reference: Layout, keep_names: bool) -> tuple[list[Case], list[str]]:
+    """The cases, and the predictions that have no reference."""
+    unpaired = {name_key(name): name for name in pred.cases}
+    role = Affixes(suffix="" if keep_names else shared_role_suffix(list(reference.cases)))
+    cases = []
+    for name, parts in reference.cases.items():
+        pred_name = unpaired.pop(name_key(name), None)
+        cases.append(Case(role.remove(name), pred.cases[pred_name] if pred_name else (), parts))
+    spare = []
+    for name in unpaired.values():
+        first = pred.cases[name][0]
+        spare.append(first.path.name if first == Part(first.path) else name)
+    return cases, spare
+
+
+def _refuse_two_references(cases: Sequence[Case], find_patterns: Callable[[], list[str]]) -> None:
+    """With `case_1` and `case_1_gt`, the name that fits the prediction need not be the reference."""
+    paired = {name_key(case.name) for case in cases if case.pred}
+    for case in cases:
+        if not case.pred and name_key(without_role(case.name)) in paired:
+            cause = f"Both {without_role(case.name)} and {case.name} could be the reference of one case."
+            raise SeveralPatternsError(cause, find_patterns())
+
+
+def _advice(cases: Sequence[Case], spare: Sequence[str], find_patterns: Callable[[], list[str]]) -> str:
+    """What may help if some references have no prediction."""
     advice = f" Predictions with no reference: {listed(spare)}." if spare else ""
-    if others:
-        return f"{advice} To use only one kind of reference, give its pattern: {' or '.join(others)}."
-    if spare and not paired:
+    if all(case.pred for case in cases):
+        return advice
+    if any(case.pred for case in cases):
+        patterns = find_patterns()
+        if len(patterns) > 1:
+            advice += f" To use only one kind of reference, give its pattern: {' or '.join(patterns)}."
+    elif spare:
         advice += " If the names differ, show where the case is with patterns such as 'folder/img{case}_x.nii.gz'."
     return advice
 
@@ -243,25 +272,14 @@ def pair_files(pred: Path, reference: Path, missing: MissingChoice, classes: Col
     pred_layout, layout = _layouts(pairings, classes, samples)
     layout = _without_the_other_side(layout, pred_layout)
     pred_layout = _without_the_other_side(pred_layout, layout)
-    unpaired = {name_key(name): parts for name, parts in pred_layout.cases.items()}
-    is_given = isinstance(pairings[0].reference, Layout) and "{case}" in layout.pattern
-    shown = Affixes(suffix="" if is_given else shared_role_suffix(list(layout.cases)))
-    cases = [Case(shown.remove(name), unpaired.pop(name_key(name), ()), parts) for name, parts in layout.cases.items()]
+    cases, spare = _cases(pred_layout, layout, keep_names="{case}" in str(reference))
 
-    spare_names = {name_key(name): name for name in pred_layout.cases}
-    spare = [
-        parts[0].path.name if parts == (Part(parts[0].path),) else spare_names[key] for key, parts in unpaired.items()
-    ]
-    found = CaseList(cases, pred_layout.pattern, layout.pattern, "{case} in the paths")
+    def find_patterns() -> list[str]:
+        return list(_narrower_sides(references, preds, classes, samples))
+
+    _refuse_two_references(cases, find_patterns)
+    found = CaseList(cases, pred_layout.pattern, layout.pattern, "the paths")
     found.notes += _passed_over(references, "references") + _passed_over(preds, "predictions")
     found.notes += note("These folders hold no reference and were left out", _folders_without_masks(references, layout))
     found.notes += note("These predictions have no reference and were left out", spare)
-    paired = sum(bool(case.pred) for case in cases)
-    others: Collection[str] = ()
-    with_prediction = {name_key(case.name) for case in cases if case.pred}
-    if twins := [case.name for case in cases if not case.pred and name_key(without_role(case.name)) in with_prediction]:
-        cause = f"Both {without_role(twins[0])} and {twins[0]} could be the reference of one case."
-        raise SeveralPatternsError(cause, list(_narrower_sides(references, preds, classes, samples)))
-    if paired < len(cases) and missing == "error" and paired:
-        others = _narrower_sides(references, preds, classes, samples)
-    return apply_missing(found, missing, _advice(spare, bool(paired), others if len(others) > 1 else ()))
+    return apply_missing(found, missing, _advice(cases, spare, find_patterns if missing == "error" else list))

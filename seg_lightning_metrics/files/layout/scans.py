@@ -77,6 +77,10 @@ def _inner_name(entry: Entry) -> str:
     return name
 
 
+def _without_case(entry: Entry) -> str:
+    return _inner_name(entry).replace("{case}", "").strip("-_. ")
+
+
 def _named_as_the_masks(entries: Sequence[Entry]) -> list[Entry]:
     """In the folder of a case, prefer a folder `segmentations`, and then one file such as `segmentation.nii.gz`."""
     with_subfolder = {entry.folders[:-1] for entry in entries if entry.folders[1:][-1:] == ("segmentations",)}
@@ -86,9 +90,9 @@ def _named_as_the_masks(entries: Sequence[Entry]) -> list[Entry]:
     chosen = {}
     for folders, own in by_folder.items():
         whole = [entry for entry in own if is_role_word(entry.name) or entry.ending.lower() == ".seg.nrrd"]
-        if folders and len(own) > 1 and not whole:
-            whole = [entry for entry in own if role_words(_inner_name(entry))]
-            whole = whole if all(is_role_word(_inner_name(one).removeprefix("{case}")[1:]) for one in whole) else []
+        if folders and len(own) > 1 and not whole:  # such as {case}-seg beside {case}-t1c and {case}-t2f
+            others = [entry for entry in own if not _USUAL_SCAN_NAME.fullmatch(_without_case(entry))]
+            whole = others if all(is_role_word(_without_case(entry)) for entry in others) else []
         if folders and len(whole) == 1 and folders not in with_subfolder:
             chosen[folders] = whole[0]
 
@@ -139,8 +143,7 @@ def without_scans(entries: Sequence[Entry], known: Collection[str], samples: Sam
     known_keys = set(map(name_key, known))
 
     def look(kind: list[Entry]) -> Look:
-        name = _inner_name(kind[0]).replace("{case}", "").strip("-_. ")
-        if name_key(name) in known_keys or samples.content(kind[0].path).look == Look.MASK:
+        if name_key(_without_case(kind[0])) in known_keys or samples.content(kind[0].path).look == Look.MASK:
             return Look.MASK
         return min(samples.content(kind[0].path).look, samples.content(kind[-1].path).look)
 

@@ -90,7 +90,7 @@ def _from_pattern(path: Path, classes: Collection[str], other_cases: Collection[
     scans = {entry.path for entry in entries} - {entry.path for entry in masks}
     cases = {name: tuple(part for part in parts if part.path not in scans) for name, parts in cases.items()}
     cases = {name: parts for name, parts in cases.items() if parts}
-    is_one_case = "{case}" not in str(path) and len(cases) == 1
+    is_one_case = "{case}" not in str(path) and any(field in str(path) for field in ("{class}", "{slice}"))
     return Side(path, [Layout(layout.pattern, cases)], is_one_case, entries, masks)
 
 

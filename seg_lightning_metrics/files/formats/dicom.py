@@ -39,7 +39,7 @@ def holds_structures(kind: str | None) -> bool:
 
 def require_extra(kind: Kind) -> None:
     if not (find_spec("pydicom") and find_spec("highdicom")):
-        raise InputError(f"To read this {kind} file, run: pip install 'seg-lightning-metrics[dicom]'")
+        raise InputError(f"To read this {kind} file, install the extra [dicom], or run: pip install highdicom pydicom")
 
 
 def numbers_by_name(names: Iterable[tuple[int, str]]) -> dict[str, list[int]]:

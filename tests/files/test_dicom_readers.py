@@ -118,7 +118,7 @@ def test_a_file_that_was_cut_short_is_never_read_in_part(known, kind):
 def test_without_the_extra_the_message_names_it(monkeypatch):
     path = write_seg("a.dcm", [("liver", boxes())])
     monkeypatch.setattr("seg_lightning_metrics.files.formats.dicom.find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"DICOM SEG.*seg-lightning-metrics\[dicom\]"):
+    with pytest.raises(InputError, match=r"DICOM SEG.*the extra \[dicom\]"):
         read_masks(path)
 
 

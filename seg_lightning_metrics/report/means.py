@@ -1,4 +1,4 @@
-"""Averaging: over the cases in which a class is defined, then over the classes that are defined."""
+"""Averaging: first over the cases in which a class is defined, then over the classes that are defined."""
 
 from __future__ import annotations
 
@@ -11,19 +11,27 @@ from ..metrics.columns import ratio
 
 
 def class_means(values: np.ndarray) -> np.ndarray:
-    """Of `(cases, classes)`. Summed in sorted order, so that the order of the cases changes no bit."""
+    """The mean of each column. The values are sorted first, so that the order of the cases cannot change the sum."""
     if len(values) == 1:
         return values[0].astype(float)
     ordered = np.sort(np.ascontiguousarray(values.T))
-    defined = ordered == ordered
+    defined = ~np.isnan(ordered)
     return ratio(np.where(defined, ordered, 0).sum(axis=1), defined.sum(axis=1))
 
 
 def mean_over_classes(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Along the last axis. A single column stands for all classes."""
+    """The weighted mean along the last axis. A single column already stands for all classes."""
     if scores.shape[-1] == 1:
         return scores[..., 0]
-    if scores.ndim == 1 and math.isfinite(total := sum(map(mul, scores.tolist(), weights.tolist()))):
-        return np.array(total / sum(weights.tolist()))
-    weights = weights * (scores == scores)
-    return ratio((np.where(weights > 0, scores, 0) * weights).sum(axis=-1), weights.sum(axis=-1))
+    if scores.ndim == 1:  # for a few numbers, Python is faster than NumPy
+        total = sum(map(mul, scores.tolist(), weights.tolist()))
+        if math.isfinite(total):
+            return np.array(total / sum(weights.tolist()))
+    weights = weights * ~np.isnan(scores)
+    weighted = np.where(weights > 0, scores, 0) * weights
+    return ratio(weighted.sum(axis=-1), weights.sum(axis=-1))
+
+
+def with_mean_column(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The values by class, followed along the last axis by their mean over classes."""
+    return np.concatenate([values, mean_over_classes(values, weights)[..., None]], axis=-1)

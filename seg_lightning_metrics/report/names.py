@@ -5,25 +5,31 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-
-def _spelt(character: re.Match[str]) -> str:
-    return "_" if character[0].isascii() else f"u{ord(character[0]):04x}"
+_BREAKS_A_KEY = r"[/\x00-\x1f]"
+_NOT_PLAIN = r"[^A-Za-z0-9_. -]|^\.|[. ]$"
 
 
 @lru_cache(64)
 def key_names(names: tuple[str, ...], plain: bool = False) -> tuple[str, ...]:
-    """Each name as one part of a key: no slash, and no two alike. Names that are fine stay as they are.
+    """Each name as one part of a key: without a slash, and different from the others. Good names do not change.
 
-    `plain` keeps to the characters that MLflow and every file system take.
+    With `plain`, a key has only the characters that MLflow and every file system accept.
     """
-    unsafe = r"[^A-Za-z0-9_. -]|^\.|[. ]$" if plain else r"[/\x00-\x1f]"
-    keys = [re.sub(unsafe, _spelt, name) for name in names]
-    taken = {name for name, key in zip(names, keys, strict=True) if name == key}
-    for index, (name, key) in enumerate(zip(names, keys, strict=True)):
-        if name != key:
-            copy = 1
-            while keys[index] in taken:
-                copy += 1
-                keys[index] = f"{key}_{copy}"
-            taken.add(keys[index])
+    unsafe = _NOT_PLAIN if plain else _BREAKS_A_KEY
+    cleaned = [re.sub(unsafe, _replacement, name) for name in names]
+    taken = {name for name, clean in zip(names, cleaned, strict=True) if name == clean}
+    keys = []
+    for name, clean in zip(names, cleaned, strict=True):
+        key = clean
+        copy = 1
+        while name != clean and key in taken:
+            copy += 1
+            key = f"{clean}_{copy}"
+        taken.add(key)
+        keys.append(key)
     return tuple(keys)
+
+
+def _replacement(found: re.Match[str]) -> str:
+    character = found[0]
+    return "_" if character.isascii() else f"u{ord(character):04x}"

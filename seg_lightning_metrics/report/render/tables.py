@@ -1,49 +1,80 @@
-"""The class by metric table, as text, Markdown, LaTeX and HTML, with names escaped for each."""
+"""Rows of text as a table for a terminal, Markdown, LaTeX or HTML. Users' names are escaped for each."""
 
 from __future__ import annotations
 
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from html import escape
 
 from ...metrics import MetricInfo
 from ..data import ReportData
 
-Grid = list[list[str]]  # a heading row, then the others
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "²": r"$^2$"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}", "–": "--"}
-_LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+Grid = list[list[str]]  # a row of headings, then the other rows
+
+_DIGITS = {"count": 1, "distance": 2}  # by unit; the others have 4
+_LATEX = str.maketrans(
+    {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",  # at the start of a row, [ and * would belong to the line break before them
+        "*": "{*}",
+        "²": "$^2$",
+        "–": "--",
+        **{character: "\\" + character for character in "&%$#_{}"},
+    }
+)
 
 
 def heading(report: ReportData, metric: str) -> str:
     """The metric's name, with its unit."""
-    key = {"distance": "unit", "volume": "volume_unit"}.get(report.results.metrics[metric].unit)
-    return f"{metric} ({report.protocol[key]})" if key else metric
+    unit = report.results.metrics[metric].unit
+    if unit == "distance":
+        return f"{metric} ({report.protocol['unit']})"
+    if unit == "volume":
+        return f"{metric} ({report.protocol['volume_unit']})"
+    return metric
 
 
-def number(value: float, metric: MetricInfo) -> str:
-    unit = metric.unit
-    return "–" if math.isnan(value) else f"{value:.{1 if unit == 'count' else 2 if unit == 'distance' else 4}f}"
+def number(value: float, metric: MetricInfo, digits: int | None = None) -> str:
+    if math.isnan(value):
+        return "–"
+    if digits is None:
+        digits = _DIGITS.get(metric.unit, 4)
+    return f"{value:.{digits}f}"
+
+
+def interval(low: float, high: float, metric: MetricInfo, digits: int | None = None) -> str:
+    """To follow a mean. It is empty if there is no interval."""
+    if math.isnan(low):
+        return ""
+    return f" [{number(low, metric, digits)}, {number(high, metric, digits)}]"
 
 
 def grid(report: ReportData, intervals: bool = False) -> Grid:
+    """A row for each class and for the mean, and a column for each metric."""
     names = [*report.classes, "mean"]
     columns = [["class", *names]]
-    for metric, (mean, scores) in report.means.items():
-        info = report.results.metrics[metric]
-        cells = [number(score, info) for score in (*scores, mean)]
+    for name, (mean, scores) in report.means.items():
+        metric = report.results.metrics[name]
+        cells = [number(score, metric) for score in (*scores, mean)]
         if intervals:
-            rows = report.summary[report.summary["metric"] == metric]
-            for row, (low, high) in enumerate(zip(rows["ci_low"], rows["ci_high"], strict=True)):
-                cells[row] += "" if math.isnan(low) else f" [{number(low, info)}, {number(high, info)}]"
-        columns.append([heading(report, metric), *[""] * (len(names) - len(cells)), *cells])
+            limits = report.summary.loc[report.summary["metric"] == name, ["ci_low", "ci_high"]].to_numpy()
+            cells = [cell + interval(low, high, metric) for cell, (low, high) in zip(cells, limits, strict=True)]
+        blanks = [""] * (len(names) - len(cells))  # a metric of all classes together has only the last row
+        columns.append([heading(report, name), *blanks, *cells])
     return [list(row) for row in zip(*columns, strict=True)]
 
 
 def remarks(report: ReportData) -> list[str]:
     """The lines under the table."""
-    counts, cases = report.results.counts, len(report.results.cases)
+    counts = report.results.counts
+    cases = len(report.results.cases)
     missed = int(((counts.predicted == 0) & (counts.reference > 0)).sum())
     spurious = int(((counts.predicted > 0) & (counts.reference == 0)).sum())
     line = f"{cases} {'case' if cases == 1 else 'cases'}; {missed} missed, {spurious} spurious."
@@ -55,56 +86,67 @@ def remarks(report: ReportData) -> list[str]:
 
 
 def printable(cell: str) -> str:
-    """With control characters spelt out, so that a name cannot move a terminal's cursor or break a row."""
+    """With control characters written as their codes, so that a name cannot move the cursor or break a row."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], cell)
 
 
-def _width(cell: str) -> int:
-    return sum(0 if unicodedata.combining(one) else 1 + (unicodedata.east_asian_width(one) in "WF") for one in cell)
-
-
 def text(rows: Grid, left: int = 1) -> str:
-    """Aligned columns, of which the first `left` are flush left."""
+    """The first `left` columns are aligned to the left, and the others to the right."""
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = []
+        for place, cell in enumerate(row):
+            padding = " " * (widths[place] - _width(cell))
+            cells.append(cell + padding if place < left else padding + cell)
+        lines.append("  ".join(cells))
+    return "\n".join(lines)
 
-    def padded(place: int, cell: str) -> str:
-        gap = " " * (widths[place] - _width(cell))
-        return cell + gap if place < left else gap + cell
 
-    return "\n".join("  ".join(padded(*entry) for entry in enumerate(row)) for row in rows)
+def for_markdown(words: str) -> str:
+    escaped = re.sub(r"[\\`*_\[\]|!]", r"\\\g<0>", printable(words))
+    return escape(escaped, quote=False).replace("$", "&#36;").replace("~", "&#126;")
 
 
 def markdown(rows: Grid, left: int = 1) -> str:
-    """Only the first `left` columns hold users' text."""
+    """Only the first `left` columns are escaped, because only they hold users' text."""
+    headings, *body = rows
+    rule = [":--"] * left + ["--:"] * (len(headings) - left)
+    body = [[*map(for_markdown, row[:left]), *row[left:]] for row in body]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, rule, *body))
 
-    def escaped(cell: str) -> str:
-        return (
-            escape(re.sub(r"[\\`*_\[\]|!]", r"\\\g<0>", printable(cell)), quote=False)
-            .replace("$", "&#36;")
-            .replace("~", "&#126;")
-        )
 
-    body = [[*map(escaped, row[:left]), *row[left:]] for row in rows[1:]]
-    rule = [":--"] * left + ["--:"] * (len(rows[0]) - left)
-    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], rule, *body))
+def for_latex(words: str) -> str:
+    return printable(words).translate(_LATEX)
+
+
+def latex_row(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def tabular(columns: int, lines: Sequence[str]) -> str:
+    start = rf"\begin{{tabular}}{{l{'r' * (columns - 1)}}}"
+    return "\n".join([start, r"\toprule", *lines, r"\bottomrule", r"\end{tabular}"])
 
 
 def latex(rows: Grid) -> str:
-    head, *body, mean = (
-        " & ".join(printable(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in rows
-    )
-    start = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
-    return "\n".join(
-        [start, r"\toprule", head, r"\midrule", *body, r"\midrule", mean, r"\bottomrule", r"\end{tabular}"]
-    )
+    headings, *body, mean = (latex_row([for_latex(cell) for cell in row]) for row in rows)
+    return tabular(len(rows[0]), [headings, r"\midrule", *body, r"\midrule", mean])
 
 
-def html(rows: Grid, lines: list[str]) -> str:
-    cells = (
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)
-    )
-    return f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>" + "".join(
-        f"<p>{escape(line)}</p>" for line in lines
-    )
+def html(rows: Grid, notes: Sequence[str]) -> str:
+    parts = ["<table>"]
+    for place, row in enumerate(rows):
+        tag = "td" if place else "th"
+        cells = [f"<{tag}>{escape(cell)}</{tag}>" for cell in row]
+        parts.append(f"<tr>{''.join(cells)}</tr>")
+    parts.append("</table>")
+    parts += [f"<p>{escape(note)}</p>" for note in notes]
+    return "".join(parts)
+
+
+def _width(cell: str) -> int:
+    """In a terminal, an accent takes no place, and a Chinese character takes two."""
+    letters = [character for character in cell if not unicodedata.combining(character)]
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in letters)

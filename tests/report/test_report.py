@@ -1,29 +1,17 @@
-"""Summaries, comparisons, tables, storage and pictures."""
+"""Summaries, comparisons and tables."""
 
-import json
-import pickle
-from pathlib import Path
 
-import brute
 import numpy as np
 import pandas as pd
 import pytest
 import scenes
 from pytest import approx
+from sample_reports import rich_report, with_dice
 from scipy import stats
 
-from seg_lightning_metrics import InputError, Report, compare, evaluate
+from seg_lightning_metrics import InputError, compare, evaluate
 from seg_lightning_metrics.report.intervals import bounds, resample, resampled_means
 from seg_lightning_metrics.report.names import key_names
-
-NASTY = ["background", "<b>x</b> | $_&%", "=肝\x1b"]
-
-
-def with_dice(hits, ids=None, **options):
-    """A report whose Dice for class c of case i is 2h / (20 + h), where h is hits[i][c]."""
-    hits = np.array(hits)
-    target = np.repeat(np.arange(1, hits.shape[1] + 1), 20).reshape(-1, 20) + np.zeros((len(hits), 1, 1), int)
-    return evaluate(target * (np.arange(20) < hits[..., None]), target, case_id=ids, **{"metrics": "dice"} | options)
 
 
 def test_the_tables_have_their_fixed_shape():
@@ -92,54 +80,6 @@ def test_unlike_reports_are_refused(other, words):
         compare(with_dice([[5], [6]], ["a", "b"]), other())
 
 
-def rich_report():
-    items = [
-        item | {"case_id": name}
-        for item, name in zip(scenes.cases(3), ["=cmd|' /C calc'!A0", "007", "NA"], strict=True)
-    ]
-    items[1]["image"][2] = -9
-    metrics = "dice hd95 tp auc_pooled pixel_accuracy volume_error lesion_f1"
-    image = [item["image"] for item in items]
-    return scenes.expected(items, classes=NASTY, metrics=metrics, missing_distance="inf", worst_cases=2, image=image)
-
-
-def test_a_saved_report_comes_back_whole(tmp_path):
-    report = rich_report()
-    report.notes.append("A note.")
-    report.save(tmp_path / "new")
-    assert sorted(path.name for path in (tmp_path / "new").iterdir()) == [
-        "cases.csv",
-        "report.html",
-        "report.json",
-        "summary.csv",
-    ]
-    json.loads((tmp_path / "new/report.json").read_text(), parse_constant=pytest.fail)
-    for copy in (Report.load(tmp_path / "new"), pickle.loads(pickle.dumps(report))):
-        brute.assert_same_report(copy, report)
-        assert (copy.protocol, repr(copy), copy.scalars["hd95/mean"]) == (report.protocol, repr(report), np.inf)
-        assert all(np.array_equal(copy.figures[name], figure) for name, figure in report.figures.items())
-    cells = pd.read_csv(tmp_path / "new/cases.csv", dtype=str, keep_default_na=False)
-    assert cells.loc[1, ["case", "class"]].tolist() == ["'=cmd|' /C calc'!A0", "'=肝\x1b"]
-    assert cells["volume_error"].astype(float).min() < 0  # a negative number is no formula
-
-
-def test_a_report_of_format_1_opens():
-    report = Report.load(Path(__file__).with_name("format_1.json"))
-    assert report.scalars == approx(
-        {"dice/mean": 0.4, "dice/liver": 0.4, "auc/mean": 0.75, "auc/liver": 0.75, "cases": 2}
-    )
-    assert {"roc", "worst_cases"} < report.figures.keys()
-
-
-@pytest.mark.parametrize(
-    ("text", "words"), [('{"format_version": 99}', "Upgrade"), ('{"format_ver', "damaged"), ("[]", "damaged")]
-)
-def test_a_report_that_cannot_be_read(tmp_path, text, words):
-    (tmp_path / "report.json").write_text(text)
-    with pytest.raises(InputError, match=words):
-        Report.load(tmp_path)
-
-
 def test_names_stay_text_in_every_table():
     report = rich_report()
     assert "\x1b" not in repr(report)
@@ -154,38 +94,3 @@ def test_keys_never_collide(plain):
     assert len(set(keys)) == 8
     assert keys[1:3] == ("a_b", "a_b_2")
     assert not any("/" in key for key in keys)
-
-
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("axis", range(3))
-def test_a_picture_is_the_slice_with_most_error(backend, axis, order):
-    target = np.zeros((2, 9, 10, 70), np.uint8)
-    target[:, 3:6, 3:7, 4:8] = 1
-    pred, spacing = target.copy(), [1.0, 0.8, 0.9]
-    pred[1].swapaxes(0, axis)[5] = 0
-    pred[1, 8, 9, 66] = 1
-    spacing[axis] = 3.0
-    report = evaluate(
-        np.asarray(pred, order=order),
-        np.asarray(target, order=order),
-        spacing=spacing,
-        worst_cases=2,
-        metrics="hd",
-        backend=backend,
-    )
-    (picture,) = report.results.pictures
-    assert (picture.case, picture.where, picture.pixel) == (
-        "1",
-        f"slice 5 of axis {axis}",
-        tuple(np.delete(spacing, axis)),
-    )
-    assert picture.masks.sum(axis=(1, 2, 3)).tolist() == [0, target[1].take(5, axis).sum()]
-    assert (*picture.mark, picture.mark_offset + 5) == (*np.delete([8, 9, 66], axis), [8, 9, 66][axis])
-    assert picture.mark_distance == approx(report.cases["hd"][1])
-
-
-def test_a_hundred_and_seventeen_classes_are_drawn():
-    target = np.arange(118).repeat(6).reshape(1, 12, 59)
-    report = evaluate(brute.noisy_logits(0, target, 118, 4), target, worst_cases=1)
-    assert len(report.figures) == 7
-    assert max(max(image.size) for image in report.figures.values()) < 2500

@@ -52,6 +52,7 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         sources=dict(describe_sources(records.sources, gathered.format)),
         prediction_format=str(gathered.format),
         notes=[gathered.note] if gathered.note else [],
+        worst_cases=worst_cases,
     )
 
 

@@ -31,6 +31,7 @@ class Results:
     prediction_format: str
     notes: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # why each case that is missing could not be scored
+    worst_cases: int = 0  # how many pictures were asked for. There are fewer if few cases have errors
     # What a loaded report cannot compute again:
     stored_intervals: dict[str, np.ndarray] = field(default_factory=dict)  # of users' pooled metrics
     stored_curves: dict[str, pd.DataFrame] = field(default_factory=dict)  # of format 1, which had no histograms

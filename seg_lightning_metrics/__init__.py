@@ -22,6 +22,7 @@ _MODULES = {
     "SegmentationCallback": "integrations.lightning.callback",
     "SegmentationHandler": "integrations.ignite",
     "SegmentationMetrics": "integrations.torchmetrics",
+    "Study": "report.study",
     "compare": "report.comparison",
     "evaluate": "evaluation",
     "evaluate_files": "files.evaluation",
@@ -51,6 +52,7 @@ if TYPE_CHECKING:  # type checkers do not see `__getattr__`, so a mistyped name 
     from .options import Options as Options
     from .report.comparison import compare as compare
     from .report.report import Report as Report
+    from .report.study import Study as Study
 else:
     __all__ = [name for name in _MODULES if name != "SegmentationHandler" or find_spec("ignite")]
 

@@ -19,6 +19,7 @@ from ..errors import InputError, listed
 from ..metrics import METRICS
 from ..version import __version__
 from .flags import add_flags, read_options
+from .reports import add_report_commands, run_report_command
 
 if TYPE_CHECKING:
     from ..report.report import Report
@@ -49,10 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--out", metavar="DIR", type=Path, help="Where to save the tables and the report.")
     evaluate.add_argument("--config", metavar="FILE", type=Path, help="Options in YAML or JSON. Flags win over it.")
     add_flags(evaluate)
-    compare = commands.add_parser("compare", help="Compare two saved reports, case by case.")
-    compare.add_argument("a", metavar="DIR_A", help="The first report's folder.")
-    compare.add_argument("b", metavar="DIR_B", help="The second's. Differences are B minus A.")
-    compare.add_argument("--out", metavar="FILE", type=Path, help="Where to save the table as CSV.")
+    add_report_commands(commands.add_parser)
     return parser
 
 
@@ -139,33 +137,6 @@ def _evaluate(arguments: argparse.Namespace) -> int:
     return int(bool(report.failures))
 
 
-def _compare(arguments: argparse.Namespace) -> int:
-    from ..report.comparison import compare
-    from ..report.render import tables
-    from ..report.report import Report
-    from ..report.writing import write_csv
-
-    first = Report.load(arguments.a)
-    table = compare(first, Report.load(arguments.b))
-    rows = [
-        [
-            name,
-            tables.heading(first, metric),
-            *(tables.number(value, first.results.metrics[metric]) for value in values),
-            f"{p:.2g}",
-            str(n),
-        ]
-        for name, metric, *values, p, n in table.itertuples(index=False)
-    ]
-    print(tables.text([list(table.columns), *rows], left=2))
-    print("Differences are B minus A, with 95% intervals. The Wilcoxon p-values are Holm-corrected over all rows.")
-    if unpaired := table.attrs["unpaired"]:
-        print(f"{unpaired} values are defined in one report only, as for a spurious class, and are left out.")
-    if arguments.out:
-        write_csv(arguments.out, table)
-    return 0
-
-
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -177,7 +148,7 @@ def main(argv: list[str] | None = None) -> int:
             run.demo(argv[1:]) if argv[0] == "demo" else run.run(argv)
             return 0
         arguments = _parse(argv)
-        return _evaluate(arguments) if arguments.command == "evaluate" else _compare(arguments)
+        return _evaluate(arguments) if arguments.command == "evaluate" else run_report_command(arguments)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..engine.records import METADATA
 from ..engine.results import Results
-from .means import class_means, mean_over_classes
-from .names import key_names
+from .means import class_means, mean_over_classes, weights_of
+from .names import as_unicode, key_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +55,7 @@ class ReportData:
     @cached_property
     def weights(self) -> np.ndarray:
         """Each class's weight in the mean over classes."""
-        return np.array(list(cast(dict[str, float], self.protocol["class_weights"]).values()))
+        return weights_of(self.protocol)
 
     @cached_property
     def means(self) -> dict[str, tuple[float, np.ndarray]]:
@@ -89,8 +89,8 @@ class ReportData:
         cases = len(self.results.cases)
         classes = len(self.classes)
         columns = {
-            "case": pd.Index(self.results.cases, dtype=str).repeat(classes),
-            "class": pd.Index(self.classes, dtype=str).take(np.tile(np.arange(classes), cases)),
+            "case": _text_index(self.results.cases).repeat(classes),
+            "class": _text_index(self.classes).take(np.tile(np.arange(classes), cases)),
         }
         for name, values in self.results.values.items():
             if not self.results.metrics[name].pooled:
@@ -103,14 +103,32 @@ class ReportData:
         import pandas as pd
 
         columns = {name: values.tolist() for name, values in self.results.records.columns(METADATA).items()}
-        return pd.DataFrame({"case": pd.Index(self.results.cases, dtype=str)} | columns)
+        return pd.DataFrame({"case": _text_index(self.results.cases)} | columns)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """A row for each class and metric, and for the class `mean`, with 95% bootstrap intervals."""
+        """A row for each class and metric, and for the class `mean`, with 95% intervals."""
         from .summary import summarise
 
-        return summarise(self.results, self.means, self.weights)
+        return summarise(self.results, self.means)
+
+    @cached_property
+    def agreement(self) -> pd.DataFrame:
+        """How the predicted volumes agree with the references', with a row for each `class`.
+
+        `bias` is the mean of predicted minus reference volume. `lower_limit` and `upper_limit` are Bland and Altman's
+        limits of agreement, 1.96 standard deviations from it. `icc` is ICC(2,1): two-way random effects, absolute
+        agreement, one rating. `n` is the number of cases, and `unit` that of the volumes.
+
+        Example:
+            >>> from seg_lightning_metrics import evaluate
+            >>> report = evaluate([[[1, 1, 0, 0]], [[1, 1, 1, 1]]], [[[1, 0, 0, 0]], [[1, 1, 1, 0]]])
+            >>> report.agreement[["bias", "icc"]].values.tolist()
+            [[1.0, 0.8]]
+        """
+        from .agreement import agreement_of
+
+        return agreement_of(self.results)
 
     @cached_property
     def curves(self) -> dict[str, pd.DataFrame]:
@@ -118,7 +136,7 @@ class ReportData:
         from .curves import curves_of
 
         histograms = self.results.histograms
-        return curves_of(histograms, self.classes) if histograms else self.results.stored_curves
+        return curves_of(histograms, list(map(as_unicode, self.classes))) if histograms else self.results.stored_curves
 
     @cached_property
     def confusion(self) -> pd.DataFrame | None:
@@ -129,5 +147,11 @@ class ReportData:
         if matrix is None:
             return None
         classes = self.results.records.classes
-        names = [classes.background or "background", *classes.foreground.names]
+        names = [classes.background or "background", *map(as_unicode, classes.foreground.names)]
         return pd.DataFrame(matrix, pd.Index(names, name="reference"), pd.Index(names, name="predicted"))
+
+
+def _text_index(names: list[str]) -> pd.Index:
+    import pandas as pd
+
+    return pd.Index([as_unicode(name) for name in names], dtype=str)

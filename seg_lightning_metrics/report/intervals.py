@@ -1,61 +1,75 @@
-"""95% intervals by a seeded bootstrap over cases."""
+"""The 95% interval of each mean of a report."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from ..metrics.columns import ratio
-from .means import mean_over_classes
-
-_SEED = 20_270_101
-_WEIGHTS_AT_ONCE = 1 << 22
-
-
-def canonical_order(reference: np.ndarray, *tables: np.ndarray) -> np.ndarray:
-    """An order of the cases that follows from their numbers alone, and so not from ranks or batches."""
-    mixers = np.sqrt(np.arange(2, 2 + reference.shape[1]))
-    keys = [
-        (np.nan_to_num(table, nan=-1, posinf=-2, neginf=-3) * mixers[: table.shape[1]]).sum(axis=1)
-        for table in (*tables, reference)
-    ]
-    return np.lexsort(keys)
+from ..engine.formulas import values_of
+from ..engine.results import Results
+from ..metrics import Metric, MetricInfo
+from .bootstrap import Estimator, limits_of, mean_estimator, order_by_content, resample, without_empty_intervals
+from .means import class_means, weights_of, with_mean_column
+from .misses import one_mask_is_empty, scores_of_a_miss, widened_for_misses
+from .patients import Patients, count_patients, patients_of, sample_sizes, sum_by_patient
 
 
-def resample(cases: int, statistic: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """The statistic of each resample. It gets `(resamples, cases)` counts of how often each case was drawn."""
-    generator, rounds = np.random.default_rng(_SEED), int(np.clip(2e7 / cases, 400, 2000))
-    step, found = max(1, _WEIGHTS_AT_ONCE // cases), []
-    for done in range(0, rounds, step):
-        some = min(step, rounds - done)
-        drawn = generator.integers(cases, size=(some, cases)) + cases * np.arange(some)[:, None]
-        found.append(statistic(np.bincount(drawn.ravel(), minlength=some * cases).reshape(some, cases).astype(float)))
-    return np.concatenate(found)
+def intervals_of(results: Results) -> dict[str, np.ndarray]:
+    """By metric: a row of lower and a row of upper limits, for each column of its values and then for their mean."""
+    patients = patients_of(results.records)
+    count = count_patients(patients, len(results.cases))
+    intervals = {name: np.full((2, values.shape[1] + 1), np.nan) for name, values in results.values.items()}
+    if count < 2:
+        return intervals
+
+    estimators = {}
+    for name, metric in results.metrics.items():
+        if not metric.pooled:
+            estimators[name] = mean_estimator(results.values[name], patients)
+        elif isinstance(metric, Metric) and metric.statistic.rows != "pooled":  # pooled rows have no cases to draw
+            estimators[name] = _pooled_estimator(metric, results, patients)
+    if not estimators:
+        return intervals | results.stored_intervals
+    for name, resampled in zip(estimators, resample(count, list(estimators.values())), strict=True):
+        intervals[name] = _limits(results.metrics[name], results, resampled, patients)
+    return intervals | results.stored_intervals
 
 
-def resampled_means(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """The statistic that gives each column's mean over the cases in which it is defined."""
-    finite, defined = np.where(np.isfinite(values), values, 0.0), (values == values).astype(float)
-    infinite = np.isinf(values) * np.sign(np.nan_to_num(values)) if np.isinf(values).any() else None
-
-    def means(drawn: np.ndarray) -> np.ndarray:
-        found = ratio(drawn @ finite, drawn @ defined)
-        return found if infinite is None else np.where(signs := drawn @ infinite, np.copysign(np.inf, signs), found)
-
-    return means
+def _pooled_estimator(metric: Metric, results: Results, patients: Patients) -> Estimator:
+    counts = results.counts
+    tables = [sum_by_patient(table, patients) for table in (counts.tp, counts.predicted, counts.reference)]
+    place_of_patient = np.argsort(order_by_content(*tables))
+    place_of_case = place_of_patient if patients is None else place_of_patient[patients]
+    return lambda drawn: values_of(metric, results.records, results.protocol, drawn[:, place_of_case])
 
 
-def bounds(resampled: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Low and high for each column of `(resamples, classes)`, then for their mean. `sizes` are the cases of each.
+def _limits(metric: MetricInfo, results: Results, resampled: np.ndarray, patients: Patients) -> np.ndarray:
+    values = results.values[metric.name]
+    weights = weights_of(results.protocol)
+    scores = with_mean_column(class_means(values), weights)
+    defined = _cases_that_count(metric, results)
+    sizes = sample_sizes(np.column_stack([defined, defined.any(axis=1)]), patients)
+    limits = limits_of(scores, resampled, weights, sizes)
 
-    A plain percentile interval is too narrow for few cases, so the percentiles are widened as a t interval is.
-    """
-    from scipy.special import ndtr, stdtrit
+    miss_scores = scores_of_a_miss(metric, results)
+    if miss_scores is not None:
+        missed = results.counts.tp.sum(axis=1, keepdims=True) == 0 if metric.overall else one_mask_is_empty(results)
+        limits = widened_for_misses(limits, scores, miss_scores, np.where(defined, missed, np.nan), weights, patients)
+    return without_empty_intervals(np.clip(limits, *_range_of(metric, values)))
 
-    ordered = np.sort(np.column_stack([resampled, mean_over_classes(resampled, weights)]), axis=0)
-    enough = np.maximum(sizes, 2)
-    tail = ndtr(np.sqrt(enough / (enough - 1)) * stdtrit(enough - 1, 0.025))
-    last = np.maximum((ordered == ordered).sum(axis=0) - 1, 0)
-    rows = np.floor(tail * last).astype(int)
-    return np.where(sizes > 1, np.take_along_axis(ordered, np.stack([rows, last - rows]), axis=0), np.nan)
+
+def _cases_that_count(metric: MetricInfo, results: Results) -> np.ndarray:
+    """By case and column. A pooled score rests on the cases that hold its class."""
+    if not metric.pooled:
+        return ~np.isnan(results.values[metric.name])
+    present = results.counts.predicted + results.counts.reference > 0
+    return present.any(axis=1, keepdims=True) if metric.overall else present
+
+
+def _range_of(metric: MetricInfo, values: np.ndarray) -> tuple[float, float]:
+    """A t interval of few cases may reach values that the metric cannot have, such as a Dice above 1."""
+    if not (isinstance(metric, Metric) and metric.built_in and metric.better):
+        return -np.inf, np.inf
+    is_share = metric.unit == "" and (metric.better == 1 or metric.perfect is not None) and not (values > 1).any()
+    highest = 1.0 if is_share else np.inf
+    lowest = -highest if (values < 0).any() else 0.0
+    return lowest, highest

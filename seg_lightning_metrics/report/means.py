@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from operator import mul
+from typing import cast
 
 import numpy as np
 
 from ..metrics.columns import ratio
+from ..metrics.declarations import Protocol
 
 
 def class_means(values: np.ndarray) -> np.ndarray:
@@ -32,6 +34,19 @@ def mean_over_classes(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return ratio(weighted.sum(axis=-1), weights.sum(axis=-1))
 
 
+def mean_over_runs(values: np.ndarray) -> np.ndarray:
+    """Along the first axis, over the runs in which a value is defined."""
+    if len(values) == 1:
+        return values[0]
+    defined = ~np.isnan(values)
+    return ratio(np.where(defined, values, 0).sum(axis=0), defined.sum(axis=0))
+
+
 def with_mean_column(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The values by class, followed along the last axis by their mean over classes."""
     return np.concatenate([values, mean_over_classes(values, weights)[..., None]], axis=-1)
+
+
+def weights_of(protocol: Protocol) -> np.ndarray:
+    """Each class's weight in the mean over classes."""
+    return np.array(list(cast(dict[str, float], protocol["class_weights"]).values()))

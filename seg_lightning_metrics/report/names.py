@@ -1,4 +1,4 @@
-"""Users' text as parts of keys and file names."""
+"""Users' text as parts of keys, file names and tables."""
 
 from __future__ import annotations
 
@@ -28,6 +28,11 @@ def key_names(names: tuple[str, ...], plain: bool = False) -> tuple[str, ...]:
         taken.add(key)
         keys.append(key)
     return tuple(keys)
+
+
+def as_unicode(name: str) -> str:
+    """A file name that is not UTF-8 has characters that no table can hold. They are written as their codes."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 def _replacement(found: re.Match[str]) -> str:

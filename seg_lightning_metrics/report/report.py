@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..errors import InputError
 from .data import ReportData
-from .render import tables
+from .render import remarks, tables
 
 if TYPE_CHECKING:
+    import pandas as pd
     from PIL.Image import Image
 
 
@@ -35,7 +38,7 @@ class Report(ReportData):
 
     @cached_property
     def figures(self) -> dict[str, Image]:
-        """Pillow images: the spread over cases and, where there is data, curves, confusion and worst cases."""
+        """Pillow images: the spread over cases and, where there is data, curves, confusion, worst cases, volumes."""
         from .render.figures import draw
 
         return draw(self)
@@ -48,6 +51,14 @@ class Report(ReportData):
 
         Returns:
             The folder.
+
+        Example:
+            >>> import tempfile
+            >>> from seg_lightning_metrics import evaluate
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     saved = evaluate([[[1, 1, 0]]], [[[0, 1, 1]]]).save(folder)
+            ...     Report.load(saved).scalars["dice/1"]
+            0.5
         """
         from .render.page import page_of
         from .storage import to_json
@@ -66,32 +77,153 @@ class Report(ReportData):
 
         Args:
             folder: The report's folder, or its `report.json`.
+
+        Raises:
+            InputError: If there is no report, or if it is damaged or was edited.
+
+        Example:
+            >>> report = Report.load("lightning_logs/version_0/reports/test")  # doctest: +SKIP
         """
         from .storage import load
 
         return cls(load(Path(folder)))
 
+    @classmethod
+    def merge(cls, reports: Iterable[Report | str | PathLike[str]]) -> Report:
+        """One report of all cases of several, such as the folds of a cross-validation.
+
+        It is what one run over all cases would give, with pooled metrics, curves and worst cases. Cases are sorted by
+        id. What only some of the reports have is left out, and `notes` says so.
+
+        Args:
+            reports: Reports, or the folders of saved ones.
+
+        Raises:
+            InputError: If a case is in two of them, or if they differ in an option that their metrics read.
+
+        Example:
+            >>> from seg_lightning_metrics import evaluate
+            >>> first = evaluate([[[1, 0, 0]]], [[[1, 1, 1]]], case_id=["a"], metrics=["dice"])
+            >>> second = evaluate([[[1, 1, 1]]], [[[1, 1, 1]]], case_id=["b"], metrics=["dice"])
+            >>> Report.merge([first, second]).scalars
+            {'dice/mean': 0.75, 'dice/1': 0.75, 'cases': 2}
+        """
+        from .compatibility import Named
+        from .merging import merge
+        from .storage import results_of
+
+        if isinstance(reports, ReportData | str | PathLike):
+            raise InputError("`merge` takes a list of reports. Write Report.merge([a, b]).")
+        named = []
+        for number, report in enumerate(reports, start=1):
+            name = str(report) if isinstance(report, str | PathLike) else f"report {number}"
+            named.append(Named(name, results_of(report)))
+        return cls(merge(named))
+
+    def select(
+        self,
+        cases: str | int | Iterable[str | int] | None = None,
+        classes: str | int | Iterable[str | int] | None = None,
+        metrics: str | Iterable[str] | None = None,
+    ) -> Report:
+        """A smaller report. Means, intervals and pooled metrics are computed again for it.
+
+        What cannot be computed for a part is left out, and `notes` says so. For some of the cases, that is the curves,
+        the confusion matrix and pooled metrics of probabilities. For some of the classes, it is the pictures and
+        metrics such as `pixel_accuracy`.
+
+        Args:
+            cases: The ids to keep. By default, all.
+            classes: The names of the classes to keep, in the order to show them. By default, all.
+            metrics: The same for the metrics.
+
+        Example:
+            >>> from seg_lightning_metrics import evaluate
+            >>> report = evaluate([[[1, 0, 0]], [[1, 1, 1]]], [[[1, 1, 1]], [[1, 1, 1]]], case_id=["a", "b"])
+            >>> report.select(cases=["a"], metrics=["dice"]).scalars
+            {'dice/mean': 0.5, 'dice/1': 0.5, 'cases': 1}
+        """
+        from .selection import select
+
+        return type(self)(select(self.results, cases, classes, metrics))
+
+    def with_metadata(self, table: pd.DataFrame | str | PathLike[str]) -> Report:
+        """The same report with more columns in `metadata`. A column of the same name is replaced.
+
+        With a column `patient`, intervals and tests are over patients, so the slices or scans of one patient do not
+        count as independent.
+
+        Args:
+            table: A DataFrame, or the path of a CSV file in UTF-8. It has the ids in the column `case`, and a row for
+                each case of the report. Other rows are ignored. The cells of a file stay text.
+
+        Example:
+            >>> import pandas as pd
+            >>> from seg_lightning_metrics import evaluate
+            >>> report = evaluate([[[1, 0]], [[1, 1]]], [[[1, 1]], [[1, 1]]], case_id=["007", "008"])
+            >>> sites = pd.DataFrame({"case": ["008", "007"], "site": ["Oslo", "Lima"]})
+            >>> report.with_metadata(sites).metadata["site"].tolist()
+            ['Lima', 'Oslo']
+        """
+        from .metadata import join
+
+        return type(self)(join(self.results, table))
+
+    def by(self, column: str) -> dict[Hashable, Report]:
+        """A report for each group of cases, as `select` makes it.
+
+        Args:
+            column: The column of `metadata` whose values are the groups.
+
+        Returns:
+            The reports by value. Cases without a value are under `None`.
+
+        Example:
+            >>> import pandas as pd
+            >>> from seg_lightning_metrics import evaluate
+            >>> report = evaluate([[[1, 0, 0]], [[1, 1, 1]]], [[[1, 1, 1]], [[1, 1, 1]]], case_id=["a", "b"])
+            >>> report = report.with_metadata(pd.DataFrame({"case": ["a", "b"], "site": ["Lima", "Oslo"]}))
+            >>> {site: group.scalars["dice/mean"] for site, group in report.by("site").items()}
+            {'Lima': 0.5, 'Oslo': 1.0}
+        """
+        from .metadata import split
+
+        return {value: type(self)(results) for value, results in split(self.results, column).items()}
+
     def to_markdown(self, intervals: bool = True) -> str:
-        """A table with a row for each class and a column for each metric.
+        """A table with a row for each class and a column for each metric. The notes and failures follow it.
 
         Args:
             intervals: Whether each mean is followed by its 95% interval.
+
+        Example:
+            >>> from seg_lightning_metrics import evaluate
+            >>> print(evaluate([[[1, 1, 0]]], [[[0, 1, 1]]], metrics=["dice"]).to_markdown(intervals=False))
+            | class | dice |
+            | :-- | --: |
+            | 1 | 0.5000 |
+            | mean | 0.5000 |
         """
-        return tables.markdown(tables.grid(self, intervals))
+        return tables.markdown(tables.grid(self, intervals), notes=remarks.footnotes(self, intervals))
 
     def to_latex(self, intervals: bool = True) -> str:
-        """The same table as a `tabular` for the booktabs package.
+        """The same table as a `tabular` for the booktabs package. The notes and failures are its last rows.
 
         Args:
             intervals: Whether each mean is followed by its 95% interval.
+
+        Example:
+            >>> from seg_lightning_metrics import evaluate
+            >>> "1 & 0.5000" in evaluate([[[1, 1, 0]]], [[[0, 1, 1]]], metrics=["dice"]).to_latex()
+            True
         """
-        return tables.latex(tables.grid(self, intervals))
+        return tables.latex(tables.grid(self, intervals), remarks.footnotes(self, intervals))
 
     def __repr__(self) -> str:
-        return "\n".join([tables.text(tables.grid(self)), *map(tables.printable, tables.remarks(self))])
+        return "\n".join([tables.text(tables.grid(self)), *map(tables.printable, remarks.remarks(self))])
 
     def _repr_html_(self) -> str:
-        return tables.html(tables.grid(self), tables.remarks(self))
+        return tables.html(tables.grid(self), remarks.remarks(self))
 
     def __reduce__(self) -> tuple[object, ...]:
         """A pickle holds what `report.json` does, so it needs no formula either."""

@@ -7,65 +7,50 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from ..engine.formulas import values_of
 from ..engine.results import Results
-from ..metrics import Metric
-from .intervals import bounds, canonical_order, resample, resampled_means
-from .means import mean_over_classes
+from .intervals import intervals_of
+from .means import weights_of, with_mean_column
+from .names import as_unicode
 
 
-def _resampled(results: Results) -> dict[str, np.ndarray]:
-    """Each metric's class scores on the same resamples of the cases."""
-    by_case = {name: results.values[name] for name, metric in results.metrics.items() if not metric.pooled}
-    # A pooled table keeps no cases to draw from, and a loaded report has no formula of a user's metric.
-    pooled = [
-        metric
-        for metric in results.metrics.values()
-        if metric.pooled and isinstance(metric, Metric) and metric.statistic.rows != "pooled"
-    ]
-    if not (by_case or pooled) or len(results.cases) < 2:
-        return {}
-    counts = results.counts
-    order = canonical_order(counts.reference, *by_case.values(), counts.predicted, counts.tp)
-    means = [resampled_means(values[order]) for values in by_case.values()]
-    records = results.records.take(order) if pooled else results.records
-
-    def scores(drawn: np.ndarray) -> np.ndarray:
-        pooled_scores = [values_of(metric, records, results.protocol, drawn) for metric in pooled]
-        return np.hstack([*(mean(drawn) for mean in means), *pooled_scores])
-
-    names = [*by_case, *(metric.name for metric in pooled)]
-    ends = np.cumsum([results.values[name].shape[1] for name in names])
-    return dict(zip(names, np.split(resample(len(order), scores), ends[:-1], axis=1), strict=True))
-
-
-def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]], weights: np.ndarray) -> pd.DataFrame:
-    predicted, referenced = results.counts.predicted > 0, results.counts.reference > 0
-    missed, spurious = (referenced & ~predicted).sum(axis=0), (predicted & ~referenced).sum(axis=0)
-    resampled, frames = _resampled(results), []
-    for name, values in results.values.items():
-        metric, (mean, scores) = results.metrics[name], means[name]
-        if metric.pooled:
-            values = np.full((len(results.cases), values.shape[1]), np.nan)
-        by_case = np.sort(np.column_stack([values, mean_over_classes(values, weights)]), axis=0)
-        sizes = np.full(by_case.shape[1], len(by_case)) if metric.pooled else (by_case == by_case).sum(axis=0)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)  # a class may be defined in one case, or in none
-            std, median = np.nanstd(by_case, axis=0, ddof=1), np.nanmedian(by_case, axis=0)
-        computed = bounds(resampled[name], weights, sizes) if name in resampled else np.full((2, len(sizes)), np.nan)
-        rows = slice(-1 if metric.overall else 0, None)
-        intervals = results.stored_intervals.get(name, computed[:, rows])
+def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]]) -> pd.DataFrame:
+    predicted = results.counts.predicted > 0
+    in_reference = results.counts.reference > 0
+    missed = (in_reference & ~predicted).sum(axis=0)
+    spurious = (predicted & ~in_reference).sum(axis=0)
+    names = [*map(as_unicode, results.classes), "mean"]
+    intervals = intervals_of(results)
+    frames = []
+    for name, metric in results.metrics.items():
+        mean, scores = means[name]
+        std, median, sizes = _spread(results, name)
+        low, high = intervals[name]
+        rows = slice(-1 if metric.overall else 0, None)  # a metric of all classes together has only the row `mean`
         columns = {
-            "class": [*results.classes, "mean"][rows],
+            "class": names[rows],
             "metric": name,
             "mean": [*scores, mean],
             "std": std[rows],
             "median": median[rows],
-            "ci_low": intervals[0],
-            "ci_high": intervals[1],
+            "ci_low": low[rows],
+            "ci_high": high[rows],
             "n": sizes[rows],
             "missed": [*missed, missed.sum()][rows],
             "spurious": [*spurious, spurious.sum()][rows],
         }
-        frames.append(pd.DataFrame(columns, index=range(len(results.classes) + 1)[rows]))
+        frames.append(pd.DataFrame(columns, index=range(len(names))[rows]))
     return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _spread(results: Results, metric: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The standard deviation, the median and the number of cases, for each class and then for the mean."""
+    values = with_mean_column(results.values[metric], weights_of(results.protocol))
+    if results.metrics[metric].pooled:
+        undefined = np.full(values.shape[1], np.nan)
+        return undefined, undefined, np.full(values.shape[1], len(results.cases))
+    ordered = np.sort(np.ascontiguousarray(values.T))  # so that the order of the cases cannot change a sum
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # a class may be defined in one case, or in none
+        std = np.nanstd(ordered, axis=1, ddof=1)
+        median = np.nanmedian(ordered, axis=1)
+    return std, median, (~np.isnan(ordered)).sum(axis=1)

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 import uuid
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")  # how a cell starts that a spreadsheet would run
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
-def write_whole(path: Path, text: str) -> None:
+
+def write_whole(path: Path, content: str | bytes) -> None:
     """Replace the file in one step, so that neither a reader nor a crash can find half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
-        draft.write_bytes(text.encode(errors="backslashreplace"))
+        draft.write_bytes(content if isinstance(content, bytes) else content.encode(errors="backslashreplace"))
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
@@ -24,10 +29,33 @@ def spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:
     """With an apostrophe before each name that a spreadsheet would run as a formula."""
     safe = table.copy(deep=False)
     for column in {"case", "class"}.intersection(table):
-        is_formula = table[column].str.match(r"\s*[=+@-]|[\t\r]")
-        safe[column] = table[column].mask(is_formula, "'" + table[column])
+        safe[column] = table[column].map(_not_a_formula)
     return safe
 
 
+def to_csv(table: pd.DataFrame) -> str:
+    """pandas's own writer is several times slower, and leaves a carriage return without quotes."""
+    columns = []
+    for name, column in table.items():
+        codes, values = pd.factorize(column)  # each distinct value is turned into text once; NaN gets the code -1
+        as_text = repr if pd.api.types.is_numeric_dtype(column) else _text_cell
+        cells = np.array([*map(as_text, values.tolist()), ""], object)
+        columns.append([_text_cell(name), *cells[codes].tolist()])
+    return "\n".join(map(",".join, zip(*columns, strict=True))) + "\n"
+
+
 def write_csv(path: Path, table: pd.DataFrame) -> None:
-    write_whole(path, spreadsheet_safe(table).to_csv(index=False, lineterminator="\n"))
+    write_whole(path, to_csv(table))
+
+
+def _not_a_formula(text: str) -> str:
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def _text_cell(value: object) -> str:
+    if not isinstance(value, str):
+        return str(value)
+    text = _not_a_formula(value)
+    if _NEEDS_QUOTES.search(text):
+        return '"' + text.replace('"', '""') + '"'
+    return text

@@ -1,9 +1,16 @@
 """Reports with known values, for the tests in this folder."""
 
+import shutil
+import subprocess
+from dataclasses import replace
+
 import numpy as np
+import pytest
 import scenes
 
-from seg_lightning_metrics import evaluate
+from seg_lightning_metrics import Report, evaluate
+from seg_lightning_metrics.metrics import find_metric
+from seg_lightning_metrics.report.storage import to_json
 
 ODD_CLASSES = ["background", "<b>x</b> | $_&%", "=肝\x1b"]
 ODD_IDS = ["=1+1|' x'!A0", "007", "NA"]
@@ -13,7 +20,7 @@ def with_dice(hits, ids=None, size=20, **options):
     """Each class of each case has `size` reference voxels, of which `hits[case][class]` are predicted."""
     hits = np.array(hits)
     cases, classes = hits.shape
-    target = np.empty((cases, classes, size), np.uint8)
+    target = np.empty((cases, classes, size), np.int16)
     target[:] = np.arange(1, classes + 1)[:, None]
     pred = target * (np.arange(size) < hits[..., None])
     return evaluate(pred, target, case_id=ids, **{"metrics": "dice"} | options)
@@ -38,3 +45,37 @@ def rich_report():
         worst_cases=2,
         image=[item["image"] for item in items],
     )
+
+
+def with_values(values, missed=None, ids=None, size=1, **options):
+    """A report whose metrics have the given `(cases, classes)` values. Where `missed`, the prediction is empty."""
+    shape = np.shape(next(iter(values.values())))
+    hits = np.ones(shape, int) if missed is None else ~missed
+    results = with_dice(hits, ids, size, **options).results
+    metrics = {name: find_metric(name) for name in values}
+    return Report(replace(results, metrics=metrics, values={name: np.array(values[name]) for name in values}))
+
+
+def reopened(report, folder):
+    """As `save` and `load`, without the time for the figures."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "report.json").write_text(to_json(report))
+    return Report.load(folder)
+
+
+def compile_latex(table, folder):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex, with the booktabs package, on the PATH")
+    lines = [r"\documentclass{article}", r"\usepackage{booktabs}", r"\begin{document}", table, r"\end{document}"]
+    (folder / "paper.tex").write_text("\n".join(lines), "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper.tex"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-1000:]
+
+
+def released(data, name):
+    """The folder of a report that release 0.1.0 saved."""
+    folder = data.parent / "released" / "format_1" / name
+    if not folder.is_dir():
+        pytest.skip("needs the folder `released` beside SEG_METRICS_DATA")
+    return folder

@@ -1,8 +1,10 @@
 """Saving and loading, in today's format and in those of earlier releases."""
 
+import base64
 import json
 import pickle
-from dataclasses import replace
+import tracemalloc
+import zlib
 from pathlib import Path
 
 import brute
@@ -11,20 +13,13 @@ import pandas as pd
 import pytest
 import scenes
 from pytest import approx
-from sample_reports import ODD_IDS, rich_report
+from sample_reports import ODD_IDS, released, reopened, rich_report, with_dice, with_values
 
 from seg_lightning_metrics import InputError, Report
-from seg_lightning_metrics.engine.records import GEOMETRY, METADATA, object_array
-from seg_lightning_metrics.engine.tables import CaseTable
+from seg_lightning_metrics.engine.records import GEOMETRY
 from seg_lightning_metrics.report.storage import to_json
 
 FORMAT_1 = Path(__file__).with_name("format_1.json")
-
-
-def reopened(report, folder):
-    """As `save` and `load`, without the time for the figures."""
-    (folder / "report.json").write_text(to_json(report))
-    return Report.load(folder)
 
 
 def read_csv(path):
@@ -52,9 +47,7 @@ def test_a_saved_report_comes_back_whole(tmp_path):
 def test_format_2_keeps_what_merging_needs(tmp_path):
     items = scenes.cases(3)
     report = scenes.expected(items)
-    records = report.results.records
-    sites = CaseTable({"site": object_array(["007", None, 3])}, by_class=False)
-    report = Report(replace(report.results, records=replace(records, tables=records.tables | {METADATA: sites})))
+    report = report.with_metadata(pd.DataFrame({"case": [0, 1, 2], "site": ["007", None, 3]}))
 
     copy = reopened(report, tmp_path)
     geometry = copy.results.records.columns(GEOMETRY)
@@ -90,15 +83,17 @@ def test_format_1_opens_with_a_metric_that_is_not_declared(tmp_path):
 @pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.parametrize("name", ["callback", "lesions", "organs"])
 def test_reports_of_the_first_release_open_whole(data, tmp_path, name, saved_again):
-    folder = data.parent / "released" / "format_1" / name
-    if not folder.is_dir():
-        pytest.skip("needs the folder `released` beside SEG_METRICS_DATA")
+    """Intervals are not stored. They are computed when they are read, by the method of the release that reads."""
+    folder = released(data, name)
     report = Report.load(folder)
     if saved_again:
         report = reopened(report, tmp_path)
 
     pd.testing.assert_frame_equal(report.cases, read_csv(folder / "cases.csv"), check_exact=True)
-    pd.testing.assert_frame_equal(report.summary, read_csv(folder / "summary.csv"), rtol=1e-12)
+    intervals = ["ci_low", "ci_high"]
+    summary = read_csv(folder / "summary.csv")
+    pd.testing.assert_frame_equal(report.summary.drop(columns=intervals), summary.drop(columns=intervals), rtol=1e-12)
+    assert report.summary.query("metric in ('dice', 'hd95') and n > 1 and missed < n")[intervals].notna().all(axis=None)
     stored = json.loads((folder / "report.json").read_text())
     assert {kind: curve.to_dict("list") for kind, curve in report.curves.items()} == stored["curves"]
     assert [picture.case for picture in report.results.pictures] == [one["case"] for one in stored["pictures"]]
@@ -113,3 +108,68 @@ def test_a_file_that_is_no_report_is_refused(tmp_path, text, words):
     (tmp_path / "report.json").write_text(text)
     with pytest.raises(InputError, match=words):
         Report.load(tmp_path)
+
+
+def test_many_values_are_compressed_and_come_back_exactly(tmp_path):
+    values = np.random.default_rng(0).random((1001, 100))
+    values[0, :2] = np.nan, np.inf
+    copy = reopened(with_values({"hd95": values}), tmp_path)
+    assert "zlib" in json.loads((tmp_path / "report.json").read_text())["values"]["hd95"]
+    np.testing.assert_array_equal(copy.results.values["hd95"], values)
+
+
+def edited(text, path, value, folder):
+    """Load a saved report in which the entry at `path` has another value."""
+    stored = json.loads(text)
+    parent = stored
+    for key in path[:-1]:
+        parent = parent[key]
+    parent[path[-1]] = value
+    (folder / "report.json").write_text(json.dumps(stored, indent=2))
+    return Report.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (["values", "hd95", 0, 0], 0.5),
+        (["values", "dice"], [[0.4]]),
+        (["cases"], ["b", "a"]),
+        (["protocol", "unit"], "mm"),
+        (["failures"], {}),
+        (["checksum"], None),
+    ],
+)
+def test_an_edited_report_is_refused(tmp_path, path, value):
+    report = with_dice([[5], [6]], ["a", "b"], metrics="dice hd95")
+    report.failures["c"] = "The file is damaged."
+    assert edited(to_json(report), ["notes"], [], tmp_path).scalars == report.scalars  # only the white space differs
+    with pytest.raises(InputError, match="was edited"):
+        edited(to_json(report), path, value, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (["values", "dice", 0, 0], 0.99),
+        (["values", "auc"], [[0.75]]),
+        (["values", "auc"], [[0.75, 0.75]]),
+        (["counts", "tp", 0, 0], 10**6),
+        (["cases"], ["a", "a"]),
+        (["protocol", "class_weights"], {}),
+        (["pictures", 0, "classes"], ["kidney"]),
+        (["pictures", 0, "masks", "shape"], [2, 1, 150_000, 150_000]),
+        (["pictures", 0, "masks", "zlib"], base64.b64encode(zlib.compress(bytes(30_000_000))).decode()),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_an_inconsistent_report_of_format_1_is_refused_in_little_memory(tmp_path, path, value):
+    Report.load(FORMAT_1)  # imports what loading needs
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="damaged"):
+            edited(FORMAT_1.read_text(), path, value, tmp_path)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 10_000_000

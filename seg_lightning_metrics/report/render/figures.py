@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from PIL.Image import Image
 
 from ..data import ReportData
-from .choice import shown_metrics
+from .agreement import agreement_figure
+from .choice import shown_metrics, worst_classes_first
 from .confusion import confusion_figure
 from .lines import CURVES, curve_figure, history_figure
 from .spread import spread_figure
@@ -26,6 +27,9 @@ def draw(report: ReportData) -> dict[str, Image]:
                 figures[kind] = curve_figure(report, kind)
         if report.confusion is not None:
             figures["confusion"] = confusion_figure(report, report.confusion)
+        has_volumes = any(metric.unit == "volume" for metric in report.results.metrics.values())
+        if has_volumes and worst_classes_first(report):
+            figures["agreement"] = agreement_figure(report)
         if report.results.pictures:
             figures["worst_cases"] = worst_cases_figure(report)
         return {name: to_image(figure) for name, figure in figures.items()}

@@ -14,7 +14,7 @@ from PIL.Image import Image
 from ...metrics.columns import ratio
 from ...version import __version__
 from ..data import ReportData
-from . import tables
+from . import remarks, tables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +31,8 @@ def page_of(report: ReportData, figures: Mapping[str, Image]) -> str:
         rows.append((case, name, cells))
     return template("page.html").render(
         summary=tables.grid(report, intervals=True),
-        remarks=tables.remarks(report),
+        remarks=remarks.remarks(report) + remarks.on_intervals(report),
+        agreement=_agreement_rows(report) if "agreement" in figures else [],
         figures={name: data_url(image) for name, image in figures.items()},
         headings=["case", "class", *(tables.heading(report, metric.name) for metric in metrics)],
         rows=rows,
@@ -40,8 +41,8 @@ def page_of(report: ReportData, figures: Mapping[str, Image]) -> str:
     )
 
 
-def methods(report: ReportData) -> str:
-    """A paragraph for a paper."""
+def methods(report: ReportData, of_one_model: bool = True) -> str:
+    """A paragraph for a paper. A study's leaves out the threshold, in which its models may differ."""
     protocol = report.protocol
     preset = f", under the preset {protocol['preset']}" if protocol["preset"] else ""
     is_weighted = len(set(report.weights.tolist())) > 1
@@ -55,13 +56,18 @@ def methods(report: ReportData) -> str:
         *report.results.methods,
     ]
     prediction = report.results.prediction_format
-    if ("sigmoid" in prediction and "labels" not in prediction) or protocol["threshold"] != 0.5:
+    has_threshold = ("sigmoid" in prediction and "labels" not in prediction) or protocol["threshold"] != 0.5
+    if has_threshold and of_one_model:
         sentences.append(f"A probability above {protocol['threshold']} is foreground.")
     if protocol["smooth"]:
         sentences.append(f"{protocol['smooth']} is added to the numerator and denominator of Dice and IoU.")
     if protocol["ignore_index"] is not None:
         sentences.append(f"Voxels with the reference label {protocol['ignore_index']} are left out of both masks.")
-    sentences.append("Intervals are 95% expanded percentile intervals of a bootstrap over cases.")
+    sentences.append(
+        f"The 95% intervals come from a bootstrap over {remarks.what_is_resampled(report)}, and each limit is the "
+        "wider of a t limit and an expanded percentile. Where the score of a miss is known, the interval of a mean is "
+        "widened to allow for as many misses as an exact binomial limit does."
+    )
     return " ".join(sentences)
 
 
@@ -73,11 +79,23 @@ def worst_rows(report: ReportData, most: int) -> pd.DataFrame:
     return report.cases.iloc[np.sort(worst)]
 
 
+def _agreement_rows(report: ReportData) -> tables.Grid:
+    unit = report.agreement["unit"].iloc[0]
+    rows = [["class", f"bias ({unit})", "lower limit", "upper limit", "ICC(2,1)", "n"]]
+    for name, *values, cases, _ in report.agreement.itertuples(index=False):
+        rows.append([name, *("–" if np.isnan(value) else f"{value:.3f}" for value in values), str(cases)])
+    return rows
+
+
 def template(name: str) -> jinja2.Template:
     return jinja2.Environment(loader=jinja2.PackageLoader(__name__, ""), autoescape=True).get_template(name)
 
 
-def data_url(image: Image) -> str:
+def png_of(image: Image) -> bytes:
     png = io.BytesIO()
     image.save(png, "PNG", compress_level=2)
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    return png.getvalue()
+
+
+def data_url(image: Image) -> str:
+    return "data:image/png;base64," + base64.b64encode(png_of(image)).decode()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 from html import escape
@@ -14,6 +15,7 @@ from ..data import ReportData
 Grid = list[list[str]]  # a row of headings, then the other rows
 
 _DIGITS = {"count": 1, "distance": 2}  # by unit; the others have 4
+_LEAST_NOTE_WIDTH = 50  # characters
 _LATEX = str.maketrans(
     {
         "\\": r"\textbackslash{}",
@@ -25,6 +27,9 @@ _LATEX = str.maketrans(
         "[": "{[}",  # at the start of a row, [ and * would belong to the line break before them
         "*": "{*}",
         "²": "$^2$",
+        "³": "$^3$",
+        "±": r"$\pm$",
+        "†": r"$^\dagger$",
         "–": "--",
         **{character: "\\" + character for character in "&%$#_{}"},
     }
@@ -71,20 +76,6 @@ def grid(report: ReportData, intervals: bool = False) -> Grid:
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def remarks(report: ReportData) -> list[str]:
-    """The lines under the table."""
-    counts = report.results.counts
-    cases = len(report.results.cases)
-    missed = int(((counts.predicted == 0) & (counts.reference > 0)).sum())
-    spurious = int(((counts.predicted > 0) & (counts.reference == 0)).sum())
-    line = f"{cases} {'case' if cases == 1 else 'cases'}; {missed} missed, {spurious} spurious."
-    metrics = report.results.metrics.values()
-    unit = "mm" if report.protocol["unit"] == "mm" else "voxels, as no spacing is known"
-    if any("convention" in one.options and (one.unit == "distance" or "tolerance" in one.options) for one in metrics):
-        line += f" Distances follow {report.protocol['convention']} and are in {unit}."
-    return [line, *report.notes, *(f"Not scored: {case}: {cause}" for case, cause in report.failures.items())]
-
-
 def printable(cell: str) -> str:
     """With control characters written as their codes, so that a name cannot move the cursor or break a row."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], cell)
@@ -109,12 +100,14 @@ def for_markdown(words: str) -> str:
     return escape(escaped, quote=False).replace("$", "&#36;").replace("~", "&#126;")
 
 
-def markdown(rows: Grid, left: int = 1) -> str:
-    """Only the first `left` columns are escaped, because only they hold users' text."""
+def markdown(rows: Grid, left: int = 1, notes: Sequence[str] = (), escaped: bool = False) -> str:
+    """Only the first `left` columns hold users' text. They are escaped, unless the caller has `escaped` them."""
     headings, *body = rows
     rule = [":--"] * left + ["--:"] * (len(headings) - left)
-    body = [[*map(for_markdown, row[:left]), *row[left:]] for row in body]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, rule, *body))
+    if not escaped:
+        body = [[*map(for_markdown, row[:left]), *row[left:]] for row in body]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in (headings, rule, *body))
+    return "\n\n".join([table, *map(for_markdown, notes)])
 
 
 def for_latex(words: str) -> str:
@@ -125,21 +118,26 @@ def latex_row(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def tabular(columns: int, lines: Sequence[str]) -> str:
+def tabular(rows: Grid, lines: Sequence[str], notes: Sequence[str]) -> str:
+    """`lines` are the `rows` in LaTeX. The notes go inside the table, so that they cannot be left behind."""
+    columns = len(rows[0])
+    width = max(len(text(rows[1:]).partition("\n")[0]), _LEAST_NOTE_WIDTH)
+    note_lines = [line for note in notes for line in textwrap.wrap(printable(note), width)]
+    footer = [latex_row([rf"\multicolumn{{{columns}}}{{l}}{{\footnotesize {for_latex(line)}}}"]) for line in note_lines]
     start = rf"\begin{{tabular}}{{l{'r' * (columns - 1)}}}"
-    return "\n".join([start, r"\toprule", *lines, r"\bottomrule", r"\end{tabular}"])
+    return "\n".join([start, r"\toprule", *lines, r"\bottomrule", *footer, r"\end{tabular}"])
 
 
-def latex(rows: Grid) -> str:
+def latex(rows: Grid, notes: Sequence[str]) -> str:
     headings, *body, mean = (latex_row([for_latex(cell) for cell in row]) for row in rows)
-    return tabular(len(rows[0]), [headings, r"\midrule", *body, r"\midrule", mean])
+    return tabular(rows, [headings, r"\midrule", *body, r"\midrule", mean], notes)
 
 
-def html(rows: Grid, notes: Sequence[str]) -> str:
+def html(rows: Grid, notes: Sequence[str], escaped: bool = False) -> str:
     parts = ["<table>"]
     for place, row in enumerate(rows):
         tag = "td" if place else "th"
-        cells = [f"<{tag}>{escape(cell)}</{tag}>" for cell in row]
+        cells = [f"<{tag}>{cell if escaped else escape(cell)}</{tag}>" for cell in row]
         parts.append(f"<tr>{''.join(cells)}</tr>")
     parts.append("</table>")
     parts += [f"<p>{escape(note)}</p>" for note in notes]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import zlib
+from os import PathLike
 from pathlib import Path
 
 from ...engine.results import Results
@@ -12,6 +13,7 @@ from ..data import ReportData
 from . import format_1, format_2
 
 FORMAT_VERSION = 2
+_SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, zlib.error)
 _READERS = {1: format_1.decode, 2: format_2.decode}
 
 
@@ -20,7 +22,7 @@ class _NewerFormatError(Exception):
 
 
 def to_json(report: ReportData) -> str:
-    return json.dumps({"format_version": FORMAT_VERSION} | format_2.encode(report), allow_nan=False)
+    return json.dumps(format_2.encode(report.results), allow_nan=False)
 
 
 def from_json(text: str | bytes) -> Results:
@@ -29,6 +31,15 @@ def from_json(text: str | bytes) -> Results:
     if version > FORMAT_VERSION:
         raise _NewerFormatError(version)
     return _READERS[version](stored)
+
+
+def results_of(report: object) -> Results:
+    """Those of a report, or of the folder of a saved one."""
+    if isinstance(report, str | PathLike):
+        return load(Path(report))
+    if not isinstance(report, ReportData):
+        raise InputError(f"A {type(report).__name__} is not a report. Give a `Report`, or the folder of a saved one.")
+    return report.results
 
 
 def load(path: Path) -> Results:
@@ -42,7 +53,8 @@ def load(path: Path) -> Results:
         raise InputError(
             f"{path} has format version {error}, and this release reads up to {FORMAT_VERSION}. Upgrade it."
         ) from None
-    except (ValueError, KeyError, TypeError, zlib.error) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise InputError(
-            f"{path} is damaged, or is not a report of this package ({error!r}). Score the cases again."
+            f"{path} is damaged, was edited, or is not a report of this package ({error!r}). Score the cases again. "
+            "To change a report, use `select` or `with_metadata`, and save the result."
         ) from None

@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 
 from ...classes import Classes
+from ...engine.formulas import values_of
 from ...engine.records import COUNTS, GEOMETRY, Records
 from ...engine.results import Results
 from ...engine.tables import CaseTable, Groups, PooledTable, Table
@@ -19,6 +20,7 @@ from ...metrics.confusion import agreement, confusion, rows_of
 from .json_arrays import Json, curve_tables, metric_values, read_array
 
 _NOT_RECORDED = "not recorded"
+_LONGEST_SIDE = 320  # of a picture, in pixels
 
 
 def decode(stored: Json) -> Results:
@@ -31,7 +33,7 @@ def decode(stored: Json) -> Results:
     classes = len(records.classes.names)
     metrics = {name: _metric(name, rows, classes) for name, rows in stored["values"].items()}
     declared = [metric for metric in metrics.values() if isinstance(metric, Metric)]
-    return Results(
+    results = Results(
         records=records,
         metrics=metrics,
         values={name: metric_values(stored["values"][name], metrics[name], cases, classes) for name in metrics},
@@ -41,8 +43,31 @@ def decode(stored: Json) -> Results:
         prediction_format=stored["reading"],
         notes=stored["notes"],
         failures=stored["failures"],
+        worst_cases=len(records.pictures),
         stored_curves=curve_tables(stored["curves"]),
     )
+    _check(results)
+    return results
+
+
+def _check(results: Results) -> None:
+    """Format 1 has no checksum, so its parts are checked against each other."""
+    if len({case for case in results.cases if isinstance(case, str)}) != len(results.cases):
+        raise ValueError("the ids of the cases are not distinct texts")
+    for entry in ("classes", "class_weights"):
+        if list(cast(dict, results.protocol[entry])) != results.classes:
+            raise ValueError(f"the protocol's {entry} do not match the report's classes")
+    counts = results.counts
+    in_either = counts.predicted + counts.reference - counts.tp
+    if (
+        (counts.tp < 0) | (counts.tp > np.minimum(counts.predicted, counts.reference)) | (in_either > counts.voxels)
+    ).any():
+        raise ValueError("the voxel counts contradict each other")
+    for name, metric in results.metrics.items():
+        if isinstance(metric, Metric) and metric.built_in and metric.statistic.name == COUNTS:
+            computed = values_of(metric, results.records, results.protocol)
+            if not np.allclose(computed, results.values[name], rtol=1e-9, atol=1e-12, equal_nan=True):
+                raise ValueError(f"the values of {name} do not follow from the voxel counts")
 
 
 def _metric(name: str, rows: Json, classes: int) -> MetricInfo:
@@ -82,12 +107,20 @@ def _records(stored: Json) -> Records:
         tables[confusion.__name__] = PooledTable(
             total=cast(Groups, rows_of(matrix, classes)), in_total=list(range(cases))
         )
-    pictures = {stored["cases"].index(picture["case"]): _picture(picture) for picture in stored["pictures"]}
+    pictures = {stored["cases"].index(picture["case"]): _picture(picture, names) for picture in stored["pictures"]}
     sources = frozenset([Sources(*[_NOT_RECORDED] * len(Sources._fields))])
-    return Records(stored["cases"], classes, False, tables, sources, pictures)
+    # Classes that are named by their labels, and that all occur, are what finding the labels gives.
+    all_occur = (counts["predicted"] + counts["reference"]).any(axis=0).all()
+    discovered = bool(all_occur) and classes == Classes.numbered(own[0] for own in labels)
+    return Records(stored["cases"], classes, discovered, tables, sources, pictures)
 
 
-def _picture(stored: Json) -> Picture:
+def _picture(stored: Json, classes: tuple[str, ...]) -> Picture:
+    """Its sizes are checked before anything is unpacked, because a wrong size could fill the memory."""
+    sides, layers, height, width = stored["masks"]["shape"]
+    known = set(stored["classes"]) & set(classes)
+    if (sides, layers) != (2, len(known)) or max(height, width) > _LONGEST_SIDE:
+        raise ValueError("a picture does not fit the report")
     masks = read_array(stored["masks"]["zlib"], np.dtype(bool), stored["masks"]["shape"])
-    scan = stored["scan"] and read_array(stored["scan"]["zlib"], np.dtype(np.uint8), stored["scan"]["shape"])
+    scan = stored["scan"] and read_array(stored["scan"]["zlib"], np.dtype(np.uint8), (height, width))
     return Picture(**stored | {"masks": masks, "scan": scan})

@@ -1,7 +1,9 @@
-"""Format 2: the values as readable lists, and the records from which reports can be cut and merged."""
+"""Format 2: the values, the records from which reports can be cut and merged, and a checksum of it all."""
 
 from __future__ import annotations
 
+import hashlib
+import json
 import math
 
 import numpy as np
@@ -10,17 +12,20 @@ from ...engine.records import Records
 from ...engine.results import Results
 from ...metrics import MetricInfo, find_metric
 from ...version import __version__
-from ..data import ReportData
+from ..intervals import intervals_of
 from .json_arrays import Json, compress, curve_tables, decompress, metric_values, to_lists
 
+_MOST_READABLE = 100_000  # values of one metric. More are compressed, because reading so much text takes seconds
 
-def encode(report: ReportData) -> dict[str, Json]:
-    results = report.results
+
+def encode(results: Results) -> dict[str, Json]:
     protocol = dict(results.protocol)
     if protocol["missing_distance"] == math.inf:
         protocol["missing_distance"] = "inf"
     without_formula = [name for name, metric in results.metrics.items() if metric.pooled and not metric.built_in]
-    return {
+    intervals = intervals_of(results) if without_formula else {}
+    stored = {
+        "format_version": 2,
         "written_by": f"seg_lightning_metrics {__version__}",
         "protocol": protocol,
         "methods": results.methods,
@@ -28,20 +33,27 @@ def encode(report: ReportData) -> dict[str, Json]:
         "prediction_format": results.prediction_format,
         "notes": results.notes,
         "failures": results.failures,
+        "worst_cases": results.worst_cases,
         "classes": results.classes,
         "cases": results.cases,
         "metrics": {name: metric.as_dict() for name, metric in results.metrics.items()},
-        "values": {name: to_lists(values) for name, values in results.values.items()},
-        "intervals": {name: to_lists(_intervals(report, name)) for name in without_formula},
+        "values": {
+            name: to_lists(values) if values.size <= _MOST_READABLE else compress(values)
+            for name, values in results.values.items()
+        },
+        "intervals": {name: to_lists(intervals[name]) for name in without_formula},
         "curves": {
             kind: {column: to_lists(table[column].to_numpy()) for column in table}
             for kind, table in results.stored_curves.items()
         },
         "records": compress({part: value for part, value in results.records.to_plain().items() if part != "ids"}),
     }
+    return stored | {"checksum": _checksum(stored)}
 
 
 def decode(stored: Json) -> Results:
+    if stored.pop("checksum") != _checksum(stored):
+        raise ValueError("its content does not match its checksum")
     protocol = stored["protocol"]
     if protocol["missing_distance"] == "inf":
         protocol["missing_distance"] = math.inf
@@ -59,14 +71,15 @@ def decode(stored: Json) -> Results:
         prediction_format=stored["prediction_format"],
         notes=stored["notes"],
         failures=stored["failures"],
+        worst_cases=stored["worst_cases"],
         stored_intervals={name: np.array(intervals, float) for name, intervals in stored["intervals"].items()},
         stored_curves=curve_tables(stored["curves"]),
     )
 
 
-def _intervals(report: ReportData, metric: str) -> np.ndarray:
-    rows = report.summary[report.summary["metric"] == metric]
-    return rows[["ci_low", "ci_high"]].to_numpy().T
+def _checksum(stored: Json) -> str:
+    """It shows an edit or damage, but not a change in white space. It is not a signature."""
+    return hashlib.sha256(json.dumps(stored).encode()).hexdigest()
 
 
 def _metric(name: str, info: Json) -> MetricInfo:

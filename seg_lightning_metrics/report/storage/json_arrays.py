@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from isal import isal_zlib
 
 from ...engine.records import object_array
 from ...metrics import MetricInfo
@@ -31,7 +32,10 @@ def to_lists(values: np.ndarray) -> Json:
 def metric_values(stored: Json, metric: MetricInfo, cases: int, classes: int) -> np.ndarray:
     """The reverse of `to_lists`, for the values of a metric."""
     shape = (1 if metric.pooled else cases, 1 if metric.overall else classes)
-    values = np.array(stored, float).reshape(shape)
+    values = decompress(stored) if isinstance(stored, dict) else np.array(stored, float)
+    if values.shape != shape and (values.size or cases):
+        raise ValueError(f"{metric.name} has {values.shape} values, but the cases and classes need {shape}")
+    values = values.reshape(shape)
     return values.astype(np.int64) if metric.unit == "count" and (values == np.rint(values)).all() else values
 
 
@@ -39,14 +43,26 @@ def curve_tables(stored: Json) -> dict[str, pd.DataFrame]:
     return {kind: pd.DataFrame(columns) for kind, columns in stored.items()}
 
 
+def plain_value(value: object) -> Json:
+    """An entry of the metadata as JSON can hold it. A missing one is None, and a date or the like becomes text."""
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain_value(item) for item in value]
+    if pd.isna(value):
+        return None
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    is_number = isinstance(value, int | float) and math.isfinite(value)
+    return value if is_number else str(value)
+
+
 def compress(value: object) -> Json:
     """Plain data with every array in it compressed."""
     if isinstance(value, np.ndarray):
         if value.dtype.kind == "O":
-            return {"dtype": "object", "values": value.tolist()}
+            return {"dtype": "object", "values": [plain_value(item) for item in value]}
         array = value.astype(value.dtype.newbyteorder("<"), copy=False)
         data = np.packbits(array) if array.dtype.kind == "b" else array
-        packed = base64.b64encode(zlib.compress(data.tobytes(), 3)).decode()
+        packed = base64.b64encode(isal_zlib.compress(data.tobytes(), 1)).decode()
         return {"dtype": array.dtype.str, "shape": array.shape, "zlib": packed}
     if isinstance(value, Mapping):
         return {key: compress(item) for key, item in value.items()}
@@ -68,10 +84,12 @@ def decompress(stored: Json) -> Json:
 
 
 def read_array(packed: str, dtype: np.dtype, shape: Sequence[int]) -> np.ndarray:
-    """Booleans are stored as bits."""
-    data = zlib.decompress(base64.b64decode(packed))
+    """Booleans are stored as bits. No more than the stated size is unpacked, whatever the data holds."""
+    count = math.prod(shape)
+    size = math.ceil(count / 8) if dtype.kind == "b" else count * dtype.itemsize
+    data = zlib.decompressobj().decompress(base64.b64decode(packed), max(size, 0) + 1)
+    if len(data) != size:
+        raise ValueError("an array does not have its stated size")
     if dtype.kind == "b":
-        if len(data) != math.ceil(math.prod(shape) / 8):
-            raise ValueError("an array does not have its stated size")
-        return np.unpackbits(np.frombuffer(data, np.uint8), count=math.prod(shape)).view(bool).reshape(shape)
+        return np.unpackbits(np.frombuffer(data, np.uint8), count=count).view(bool).reshape(shape)
     return np.frombuffer(data, dtype).reshape(shape)

@@ -1,0 +1,73 @@
+"""How well the predicted volumes agree with those of the references."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..engine.records import GEOMETRY
+from ..engine.results import Results
+from ..errors import InputError
+from .changes import MM3_PER_ML
+from .names import as_unicode
+
+_NORMAL_95 = 1.96  # as Bland and Altman round it
+
+
+class Volumes(NamedTuple):
+    """By case and class. They are NaN where a class that is in neither mask is left out."""
+
+    predicted: np.ndarray
+    reference: np.ndarray
+    unit: str
+
+
+def volumes_of(results: Results) -> Volumes:
+    counts = results.counts
+    unit = _unit(results)
+    voxel = 1.0 if unit == "voxels" else counts.voxel_volume / (MM3_PER_ML if unit == "mL" else 1)
+    counted = (counts.predicted + counts.reference > 0) | (results.protocol["both_empty"] == "perfect")
+    predicted = np.where(counted, counts.predicted * voxel, np.nan)
+    reference = np.where(counted, counts.reference * voxel, np.nan)
+    return Volumes(predicted, reference, unit)
+
+
+def agreement_of(results: Results) -> pd.DataFrame:
+    volumes = volumes_of(results)
+    rows = []
+    for name, predicted, reference in zip(results.classes, volumes.predicted.T, volumes.reference.T, strict=True):
+        defined = ~np.isnan(predicted)
+        errors = (predicted - reference)[defined]
+        bias = errors.mean() if len(errors) else np.nan
+        margin = _NORMAL_95 * errors.std(ddof=1) if len(errors) > 1 else np.nan
+        icc = _icc(predicted[defined], reference[defined])
+        rows.append([as_unicode(name), bias, bias - margin, bias + margin, icc, len(errors), volumes.unit])
+    return pd.DataFrame(rows, columns=["class", "bias", "lower_limit", "upper_limit", "icc", "n", "unit"])
+
+
+def _icc(predicted: np.ndarray, reference: np.ndarray) -> float:
+    """Shrout and Fleiss's ICC(2,1) of two raters, from the mean squares of a two-way analysis of variance."""
+    cases = len(predicted)
+    if cases < 2:
+        return np.nan
+    differences = predicted - reference
+    between_cases = np.var(predicted + reference, ddof=1) / 2
+    between_raters = cases * differences.mean() ** 2 / 2
+    residual = np.var(differences, ddof=1) / 2
+    total = between_cases + residual + 2 * (between_raters - residual) / cases
+    return float((between_cases - residual) / total) if total else np.nan
+
+
+def _unit(results: Results) -> str:
+    if results.protocol["unit"] != "mm":
+        return "voxels"
+    if "volume_unit" in results.protocol:
+        return str(results.protocol["volume_unit"])
+    dims = set(results.records.columns(GEOMETRY)["dims"].tolist())
+    if {2, 3} <= dims:
+        raise InputError("Some cases are 2D and some 3D, so volumes would mix mm² and mL. `select` one kind.")
+    if 3 in dims:
+        return "mL"
+    return "mm²" if 2 in dims else "mm³ (mm² in 2D)"  # format 1 does not say whether the images were 3D

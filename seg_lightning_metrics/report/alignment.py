@@ -1,0 +1,109 @@
+"""Bring the reports of several models to the same cases, classes and metrics, or say why that is not possible."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..classes import Classes
+from ..engine.records import METADATA
+from ..engine.results import Results
+from ..engine.tables import CaseTable
+from ..errors import InputError, listed
+from .changes import in_common_unit, take_cases, take_metrics, with_classes
+from .compatibility import OF_THE_MODEL, Named, check_grids, check_options, check_references
+from .means import weights_of
+from .patients import PATIENT, patients_of
+from .selection import Names, find_names, select
+
+
+def align(named: Sequence[Named], metrics: Names | None, classes: Names | None) -> list[Results]:
+    """Each report with the first one's order of cases. A label that only some models predict is a class of all."""
+    names = [one.name for one in named]
+    all_results = in_common_unit([one.results for one in named])
+    chosen = _chosen_metrics(named, metrics)
+    all_classes = _all_classes(all_results)
+    if classes is not None:
+        classes = find_names(classes, all_classes.names, "class")
+
+    aligned: list[Named] = []
+    for name, results in zip(names, all_results, strict=True):
+        results = take_cases(take_metrics(results, chosen), _rows_in_order(named[0], Named(name, results)))
+        if aligned:
+            check_options(Named(names[0], all_results[0]), Named(name, results), chosen, ignored=OF_THE_MODEL)
+        results = select(with_classes(results, all_classes), None, classes, None)
+        aligned.append(Named(name, results))
+
+    kept = _chosen_metrics(aligned, chosen if metrics is not None else None)  # choosing classes may have cost some
+    aligned = [Named(name, take_metrics(results, kept)) for name, results in aligned]
+    for index, one in enumerate(aligned):
+        check_references(aligned[0], one)
+        for earlier in aligned[:index]:  # not only the first, which may be of format 1 and have no spacings
+            check_grids(earlier, one, kept)
+    return _with_shared_entries(aligned, all_results)
+
+
+def _chosen_metrics(named: Sequence[Named], given: Names | None) -> list[str]:
+    """By default, those that all reports have, and in which one model can be better than another."""
+    shared = [name for name in named[0].results.metrics if all(name in one.results.metrics for one in named)]
+    if shared and given is not None:
+        return find_names(given, shared, "shared metric")
+    described = [one.results.metrics[name] for name in shared for one in named]
+    # Format 1 does not say which way a user's metric is better, so only the package's own are left out.
+    neutral = {metric.name for metric in described if metric.built_in and not metric.better}
+    chosen = [name for name in shared if name not in neutral]
+    if not chosen:
+        scored = "; ".join(f"{name} has {listed(results.metrics)}" for name, results in named)
+        raise InputError(
+            f"The reports share no score that is better in one direction: {scored}. Score all with the same metrics, "
+            "or name one in `metrics`."
+        )
+    return chosen
+
+
+def _all_classes(all_results: Sequence[Results]) -> Classes:
+    labels: dict[str, tuple[int, ...]] = {}
+    for results in all_results:
+        classes = results.records.classes
+        labels |= dict(zip(classes.names, classes.labels, strict=True))
+    return Classes(tuple(labels), tuple(labels.values()), all_results[0].records.classes.background)
+
+
+def _rows_in_order(first: Named, other: Named) -> list[int]:
+    """For each case of the first report, its row in the other."""
+    rows = {case: row for row, case in enumerate(other.results.cases)}
+    cases = set(first.results.cases)
+    if cases != rows.keys():
+        raise InputError(
+            f"The reports differ in cases. Only in {first.name}: {listed(sorted(cases - rows.keys())) or 'none'}. "
+            f"Only in {other.name}: {listed(sorted(rows.keys() - cases)) or 'none'}. Score the same cases, or `select` "
+            "those that both have."
+        )
+    if not cases:
+        raise InputError(f"{first.name} has no scored case. See its `failures`.")
+    return [rows[case] for case in first.results.cases]
+
+
+def _with_shared_entries(aligned: Sequence[Named], originals: Sequence[Results]) -> list[Results]:
+    """The patients, and the weight of a stray label, hold for all reports even if only one knows them."""
+    weights: dict[str, float] = {}
+    for original in originals:
+        weights.update(zip(original.classes, weights_of(original.protocol).tolist(), strict=True))
+    with_patients = [one for one in aligned if PATIENT in one.results.records.columns(METADATA)]
+    for one in with_patients[1:]:
+        if np.any(patients_of(one.results.records) != patients_of(with_patients[0].results.records)):
+            raise InputError(
+                f"{with_patients[0].name} and {one.name} give the cases to different patients. Join the same "
+                "metadata to both."
+            )
+    shared = []
+    for _, results in aligned:
+        tables = dict(results.records.tables)
+        if with_patients:
+            patients = with_patients[0].results.records.columns(METADATA)[PATIENT]
+            tables[METADATA] = CaseTable({PATIENT: patients}, by_class=False)
+        protocol = results.protocol | {"class_weights": {name: weights[name] for name in results.classes}}
+        shared.append(replace(results, records=replace(results.records, tables=tables), protocol=protocol))
+    return shared

@@ -1,0 +1,162 @@
+"""Changes to results that selecting, merging and comparing share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeGuard, cast
+
+import numpy as np
+
+from ..classes import Classes
+from ..engine.formulas import values_of
+from ..engine.records import COUNTS, GEOMETRY, Records
+from ..engine.results import Results
+from ..engine.tables import CaseTable, Groups, ObjectTable, Placed, PooledTable, Table
+from ..errors import InputError, listed
+from ..inputs.spacing import Unit
+from ..metrics import Metric, MetricInfo
+from ..metrics.declarations import Protocol
+
+BY_CLASS_OPTIONS = ("tolerance", "class_weights")
+MM3_PER_ML = 1000
+ON_FIGURES = "Curves and figures:"  # starts a note that a table of scores need not carry
+
+
+def take_cases(results: Results, rows: Sequence[int]) -> Results:
+    """The given cases, in that order. Pooled values stay as they were."""
+    values = {}
+    for name, metric in results.metrics.items():
+        values[name] = results.values[name] if metric.pooled else results.values[name][list(rows)]
+    return replace(results, records=results.records.take(rows), values=values)
+
+
+def take_metrics(results: Results, names: Sequence[str]) -> Results:
+    metrics = {name: results.metrics[name] for name in names}
+    return replace(
+        results,
+        metrics=metrics,
+        values={name: results.values[name] for name in names},
+        methods=methods_for(metrics, results.protocol, [results]),
+        stored_intervals={name: limits for name, limits in results.stored_intervals.items() if name in metrics},
+    )
+
+
+def with_classes(results: Results, classes: Classes) -> Results:
+    """Other classes, matched by name. A new one is absent from every case. Values of all classes together stay."""
+    if classes.names == results.records.classes.names:
+        return results
+    places = np.array([classes.names.index(name) if name in classes.names else -1 for name in results.classes])
+    kept = places >= 0
+    old = results.records
+    dropped = set(old.classes.names) - set(classes.names)
+    tables = {name: _moved(table, places, len(old.ids), classes, dropped) for name, table in old.tables.items()}
+    records = replace(old, classes=classes, tables=tables)
+
+    protocol = dict(results.protocol)
+    protocol["classes"] = dict(zip(classes.names, map(list, classes.labels), strict=True))
+    weights = cast(dict[str, float], protocol["class_weights"])
+    protocol["class_weights"] = {name: weights.get(name, 1.0) for name in classes.names}
+    tolerances = protocol["tolerance"]
+    if isinstance(tolerances, dict):
+        protocol["tolerance"] = {name: tolerances[name] for name in classes.names if name in tolerances}
+
+    values = dict(results.values)
+    for name, metric in results.metrics.items():
+        if not metric.overall:
+            moved = _values_where_absent(metric, records, protocol)
+            moved[:, places[kept]] = results.values[name][:, kept]
+            values[name] = moved if np.isnan(moved).any() else moved.astype(results.values[name].dtype)
+    methods = methods_for(results.metrics, protocol, [results])
+    return replace(results, records=records, values=values, protocol=protocol, methods=methods, stored_intervals={})
+
+
+def with_pooled_values(results: Results) -> Results:
+    """Compute the pooled metrics again, for the cases that the results have now. A note names those that cannot be."""
+    values = {}
+    no_formula = []
+    no_rows = []
+    for name, metric in results.metrics.items():
+        if not metric.pooled:
+            values[name] = results.values[name]
+        elif not isinstance(metric, Metric):
+            no_formula.append(name)
+        elif metric.statistic.rows == "pooled" and not _has_all_cases(results.records, metric.statistic.name):
+            no_rows.append(name)
+        else:
+            values[name] = values_of(metric, results.records, results.protocol)
+    notes = list(results.notes)
+    if no_formula:
+        notes.append(f"Left out, because a saved report does not hold a user's formula: {listed(no_formula)}.")
+    if no_rows:
+        notes.append(f"Left out, because the histograms of exactly these cases were not kept: {listed(no_rows)}.")
+    if not values:
+        raise InputError(f"No metric remains. {' '.join(notes[len(results.notes) :])} Score these cases again.")
+    return take_metrics(replace(results, values=values, notes=notes, stored_intervals={}), list(values))
+
+
+def in_common_unit(all_results: Sequence[Results]) -> list[Results]:
+    """An affine with steps of 1 may be a default, or may mean 1 mm. Beside a report in mm, it means mm."""
+    if all(results.protocol["unit"] != "mm" for results in all_results):
+        return list(all_results)
+    return [_in_mm(results) for results in all_results]
+
+
+def methods_for(metrics: Mapping[str, MetricInfo], protocol: Protocol, origins: Sequence[Results]) -> list[str]:
+    """The sentences of the metrics. Those of loaded users' metrics are known only as text, from `origins`."""
+    sentences = _sentences(metrics, protocol)
+    if not all(map(has_formula, metrics.values())):
+        for origin in origins:
+            known = _sentences(origin.metrics, origin.protocol)
+            sentences += [sentence for sentence in origin.methods if sentence not in known]
+    return list(dict.fromkeys(sentences))
+
+
+def has_formula(metric: MetricInfo) -> TypeGuard[Metric]:
+    return isinstance(metric, Metric)
+
+
+def _sentences(metrics: Mapping[str, MetricInfo], protocol: Protocol) -> list[str]:
+    return [sentence for metric in metrics.values() if has_formula(metric) for sentence in metric.sentences(protocol)]
+
+
+def _has_all_cases(records: Records, statistic: str) -> bool:
+    table = records.pooled.get(statistic)
+    return table is not None and len(table.in_total) == len(records.ids)
+
+
+def _moved(table: Table, places: np.ndarray, cases: int, classes: Classes, dropped: set[str]) -> Table:
+    if isinstance(table, CaseTable):
+        return CaseTable.concat([Placed(table, 0, places)], cases, len(classes.names))
+    if isinstance(table, ObjectTable):
+        columns = table.columns | {"class": places[table.columns["class"]]}
+        return ObjectTable({name: column[columns["class"] >= 0] for name, column in columns.items()})
+    total: Groups = {name: rows for name, rows in table.total.items() if name not in dropped}
+    return PooledTable(total=total, in_total=table.in_total, of_scores=table.of_scores)
+
+
+def _values_where_absent(metric: MetricInfo, records: Records, protocol: Protocol) -> np.ndarray:
+    """An array for all cases and classes, which is right for the classes that are in neither mask."""
+    shape = (1 if metric.pooled else len(records.ids), len(records.classes.names))
+    if not has_formula(metric):
+        return np.full(shape, np.nan)
+    if metric.statistic.name == COUNTS:
+        return values_of(metric, records, protocol).astype(float)
+    if metric.perfect is None:
+        return np.full(shape, 0.0 if metric.unit in ("count", "volume") else np.nan)
+    return np.full(shape, metric.perfect if protocol["both_empty"] == "perfect" else np.nan, float)
+
+
+def _in_mm(results: Results) -> Results:
+    geometry = results.records.columns(GEOMETRY)
+    if results.protocol["unit"] == "mm" or (geometry["unit"] == Unit.VOXELS).any():
+        return results
+    protocol = results.protocol | {"unit": "mm"}
+    values = dict(results.values)
+    if "volume_unit" in protocol:
+        is_3d = (geometry["dims"] == 3).any()
+        protocol["volume_unit"] = "mL" if is_3d else "mm²"
+        for name, metric in results.metrics.items():
+            if metric.unit == "volume" and is_3d:
+                values[name] = values[name] / MM3_PER_ML
+    return replace(results, protocol=protocol, values=values, methods=methods_for(results.metrics, protocol, [results]))

@@ -1,0 +1,167 @@
+"""Whether two reports measure the same thing. Only what the given metrics depend on has to agree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.records import COUNTS, GEOMETRY
+from ..engine.results import Results
+from ..errors import InputError, listed
+from ..metrics import MetricInfo
+from .changes import BY_CLASS_OPTIONS, has_formula
+from .misses import one_mask_is_empty, values_with_counts
+
+OF_THE_MODEL = ("threshold", "postprocess")  # two models may differ in these, but two folds of one model may not
+_NOT_COMPARED = ("classes", "preset")  # what a preset sets is in the other entries
+_ONLY_FOR_SOME_METRICS = ("unit", "volume_unit", "convention", "tolerance", "missing_distance", "smooth", "both_empty")
+_SPACING_ERROR = 1e-4  # relative. Headers hold float32, and some programs round further
+
+
+class Named(NamedTuple):
+    """Results, with the name that messages give them."""
+
+    name: str
+    results: Results
+
+
+def check_options(first: Named, second: Named, metrics: Sequence[str], ignored: Iterable[str] = ()) -> None:
+    all_metrics = [*first.results.metrics.values(), *second.results.metrics.values()]
+    only_for_some = {*_ONLY_FOR_SOME_METRICS, *(option for metric in all_metrics for option in metric.options)}
+    classes = [name for name in first.results.classes if name in second.results.classes]
+    options = first.results.protocol.keys() & second.results.protocol.keys()
+    for option in sorted(options.difference(_NOT_COMPARED, ignored)):
+        one = first.results.protocol[option]
+        other = second.results.protocol[option]
+        if _same_value(option, one, other, classes):
+            continue
+        difference = f"{first.name} and {second.name} differ in {option}: {one} against {other}."
+        if option not in only_for_some:
+            raise InputError(f"{difference} Score both with the same options.")
+        readers = [name for name in metrics if option in _options_read(first.results.metrics[name])]
+        if readers:
+            raise InputError(f"{difference} Score both with the same options, or leave out {listed(readers)}.")
+
+
+def check_references(first: Named, second: Named) -> None:
+    """Both must have the same cases and classes, in the same order."""
+    differs = first.results.counts.reference != second.results.counts.reference
+    if differs.any():
+        cases = [first.results.cases[row] for row in np.flatnonzero(differs.any(axis=1))]
+        classes = [first.results.classes[column] for column in np.flatnonzero(differs.any(axis=0))]
+        raise InputError(
+            f"{first.name} and {second.name} have different references for the cases {listed(cases)}, in the classes "
+            f"{listed(classes)}. Score both against the same labels and classes, on the same grid. If one has fewer "
+            "classes, choose those with `classes`."
+        )
+
+
+def check_grids(first: Named, second: Named, metrics: Sequence[str]) -> None:
+    """Both must have the same cases and classes, in the same order."""
+    chosen = [first.results.metrics[name] for name in metrics]
+    with_spacing = [metric.name for metric in chosen if "unit" in _options_read(metric)]
+    rows = np.flatnonzero(~_same_spacing(first.results, second.results))
+    if with_spacing and len(rows):
+        raise InputError(
+            f"{first.name} and {second.name} have different spacings for the cases "
+            f"{listed(first.results.cases[row] for row in rows)}. The first has {_grid(first.results, rows[0])} "
+            f"against {_grid(second.results, rows[0])}. Score both with the same spacing, or leave out "
+            f"{listed(with_spacing)}."
+        )
+    other_size = (first.results.counts.voxels != second.results.counts.voxels)[:, 0]
+    if not other_size.any():
+        return
+    for metric in chosen:
+        depends = _depends_on_size(metric, first.results) | _depends_on_size(metric, second.results)
+        rows = np.flatnonzero(other_size & depends)
+        if len(rows):
+            remedy = "give `missing_distance` a number" if metric.unit == "distance" else "score both on the same grid"
+            raise InputError(
+                f"{first.name} and {second.name} have images of different sizes for the cases "
+                f"{listed(first.results.cases[row] for row in rows)}, as after padding. {metric.name} depends on the "
+                f"size there. Leave it out, or {remedy}."
+            )
+
+
+def _same_value(option: str, one: object, other: object, classes: list[str]) -> bool:
+    if option not in BY_CLASS_OPTIONS:
+        return one == other
+    for name in classes:
+        values = [given.get(name) if isinstance(given, dict) else given for given in (one, other)]
+        if None not in values and values[0] != values[1]:
+            return False
+    return True
+
+
+def _options_read(metric: MetricInfo) -> set[str]:
+    """The entries of the protocol that can change the metric's values."""
+    if not (has_formula(metric) and metric.built_in):
+        return {*metric.options, "unit", "volume_unit", "missing_distance", "both_empty"}
+    options = set(metric.options)
+    if metric.uses_spacing:
+        options.add("unit")
+    if metric.perfect is not None:
+        options.add("both_empty")
+    if metric.unit == "volume":
+        options.add("volume_unit")
+    # A statistic reads the options of all its metrics, of which this one may need only some.
+    if metric.unit == "distance":
+        return (options | {"missing_distance"}) - {"tolerance"}
+    if metric.needs == ():
+        return options - {"convention", "missing_distance"}
+    return options
+
+
+def _same_spacing(first: Results, second: Results) -> np.ndarray:
+    """By case. Files store the axes as (z, y, x) and MONAI as (x, y, z), so the order of the axes may differ."""
+    same_volume = _close(first.counts.voxel_volume, second.counts.voxel_volume)
+    one = first.records.columns(GEOMETRY)
+    other = second.records.columns(GEOMETRY)
+    not_recorded = (one["dims"] == 0) | (other["dims"] == 0)  # format 1 has only the voxel's volume
+
+    # Where the sizes of the axes agree, each axis must keep its step. Padding leaves only the steps to compare.
+    same_sizes = (np.sort(one["shape"]) == np.sort(other["shape"])).all(axis=1)
+    same_axes = _close(_steps_by_size(one), _steps_by_size(other))
+    same_steps = _close(np.sort(one["spacing"]), np.sort(other["spacing"]))
+    same = np.where(same_sizes, same_axes, same_steps)
+    if first.sources["spacing"] == second.sources["spacing"]:  # then axes of equal size were not exchanged
+        same_shape = (one["shape"] == other["shape"]).all(axis=1)
+        same &= ~same_shape | _close(one["spacing"], other["spacing"])
+    return same_volume & (same | not_recorded)
+
+
+def _steps_by_size(geometry: dict[str, np.ndarray]) -> np.ndarray:
+    order = np.lexsort([geometry["spacing"], geometry["shape"]])
+    return np.take_along_axis(geometry["spacing"], order, axis=1)
+
+
+def _close(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.asarray(np.isclose(one, other, rtol=_SPACING_ERROR, atol=0).all(axis=1))
+
+
+def _grid(results: Results, row: int) -> str:
+    geometry = results.records.columns(GEOMETRY)
+    dims = geometry["dims"][row]
+    if not dims:
+        return f"a voxel volume of {results.counts.voxel_volume[row, 0]:g}"
+    steps = " × ".join(f"{step:g}" for step in geometry["spacing"][row, -dims:])
+    return f"{steps} on {' × '.join(map(str, geometry['shape'][row, -dims:]))} voxels"
+
+
+def _depends_on_size(metric: MetricInfo, results: Results) -> np.ndarray:
+    """By case, whether more background around the masks would change the metric."""
+    cases = len(results.cases)
+    if metric.unit == "distance" and results.protocol["missing_distance"] == "diagonal":
+        if "missing_distance" in metric.options:  # its statistic adds the diagonal for each missed object
+            return np.ones(cases, bool)
+        return one_mask_is_empty(results).sum(axis=1) > 0
+    if not has_formula(metric):
+        return np.zeros(cases, bool)
+    if metric.statistic.name == COUNTS:
+        padded = values_with_counts(metric, results, voxels=2 * results.counts.voxels[:, 0])
+        changed = ~np.isclose(padded, results.values[metric.name], rtol=1e-12, atol=0, equal_nan=True)
+        return np.broadcast_to(changed.any(axis=1), cases)
+    counts_background = metric.statistic.needs_scores or "voxels" in results.records.columns(metric.statistic.name)
+    return np.full(cases, counts_background)

@@ -1,0 +1,145 @@
+"""Paired differences between models on the same cases, with their intervals and tests."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from ..engine.results import Results
+from .bootstrap import limits_of, mean_estimator, resample, without_empty_intervals
+from .means import class_means, weights_of, with_mean_column
+from .misses import one_mask_is_empty, scores_of_a_miss, widened_for_misses
+from .names import as_unicode
+from .patients import Patients, count_patients, mean_by_patient, patients_of, sample_sizes
+
+_COLUMNS = ["pair", "class", "metric", "difference", "ci_low", "ci_high", "p_value", "n", "p_raw", "false_win"]
+_MOST_FOR_EXACT_TEST = 50  # with more values, SciPy uses the normal approximation
+_MOST_TO_LIST = 13  # up to here, SciPy's test is exact even with ties
+_CELLS_AT_ONCE = 1 << 22
+
+
+def subtract(second: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """Two infinite distances do not differ."""
+    return np.subtract(second, first, out=np.zeros(first.shape), where=first != second)
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's step-down correction. NaN stands for no test, and stays."""
+    count = np.count_nonzero(~np.isnan(p_values))
+    smallest_first = np.argsort(p_values)[:count]
+    scaled = p_values[smallest_first] * np.arange(count, 0, -1)
+    corrected = np.full(len(p_values), np.nan)
+    corrected[smallest_first] = np.minimum(np.maximum.accumulate(scaled), 1)
+    return corrected
+
+
+def paired_table(models: Sequence[Results], pairs: Sequence[tuple[int, int]]) -> pd.DataFrame:
+    """A row for each pair of aligned results, metric by case, and class. `pair` is the place in `pairs`."""
+    first = models[0]
+    patients = patients_of(first.records)
+    count = count_patients(patients, len(first.cases))
+    weights = weights_of(first.protocol)
+    frames = []
+    for name, metric in first.metrics.items():
+        if metric.pooled:
+            continue
+        classes = ["mean"] if metric.overall else [*map(as_unicode, first.classes), "mean"]
+        step = max(1, _CELLS_AT_ONCE // (max(len(first.cases), 2000) * len(classes)))
+        for start in range(0, len(pairs), step):  # several pairs at a time share the bootstrap's draws
+            some = [(models[a], models[b]) for a, b in pairs[start : start + step]]
+            differences = [subtract(b.values[name], a.values[name]) for a, b in some]
+            resampled = resample(count, [mean_estimator(one, patients) for one in differences])
+            for place, (a, b) in enumerate(some):
+                columns = _columns(differences[place], resampled[place], weights, patients)
+                if metric.unit == "distance":
+                    columns = _allowing_for_misses(columns, a, b, name, patients)
+                columns["ci_low"], columns["ci_high"] = without_empty_intervals(columns.pop("limits"))
+                rows = {column: values[-len(classes) :] for column, values in columns.items()}
+                frames.append(pd.DataFrame({"pair": start + place, "class": classes, "metric": name, **rows}))
+    if not frames:
+        return pd.DataFrame(columns=_COLUMNS)
+    table = pd.concat(frames).sort_values("pair", kind="stable", ignore_index=True)
+    table["p_value"] = holm(table["p_raw"].to_numpy())
+    return table[_COLUMNS]
+
+
+def count_unpaired(first: Results, second: Results) -> int:
+    """The values that only one of the two defines."""
+    names = [name for name, metric in first.metrics.items() if not metric.pooled]
+    return sum(int((np.isnan(first.values[name]) != np.isnan(second.values[name])).sum()) for name in names)
+
+
+def _columns(
+    differences: np.ndarray, resampled: np.ndarray, weights: np.ndarray, patients: Patients
+) -> dict[str, np.ndarray]:
+    """Each has an entry for each class, and then one for the mean over classes."""
+    with np.errstate(invalid="ignore"):  # there may be infinite differences of both signs
+        scores = with_mean_column(class_means(differences), weights)
+        by_case = with_mean_column(differences, weights)
+        defined = ~np.isnan(by_case)
+        limits = limits_of(scores, resampled, weights, sample_sizes(defined, patients))
+    by_patient = mean_by_patient(by_case, patients)
+    return {
+        "difference": scores,
+        "limits": limits,
+        "n": defined.sum(axis=0),
+        "p_raw": _wilcoxon(by_patient),
+        "false_win": _false_win(by_patient, scores),
+    }
+
+
+def _allowing_for_misses(
+    columns: dict[str, np.ndarray], first: Results, second: Results, metric: str, patients: Patients
+) -> dict[str, np.ndarray]:
+    """One miss by either model outweighs a hundred ordinary differences of a distance."""
+    missing_distances = scores_of_a_miss(first.metrics[metric], first)
+    if missing_distances is None:
+        return columns
+    undefined = np.isnan(first.values[metric]) | np.isnan(second.values[metric])
+    weights = weights_of(first.protocol)
+    limits = columns["limits"]
+    for sign, missing, finding in ((1, second, first), (-1, first, second)):
+        missed = np.where(undefined, np.nan, one_mask_is_empty(missing) & ~one_mask_is_empty(finding))
+        miss_scores = sign * subtract(missing_distances, class_means(finding.values[metric]))
+        limits = widened_for_misses(limits, columns["difference"], miss_scores, missed, weights, patients)
+    return columns | {"limits": limits}
+
+
+def _wilcoxon(differences: np.ndarray) -> np.ndarray:
+    """The two-sided p-value of each column, as SciPy gives it for the column's defined values."""
+    defined = ~np.isnan(differences)
+    sizes = defined.sum(axis=0)
+    differences = np.nan_to_num(differences)  # the test drops zeros, so an undefined value may stand as 0
+    p_values = np.where(sizes > 0, 1.0, np.nan)
+    differ = differences.any(axis=0)
+    large = differ & (sizes > _MOST_FOR_EXACT_TEST)
+    if large.any():
+        p_values[large] = stats.wilcoxon(differences.T[large], axis=1).pvalue
+    for column in np.flatnonzero(differ & ~large):
+        values = differences[defined[:, column], column]
+        p_values[column] = _all_signs_test(values) if len(values) <= _MOST_TO_LIST else stats.wilcoxon(values).pvalue
+    return p_values
+
+
+def _all_signs_test(differences: np.ndarray) -> float:
+    """Wilcoxon's exact test, from every choice of signs. SciPy gives the same, but takes a second if there are ties."""
+    differences = differences[differences != 0]
+    ranks = stats.rankdata(np.abs(differences))
+    sums = np.zeros(1)
+    for rank in ranks:
+        sums = np.concatenate([sums + rank, sums - rank])
+    return float(np.mean(np.abs(sums) >= abs(ranks @ np.sign(differences))))
+
+
+def _false_win(differences: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The chance that the true difference has the other sign than `scores`, from Student's t distribution."""
+    sizes = (~np.isnan(differences)).sum(axis=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # a column may be constant, infinite or undefined
+        lead = np.nanmean(differences, axis=0) * np.sign(scores)
+        t = np.sqrt(sizes) * lead / np.nanstd(differences, axis=0, ddof=1)
+    return stats.t.cdf(-np.where(lead == 0, 0, t), sizes - 1)

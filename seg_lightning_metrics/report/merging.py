@@ -1,0 +1,184 @@
+"""One report from several that hold different cases, such as the folds of a cross-validation."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from ..engine.ordering import natural
+from ..engine.records import GEOMETRY, Records
+from ..engine.results import Results
+from ..engine.tables import CaseTable
+from ..engine.worst_cases import Picture
+from ..errors import InputError, listed
+from ..metrics import MetricInfo
+from ..metrics.columns import ratio
+from .changes import (
+    BY_CLASS_OPTIONS,
+    ON_FIGURES,
+    has_formula,
+    in_common_unit,
+    methods_for,
+    take_cases,
+    with_classes,
+    with_pooled_values,
+)
+from .compatibility import Named, check_options
+from .patients import patient_names
+
+
+def merge(named: Sequence[Named]) -> Results:
+    if not named:
+        raise InputError("There are no reports to merge. Give at least one.")
+    failures = {case: cause for _, part in named for case, cause in part.failures.items()}
+    notes = [note for _, part in named for note in part.notes]
+    named = [one for one in named if one.results.cases] or named[:1]  # a report without cases adds only its failures
+    parts = in_common_unit([part for _, part in named])
+    named = [Named(one.name, part) for one, part in zip(named, parts, strict=True)]
+    if len(parts) == 1:
+        return replace(parts[0], notes=notes, failures=_still_failed(failures, parts[0].cases))
+
+    _check_cases(named)
+    metrics = _shared_metrics(parts)
+    for index, part in enumerate(named):
+        for earlier in named[:index]:
+            _check_classes(earlier, part)
+            check_options(earlier, part, list(metrics))
+
+    records = Records.concat([part.records for part in parts])
+    notes += _notes_on_what_is_lost(parts, metrics, records) + _note_on_shared_patients(parts)
+    protocol = _protocol(parts, records)
+    widened = [with_classes(part, records.classes) for part in parts]
+    merged = Results(
+        records=records,
+        metrics=metrics,
+        values={name: np.concatenate([part.values[name] for part in widened]) for name in metrics},
+        protocol=protocol,
+        methods=methods_for(metrics, protocol, parts),
+        sources={name: _each_once(part.sources[name] for part in parts) for name in parts[0].sources},
+        prediction_format=_each_once(part.prediction_format for part in parts),
+        notes=list(dict.fromkeys(notes)),
+        failures=_still_failed(failures, cast(list[str], records.ids)),
+        worst_cases=max(part.worst_cases for part in parts),
+    )
+    merged = _sorted_by_id(merged)
+    merged.records.pictures = _worst_pictures(merged)
+    return with_pooled_values(merged)
+
+
+def _check_cases(named: Sequence[Named]) -> None:
+    counted = Counter(case for _, part in named for case in part.cases)
+    repeated = [case for case, count in counted.items() if count > 1]
+    if repeated:
+        holders = [name for name, part in named if repeated[0] in part.cases]
+        raise InputError(
+            f"The cases {listed(repeated)} are in more than one report; {repeated[0]} is in {listed(holders)}. Merge "
+            "reports of different cases. If the cases were only numbered, score them with ids. For several seeds or "
+            "models on the same cases, use `Study`."
+        )
+
+
+def _shared_metrics(parts: Sequence[Results]) -> dict[str, MetricInfo]:
+    """A user's formula is used only if every part has it: a loaded part may have been scored with another."""
+    metrics = {}
+    for name in parts[0].metrics:
+        if all(name in part.metrics for part in parts):
+            metrics[name] = min((part.metrics[name] for part in parts), key=has_formula)
+    if not metrics:
+        scored = "; ".join(listed(part.metrics) for part in parts)
+        raise InputError(f"The reports share no metric. They have: {scored}. Score all with the same metrics.")
+    return metrics
+
+
+def _check_classes(first: Named, second: Named) -> None:
+    """Classes that were found in the data may differ: a label that a fold lacks is absent from its cases."""
+    for one, other in ((first, second), (second, first)):
+        own = cast(dict[str, list[int]], one.results.protocol["classes"])
+        others = cast(dict[str, list[int]], other.results.protocol["classes"])
+        for name, labels in others.items():
+            may_be_absent = one.results.records.discovered and name == listed(labels) != "0"
+            if own.get(name, labels if may_be_absent else None) != labels:
+                raise InputError(
+                    f"{one.name} and {other.name} differ in classes: {own} against {others}. Score both with the same "
+                    "`classes`, or `select` the classes that they share."
+                )
+
+
+def _protocol(parts: Sequence[Results], records: Records) -> dict[str, object]:
+    """The parts agree in every option that the metrics read."""
+    protocol = dict(parts[0].protocol)
+    names = records.classes.names
+    protocol["classes"] = dict(zip(names, map(list, records.classes.labels), strict=True))
+    if any(part.protocol["unit"] != "mm" for part in parts):
+        protocol["unit"] = "voxels"
+    if any(part.protocol["preset"] != protocol["preset"] for part in parts):
+        protocol["preset"] = None
+    for option in BY_CLASS_OPTIONS:
+        if any(isinstance(part.protocol[option], dict) for part in parts):
+            by_name: dict[str, object] = {}
+            for part in parts:
+                given = part.protocol[option]
+                by_name |= given if isinstance(given, dict) else dict.fromkeys(part.classes, given)
+            protocol[option] = {name: by_name[name] for name in names if name in by_name}
+    return protocol
+
+
+def _notes_on_what_is_lost(parts: Sequence[Results], metrics: dict[str, MetricInfo], records: Records) -> list[str]:
+    notes = []
+    lost = list(dict.fromkeys(name for part in parts for name in part.metrics if name not in metrics))
+    if lost:
+        notes.append(f"Left out, because only some of the merged reports have them: {listed(lost)}.")
+    with_matrix = [part.confusion is not None for part in parts]
+    if any(with_matrix) and not all(with_matrix):
+        notes.append(f"{ON_FIGURES} the confusion matrix is left out, because only some merged reports have one.")
+    with_histograms = [bool(part.histograms) for part in parts]
+    if any(part.stored_curves for part in parts):
+        notes.append(f"{ON_FIGURES} the curves are left out, because reports of release 0.1.0 hold no histograms.")
+    elif any(with_histograms) and not all(with_histograms):
+        notes.append(f"{ON_FIGURES} the curves are left out, because only some merged reports have them.")
+    unknown = [name for name, metric in metrics.items() if not has_formula(metric) and not metric.overall]
+    if unknown and any(set(records.classes.names) - set(part.classes) for part in parts):
+        notes.append(f"Undefined where a merged report lacks a class, as its formula was not saved: {listed(unknown)}.")
+    return notes
+
+
+def _note_on_shared_patients(parts: Sequence[Results]) -> list[str]:
+    """In a cross-validation, such a patient was in the training data of the model that was tested on them."""
+    counted: Counter[str] = Counter()
+    for part in parts:
+        counted.update({patient for patient in patient_names(part.records) if patient})
+    shared = sorted(patient for patient, count in counted.items() if count > 1)
+    return [f"These patients have cases in more than one of the merged reports: {listed(shared)}."] if shared else []
+
+
+def _each_once(texts: Iterable[str]) -> str:
+    return " and ".join(sorted(set(texts)))
+
+
+def _still_failed(failures: dict[str, str], scored: list[str]) -> dict[str, str]:
+    """A case that one report could not score may be in another."""
+    known = set(scored)
+    return {case: cause for case, cause in failures.items() if case not in known}
+
+
+def _sorted_by_id(results: Results) -> Results:
+    """So that the order of the reports does not matter."""
+    cases = results.cases
+    results = take_cases(results, sorted(range(len(cases)), key=lambda row: natural(cases[row])))
+    geometry = results.records.columns(GEOMETRY) | {"order": np.arange(len(cases))}
+    results.records.tables[GEOMETRY] = CaseTable(geometry, by_class=False)
+    return results
+
+
+def _worst_pictures(results: Results) -> dict[int, Picture]:
+    """A picture is kept only if no worse case lacks one. Otherwise it would not show one of the worst."""
+    pictures = results.records.pictures
+    sizes = results.counts.predicted + results.counts.reference
+    dice = ratio(ratio(2 * results.counts.tp, sizes, 0.0).sum(axis=1), (sizes > 0).sum(axis=1), 1.0)
+    worst_without = np.delete(dice, list(pictures)).min(initial=1)
+    worst_first = sorted(pictures, key=lambda row: (pictures[row].dice, row))
+    return {row: pictures[row] for row in worst_first[: results.worst_cases] if dice[row] <= worst_without}

@@ -1,0 +1,87 @@
+"""What is known about the cases besides their scores, such as the site or the patient."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+from os import PathLike
+from typing import TypeAlias
+
+import pandas as pd
+
+from ..engine.ordering import natural
+from ..engine.records import METADATA, object_array
+from ..engine.results import Results
+from ..engine.tables import CaseTable
+from ..errors import InputError, listed, suggestion
+from .names import as_unicode
+from .patients import PATIENT
+from .selection import select_rows
+from .storage.json_arrays import plain_value
+
+MetadataTable: TypeAlias = pd.DataFrame | str | PathLike[str]
+
+
+def read_table(table: MetadataTable) -> pd.DataFrame:
+    """With the ids in the column `case`. Every cell of a file is text, so that 007 does not become 7."""
+    if not isinstance(table, pd.DataFrame):
+        try:
+            table = pd.read_csv(table, dtype=str, keep_default_na=False, na_values=[""], index_col=False)
+        except ValueError as error:
+            raise InputError(f"{table} cannot be read ({error}). Save it as CSV in UTF-8.") from None
+    if "case" not in table.columns and "case" in table.index.names:
+        table = table.reset_index()
+    if "case" not in table.columns:
+        raise InputError(
+            f"The metadata has no column 'case'. Its columns are {listed(map(repr, table.columns))}. Give that name "
+            "to the column of ids."
+        )
+    return table
+
+
+def join(results: Results, table: MetadataTable) -> Results:
+    table = read_table(table)
+    cases = [as_unicode(case) for case in results.cases]
+    ids = table["case"].map(str)
+    own = table.assign(case=ids)[ids.isin(cases)].drop_duplicates().set_index("case")
+    if own.index.has_duplicates:
+        repeated = own.index[own.index.duplicated()].unique()
+        raise InputError(f"The metadata has rows that differ for the cases {listed(repeated)}. Keep one for each.")
+    lacking = [case for case in cases if case not in own.index]
+    if lacking:
+        raise InputError(
+            f"The metadata has no row for the cases {listed(map(repr, lacking))}. Its ids are "
+            f"{listed(map(repr, ids), 4)}. Add the rows; their other cells may be empty. If ids have lost their "
+            "leading zeros, give the file's path, or read it with dtype=str."
+        )
+    own = own.loc[cases]
+    columns = dict(results.records.columns(METADATA))
+    for name in own.columns:
+        columns[str(name)] = object_array([plain_value(value) for value in own[name]])
+    tables = results.records.tables | {METADATA: CaseTable(columns, by_class=False)}
+    return replace(
+        results,
+        records=replace(results.records, tables=tables),
+        notes=list(results.notes),
+        failures=dict(results.failures),
+        stored_intervals={} if PATIENT in own.columns else results.stored_intervals,  # they were over cases
+    )
+
+
+def split(results: Results, column: str) -> dict[Hashable, Results]:
+    columns = results.records.columns(METADATA)
+    if column not in columns:
+        remedy = suggestion(column, columns) if columns else "Add it with `with_metadata`."
+        raise InputError(f"The report's metadata has no column {column!r}. {remedy}")
+    rows = defaultdict(list)
+    for row, value in enumerate(columns[column]):
+        rows[tuple(value) if isinstance(value, list) else plain_value(value)].append(row)
+    notes = list(results.notes)
+    if results.failures:
+        notes.append(f"These cases were not scored, and may belong to this group: {listed(results.failures)}.")
+    groups = {}
+    for value in sorted(rows, key=lambda value: (value is None, natural(str(value)))):
+        whole = replace(results, notes=list(notes), failures={})
+        groups[value] = select_rows(whole, rows[value], f"The group {column} = {value}")
+    return groups

@@ -1,0 +1,51 @@
+"""The table of paired differences as text, for the terminal and for a study's page."""
+
+from __future__ import annotations
+
+import math
+
+import pandas as pd
+
+from ..data import ReportData
+from ..ranking import ALPHA
+from . import remarks, tables
+
+_LABELS = {"p_raw": "p (raw)", "p_value": "p (Holm)", "false_win": "false win"}
+
+
+def pair_rows(table: pd.DataFrame, report: ReportData, digits: int | None = None) -> tables.Grid:
+    """`table` is that of `compare` or `Study.pairs`. `report` gives the units."""
+    names = [column for column in ("model_a", "model_b", "class") if column in table]
+    chances = [column for column in _LABELS if column in table]
+    headings = [*names, "metric", "difference", "95% interval (raw)", *(_LABELS[column] for column in chances), "n"]
+    rows = [headings]
+    for row in table.to_dict("records"):
+        metric = report.results.metrics[row["metric"]]
+        cells = [row[column] for column in names]
+        cells.append(tables.heading(report, metric.name))
+        cells.append(tables.number(row["difference"], metric, digits))
+        cells.append(tables.interval(row["ci_low"], row["ci_high"], metric, digits).strip() or "–")
+        cells += ["–" if math.isnan(row[column]) else f"{row[column]:.2g}" for column in chances]
+        rows.append([*cells, str(row["n"])])
+    return rows
+
+
+def explanation(table: pd.DataFrame, report: ReportData) -> list[str]:
+    tests = table["p_raw"].count()
+    lines = [
+        f"Differences are B minus A. The p-values are from two-sided Wilcoxon tests. p (Holm) is corrected for all "
+        f"{tests} tests; the intervals and p (raw) are not."
+    ]
+    if ((table["p_value"] <= ALPHA) & (table["ci_low"] < 0) & (table["ci_high"] > 0)).any():
+        lines.append(
+            "Some tests are significant although the interval holds 0. A test looks at the ranks of the differences. "
+            "Misses weigh far more in the mean, which may even favour the other model."
+        )
+    if "false_win" in table:
+        lines.append("False win is the chance that the model with the better mean is not the better one.")
+    if table.attrs["unpaired"]:
+        lines.append(
+            f"{table.attrs['unpaired']} values are defined for only one model of a pair, as for a spurious class, and "
+            "are left out."
+        )
+    return lines + remarks.on_intervals(report)

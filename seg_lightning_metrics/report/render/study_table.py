@@ -1,0 +1,156 @@
+"""A study's table, with a row for each model and a column for each metric and class."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from html import escape
+
+import pandas as pd
+
+from ...errors import InputError
+from ..names import as_unicode
+from ..selection import Names, find_names
+from ..study_data import MEAN, StudyData
+from ..writing import to_csv
+from . import remarks, tables
+
+_MOST_COLUMNS = 8  # by default. With more, only the mean over classes is shown
+_MOST_DIGITS = 17
+
+
+class ModelTable:
+    def __init__(
+        self,
+        study: StudyData,
+        metrics: Names | None = None,
+        classes: Names | None = None,
+        digits: int | None = None,
+        intervals: bool = True,
+    ) -> None:
+        if digits is not None and digits not in range(_MOST_DIGITS + 1):
+            raise InputError(f"digits={digits!r} is not valid. Give a whole number from 0 to {_MOST_DIGITS}.")
+        self.study = study
+        self.digits = None if digits is None else int(digits)
+        self.intervals = intervals
+        chosen = study.metrics if metrics is None else find_names(metrics, study.metrics, "metric")
+        if classes is None:
+            classes = _default_classes(study, len(chosen))
+        shown = [as_unicode(name) for name in find_names(classes, [*study.classes, MEAN], "class")]
+
+        groups = study.summary.groupby(["metric", "class"])
+        self.columns: dict[tuple[str, str], pd.DataFrame] = {}  # by metric and class, the rows of the summary
+        for metric in chosen:
+            for name in [MEAN] if study.first.results.metrics[metric].overall else shown:
+                self.columns[metric, name] = groups.get_group((metric, name))
+
+    def text(self) -> str:
+        rows = [["model", *self._headings()], *self._rows(str, "*{}*")]
+        return "\n".join([tables.text(rows), *map(tables.printable, self.footnotes("*Stars*"))])
+
+    def markdown(self) -> str:
+        rows = [["model", *map(tables.for_markdown, self._headings())], *self._rows(tables.for_markdown, "**{}**")]
+        return tables.markdown(rows, escaped=True, notes=self.footnotes())
+
+    def html(self) -> str:
+        rows = [["model", *map(escape, self._headings())], *self._rows(escape, "<b>{}</b>")]
+        return tables.html(rows, self.footnotes(), escaped=True)
+
+    def html_by_class(self) -> str:
+        """For one metric: a row for each class, and a column for each model."""
+        metrics, classes = zip(*self.columns, strict=True)
+        first_column = [tables.heading(self.study.first, metrics[0]), *classes]
+        columns = [list(map(escape, first_column)), *self._rows(escape, "<b>{}</b>")]
+        return tables.html([list(row) for row in zip(*columns, strict=True)], [], escaped=True)
+
+    def latex(self) -> str:
+        """Each interval goes under its mean, because a page of a paper is narrow."""
+        metrics = [""]
+        rules = []
+        first = 2
+        for metric, group in itertools.groupby(metric for metric, _ in self.columns):
+            width = len(list(group))
+            title = tables.for_latex(tables.heading(self.study.first, metric))
+            metrics.append(rf"\multicolumn{{{width}}}{{c}}{{{title}}}")
+            rules.append(rf"\cmidrule(lr){{{first}-{first + width - 1}}}")
+            first += width
+        classes = ["model", *(tables.for_latex(name) for _, name in self.columns)]
+        lines = [tables.latex_row(metrics), " ".join(rules), tables.latex_row(classes), r"\midrule"]
+        for place, model in enumerate(self.study.models):
+            means, intervals = self._cells(place, r"\textbf{{{}}}", tables.for_latex)
+            lines.append(tables.latex_row([tables.for_latex(model), *means]))
+            if any(intervals):
+                lines.append(
+                    tables.latex_row(["", *(rf"{{\scriptsize {interval.strip()}}}" for interval in intervals)])
+                )
+        plain = [[model, *self._cells(place, "{}", str)[0]] for place, model in enumerate(self.study.models)]
+        return tables.tabular([classes, *plain], lines, self.footnotes())
+
+    def csv(self) -> str:
+        extras = ["ci_low", "ci_high"] if self.intervals else []
+        if self._has_seeds:
+            extras.append("seed_std")
+        numbers = {}
+        for (metric, name), rows in self.columns.items():
+            numbers[f"{metric}/{name}"] = rows["mean"].to_numpy()
+            for extra in extras:
+                numbers[f"{metric}/{name} {extra}"] = rows[extra].to_numpy()
+        table = pd.DataFrame({"model": self.study.models, **numbers})
+        return to_csv(table if self.digits is None else table.round(self.digits))
+
+    def footnotes(self, best: str = "Bold") -> list[str]:
+        study = self.study
+        cases = len(study.first.results.cases)
+        key = f"Means over {cases} {'case' if cases == 1 else 'cases'}"
+        key += ", with 95% intervals." if self.intervals else "."
+        if self._has_seeds:
+            seeds = ", ".join(f"{model} {len(runs)}" for model, runs in study.runs.items())
+            key += f" ±: the standard deviation over seeds ({seeds})."
+        key += f" {best}: the best mean."
+        if len(study.models) > 1 and any(metric in study.testable_metrics for metric, _ in self.columns):
+            key += " †: not significantly worse than it (one-sided Wilcoxon, Holm-corrected within the column, 5%)."
+        if len(study.models) > 1 and any(study.first.results.metrics[metric].pooled for metric, _ in self.columns):
+            key += " Pooled metrics are not tested."
+        return [key, *study.notes, *(remarks.on_intervals(study.first) if self.intervals else [])]
+
+    @property
+    def _has_seeds(self) -> bool:
+        return any(len(runs) > 1 for runs in self.study.runs.values())
+
+    def _headings(self) -> list[str]:
+        return [f"{tables.heading(self.study.first, metric)}, {name}" for metric, name in self.columns]
+
+    def _rows(self, escape_name: Callable[[str], str], bold: str) -> tables.Grid:
+        rows = []
+        for place, model in enumerate(self.study.models):
+            means, intervals = self._cells(place, bold, str)
+            rows.append(
+                [escape_name(model), *(mean + interval for mean, interval in zip(means, intervals, strict=True))]
+            )
+        return rows
+
+    def _cells(self, model: int, bold: str, escape_signs: Callable[[str], str]) -> tuple[list[str], list[str]]:
+        """The marked means of one model, and its intervals."""
+        means = []
+        intervals = []
+        for (name, _), rows in self.columns.items():
+            metric = self.study.first.results.metrics[name]
+            row = rows.iloc[model]
+            mean = escape_signs(tables.number(row["mean"], metric, self.digits))
+            if row["best"]:
+                mean = bold.format(mean)
+            if row["not_worse"]:
+                mean += escape_signs("†")
+            if row["seeds"] > 1:
+                mean += escape_signs(f" ± {tables.number(row['seed_std'], metric, self.digits)}")
+            means.append(mean)
+            interval = tables.interval(row["ci_low"], row["ci_high"], metric, self.digits) if self.intervals else ""
+            intervals.append(escape_signs(interval))
+        return means, intervals
+
+
+def _default_classes(study: StudyData, metrics: int) -> list[str]:
+    if len(study.classes) == 1:
+        return study.classes
+    everything = [*study.classes, MEAN]
+    return everything if len(everything) * metrics <= _MOST_COLUMNS else [MEAN]

@@ -1,0 +1,312 @@
+"""The numbers of a study. Its tables, figures and page are made from these alone."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from ..engine.ordering import natural
+from ..engine.results import Results
+from ..errors import InputError, listed, suggestion
+from .alignment import align
+from .changes import ON_FIGURES, take_cases
+from .compatibility import Named
+from .data import ReportData
+from .differences import count_unpaired, paired_table
+from .metadata import MetadataTable, join
+from .names import as_unicode
+from .patients import patients_of
+from .ranking import Correction, Method, Ranking, Scores, combine, mean_kendall_tau, rank, ranks_of, wins
+from .runs import ModelReports, averaged_by_case, runs_of, scores_of
+from .selection import Names, find_names
+
+MEAN = "mean"  # stands for the mean over classes
+
+
+class StudyData:
+    """Each part is computed when it is first read."""
+
+    def __init__(
+        self,
+        models: Mapping[str, ModelReports],
+        *,
+        metrics: str | Iterable[str] | None = None,
+        classes: str | int | Iterable[str | int] | None = None,
+        metadata: MetadataTable | None = None,
+    ) -> None:
+        if not isinstance(models, Mapping) or not models:
+            raise InputError('A study takes the models by name. Write Study({"unet": report, "swin": [fold0, fold1]}).')
+        given = {as_unicode(str(model)): runs_of(str(model), reports) for model, reports in models.items()}
+        named = [run for runs in given.values() for run in runs]
+        first = named[0].results
+        if metadata is not None:
+            first = join(first, metadata)
+        by_id = sorted(range(len(first.cases)), key=lambda row: natural(first.cases[row]))
+        named[0] = Named(named[0].name, take_cases(first, by_id))
+        aligned = iter(align(named, metrics, classes))
+
+        self.runs: dict[str, list[Results]] = {model: [next(aligned) for _ in runs] for model, runs in given.items()}
+        self.first = ReportData(next(iter(self.runs.values()))[0])  # for what all runs share, such as the units
+        self._all_classes = {model: {name for _, run in runs for name in run.classes} for model, runs in given.items()}
+        self._rankings: dict[tuple[str, Method, str, Correction], Ranking] = {}
+
+    @property
+    def models(self) -> list[str]:
+        """The names of the models, in the given order."""
+        return list(self.runs)
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names of the metrics."""
+        return self.first.metrics
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the classes."""
+        return self.first.classes
+
+    @property
+    def testable_metrics(self) -> list[str]:
+        """The metrics that can rank the models: those that have values by case, and are better in one direction."""
+        return [name for name, metric in self.first.results.metrics.items() if metric.better and not metric.pooled]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What a reader should know: cases that were not scored, stray labels, and the notes of the reports."""
+        models_by_note: dict[str, list[str]] = {}
+        for model, runs in self.runs.items():
+            own = [note for run in runs for note in run.notes if not note.startswith(ON_FIGURES)]
+            own += [f"Not scored: {listed(run.failures)}." for run in runs if run.failures]
+            absent = [name for name in self.classes if name not in self._all_classes[model]]
+            if absent:
+                own.append(f"Counted as absent from every case, as only other models have them: {listed(absent)}.")
+            if any(_same_values(one, other) for one, other in itertools.combinations(runs, 2)):
+                own.append("Two runs have the same values. Was one report given twice?")
+            for note in dict.fromkeys(own):
+                models_by_note.setdefault(note, []).append(model)
+        return [
+            note if len(who) == len(self.runs) else f"{listed(who)}: {note}" for note, who in models_by_note.items()
+        ]
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each `metric`, `class` and `model`, and for the class `mean`.
+
+        `mean`, `ci_low` and `ci_high` are as in a report. `seed_std` is the standard deviation of the score over the
+        model's `seeds`. `best` marks the best mean, and `not_worse` the other models that it does not beat in
+        `significance`.
+        """
+        by_model = [scores_of(runs) for runs in self.runs.values()]
+        seeds = [len(runs) for runs in self.runs.values()]
+        frames = []
+        for name, metric in self.first.results.metrics.items():
+            classes = [MEAN] if metric.overall else [*self.classes, MEAN]
+            scores = np.array([own[name] for own in by_model])[..., -len(classes) :]
+            mean, low, high, seed_std = scores.transpose(1, 2, 0)  # each is (classes, models)
+            best = (ranks_of(metric.better * mean) == 1) & ~np.isnan(mean) & bool(metric.better)
+            not_worse = np.zeros_like(best)
+            if name in self.testable_metrics:
+                for row, class_name in enumerate(classes):
+                    beaten = wins(self._scores(name, class_name))[best[row]].any(axis=0)
+                    not_worse[row] = ~beaten & ~best[row] & ~np.isnan(mean[row])
+            columns = {
+                "model": self.models * len(classes),
+                "class": [as_unicode(class_name) for class_name in classes for _ in seeds],
+                "metric": name,
+                "mean": mean.ravel(),
+                "ci_low": low.ravel(),
+                "ci_high": high.ravel(),
+                "seeds": seeds * len(classes),
+                "seed_std": seed_std.ravel(),
+                "best": best.ravel(),
+                "not_worse": not_worse.ravel(),
+            }
+            frames.append(pd.DataFrame(columns))
+        return pd.concat(frames, ignore_index=True)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each `model`, with its scores under keys such as `dice/mean` and `dice/liver`."""
+        columns = {}
+        for (metric, class_name), rows in self.summary.groupby(["metric", "class"], sort=False):
+            columns[f"{metric}/{class_name}"] = rows["mean"].to_numpy()
+        return pd.DataFrame({"model": self.models, **columns})
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """The table of `compare` for each pair of models, `model_a` and `model_b`. Differences are b - a.
+
+        `p_value` is corrected over all rows of this table. `false_win` is the chance that the model with the better
+        mean is not the better one: Student's t distribution at -√n |mean difference| / SD of the differences.
+        """
+        models = [averaged_by_case(runs) for runs in self.runs.values()]
+        pairs = list(itertools.combinations(range(len(models)), 2))
+        table = paired_table(models, pairs)
+        names = np.array(self.models, object)[np.array(pairs, int).reshape(-1, 2)[table.pop("pair").to_numpy(int)]]
+        table.insert(0, "model_a", names[:, 0].tolist())
+        table.insert(1, "model_b", names[:, 1].tolist())
+        table.attrs["unpaired"] = sum(count_unpaired(models[a], models[b]) for a, b in pairs)
+        return table
+
+    def ranking(
+        self,
+        metric: str | Iterable[str] = "dice",
+        method: Method = "mean",
+        *,
+        classes: str | int | Iterable[str | int] = MEAN,
+        correction: Correction = "none",
+    ) -> pd.DataFrame:
+        """Rank the models as challengeR does. Rank 1 is the best, and ties take the lowest rank.
+
+        Args:
+            metric: Its name. With several metrics or classes, each is ranked alone, and the mean rank decides.
+            method: 'mean' or 'median' of the values; 'mean_rank', the mean of the ranks within each case; or
+                'significance', the share of the other models that are beaten in a one-sided Wilcoxon test, p ≤ 0.05.
+            classes: One or several classes. 'mean' stands for the mean over classes.
+            correction: For 'significance', whether the tests get Holm's correction.
+
+        Returns:
+            A row for each `model`, the best first, with the method's `statistic` and the `rank`. `rank_low` and
+            `rank_high` hold 95% of the ranks in 1,000 resamples of the cases.
+
+        Example:
+            >>> from seg_lightning_metrics import Study, evaluate
+            >>> target = [[[1, 1, 1]], [[1, 1, 1]]]
+            >>> study = Study({"a": evaluate([[[1, 0, 0]], [[0, 0, 1]]], target), "b": evaluate(target, target)})
+            >>> study.ranking("dice", "median").values.tolist()
+            [['b', 1.0, 1, 1, 1], ['a', 0.5, 2, 2, 2]]
+        """
+        ranking, sign = self._ranking(metric, method, classes, correction)
+        low = np.quantile(ranking.resampled_ranks, 0.025, axis=0, method="lower")
+        high = np.quantile(ranking.resampled_ranks, 0.975, axis=0, method="higher")
+        columns = {
+            "model": self.models,
+            "statistic": sign * ranking.statistic + 0.0,  # adding 0 turns -0 into 0
+            "rank": ranking.ranks,
+            "rank_low": np.minimum(low, ranking.ranks),
+            "rank_high": np.maximum(high, ranking.ranks),
+        }
+        return pd.DataFrame(columns).sort_values("rank", kind="stable", ignore_index=True)
+
+    def stability(
+        self,
+        metric: str | Iterable[str] = "dice",
+        method: Method = "mean",
+        *,
+        classes: str | int | Iterable[str | int] = MEAN,
+        correction: Correction = "none",
+    ) -> pd.DataFrame:
+        """How a ranking changes in 1,000 resamples of the cases.
+
+        Args:
+            metric: As for `ranking`.
+            method: As for `ranking`.
+            classes: As for `ranking`.
+            correction: As for `ranking`.
+
+        Returns:
+            A row for each `model`, with its `median_rank`, and the share of the resamples in which it has `rank_1`,
+            `rank_2` and so on. `attrs["kendall_tau"]` is the mean of Kendall's tau against the ranking of all cases.
+
+        Example:
+            >>> from seg_lightning_metrics import Study, evaluate
+            >>> target = [[[1, 1, 1]], [[1, 1, 1]]]
+            >>> study = Study({"a": evaluate([[[1, 0, 0]], [[0, 0, 1]]], target), "b": evaluate(target, target)})
+            >>> study.stability("dice")["rank_1"].tolist()
+            [0.0, 1.0]
+        """
+        ranking, _ = self._ranking(metric, method, classes, correction)
+        table = pd.DataFrame({"model": self.models, "median_rank": np.median(ranking.resampled_ranks, axis=0)})
+        for place in range(1, len(self.models) + 1):
+            table[f"rank_{place}"] = (ranking.resampled_ranks == place).mean(axis=0)
+        table.attrs["kendall_tau"] = mean_kendall_tau(ranking)
+        return table
+
+    def significance(self, metric: str = "dice", class_name: str | int = MEAN) -> pd.DataFrame:
+        """Which model beats which, in one-sided Wilcoxon tests with Holm's correction over all pairs, at p ≤ 0.05.
+
+        Args:
+            metric: Its name.
+            class_name: A class, or 'mean' for each case's mean over its classes.
+
+        Returns:
+            True where the row's model is significantly better than the column's.
+
+        Example:
+            >>> from seg_lightning_metrics import Study, evaluate
+            >>> target = [[[1, 1, 1]]] * 8
+            >>> study = Study({"a": evaluate([[[1, 0, 0]]] * 8, target), "b": evaluate(target, target)})
+            >>> study.significance("dice").values.tolist()
+            [[False, False], [True, False]]
+        """
+        ((name, column),) = self._tasks([metric], [class_name])
+        return pd.DataFrame(wins(self._scores(name, column)), index=self.models, columns=self.models)
+
+    def scores_by_case(self, metric: str) -> pd.DataFrame:
+        """A row for each case and a column for each model: the mean over the case's classes and the model's seeds.
+
+        Args:
+            metric: Its name.
+
+        Example:
+            >>> from seg_lightning_metrics import Study, evaluate
+            >>> Study({"a": evaluate([[[1, 0, 0]]], [[[1, 1, 1]]])}).scores_by_case("dice")["a"].tolist()
+            [0.5]
+        """
+        ((name, column),) = self._tasks([metric], MEAN)
+        values = self.first.results.metrics[name].better * self._scores(name, column).by_case
+        return pd.DataFrame(values, index=self.first.metadata["case"], columns=self.models)
+
+    def _tasks(self, metrics: Names, classes: Names) -> list[tuple[str, str]]:
+        """Each metric with each class, once they are known to rank the models."""
+        tasks = list(
+            itertools.product(
+                find_names(metrics, self.metrics, "metric"), find_names(classes, [*self.classes, MEAN], "class")
+            )
+        )
+        for name, class_name in tasks:
+            metric = self.first.results.metrics[name]
+            if name not in self.testable_metrics:
+                cause = "has no values by case" if metric.pooled else "is better in neither direction"
+                raise InputError(f"{name} cannot rank the models, as it {cause}. Choose another metric.")
+            if metric.overall and class_name != MEAN:
+                raise InputError(f"{name} has one value for all classes together. Leave out the class.")
+            if np.isnan(self._scores(name, class_name).by_case).all():
+                raise InputError(f"{name} is not defined for the class {class_name} in any case. Choose another.")
+        return tasks
+
+    def _ranking(self, metrics: Names, method: Method, classes: Names, correction: Correction) -> tuple[Ranking, int]:
+        """With the sign that turns its statistic back from "higher is better"."""
+        for option, value, kind in (("method", method, Method), ("correction", correction, Correction)):
+            if value not in get_args(kind):
+                raise InputError(f"{option}={value!r} is not valid. {suggestion(str(value), get_args(kind))}")
+        if correction != "none" and method != "significance":
+            raise InputError(f"The method {method!r} makes no tests to correct. Leave out `correction`.")
+        tasks = self._tasks(metrics, classes)
+        rankings = []
+        for name, class_name in tasks:
+            key = (name, method, class_name, correction)
+            if key not in self._rankings:
+                self._rankings[key] = rank(self._scores(name, class_name), method, correction)
+            rankings.append(self._rankings[key])
+        if len(rankings) > 1:
+            return combine(rankings), -1
+        better = self.first.results.metrics[tasks[0][0]].better
+        return rankings[0], {"mean_rank": -1, "significance": 1}.get(method, better)
+
+    def _scores(self, metric: str, class_name: str) -> Scores:
+        better = self.first.results.metrics[metric].better
+        columns = slice(None) if class_name == MEAN else [self.classes.index(class_name)]
+        values = [
+            better * np.array([run.values[metric][:, columns] for run in runs], float) for runs in self.runs.values()
+        ]
+        return Scores(values, self.first.weights[columns], patients_of(self.first.results.records))
+
+
+def _same_values(one: Results, other: Results) -> bool:
+    return all(np.array_equal(values, other.values[name], equal_nan=True) for name, values in one.values.items())

@@ -1,0 +1,151 @@
+"""Merged folds must equal one run over all cases."""
+
+import brute
+import numpy as np
+import pandas as pd
+import pytest
+import scenes
+from sample_reports import released, reopened, with_dice
+
+from seg_lightning_metrics import InputError, Report, compare, evaluate, metric, ratio, statistic
+
+METRICS = "dice hd95 nsd tn auc ece auc_pooled dice_pooled pixel_accuracy generalized_dice lesion_f1 volume_error"
+
+
+def assert_same(merged, whole):
+    brute.assert_same_report(merged, whole)
+    assert merged.protocol == whole.protocol
+    assert merged.notes == whole.notes
+    assert merged.results.methods == whole.results.methods
+    pd.testing.assert_frame_equal(merged.agreement, whole.agreement)
+    if whole.confusion is not None:
+        pd.testing.assert_frame_equal(merged.confusion, whole.confusion)
+    assert [picture.case for picture in merged.results.pictures] == [one.case for one in whole.results.pictures]
+    for picture, expected in zip(merged.results.pictures, whole.results.pictures, strict=True):
+        np.testing.assert_array_equal(picture.masks, expected.masks)
+
+
+@pytest.mark.parametrize("worst_cases", [1, 4])
+def test_five_saved_folds_equal_one_run(tmp_path, worst_cases):
+    items = scenes.with_ids(scenes.cases(12))
+    items[3]["image"][2] = -9  # so a class is missed
+    options = {"metrics": METRICS, "worst_cases": worst_cases}
+    for fold in range(5):
+        reopened(scenes.expected(items[fold::5], **options), tmp_path / str(fold))
+    merged = Report.merge(tmp_path / str(fold) for fold in (3, 1, 0, 4, 2))
+    whole = scenes.expected(items, **options)
+    assert whole.curves
+    assert_same(merged, whole)
+    assert merged.sources == whole.sources
+    assert_same(reopened(merged, tmp_path), whole)
+
+
+@pytest.mark.parametrize("both_empty", ["skip", "perfect"])
+def test_folds_may_hold_different_labels(tmp_path, both_empty):
+    target = np.stack([brute.blobs(seed, (8, 9), classes=2) for seed in range(3)]) * np.array([5, 0, 2])[:, None, None]
+    pred = np.roll(target, 1, axis=1)
+    metrics = "dice hd95 nsd tn lesion_fn lesion_dice iou_pooled pixel_accuracy generalized_dice"
+    options = {"metrics": metrics, "both_empty": both_empty, "tolerance": {"2": 1, "5": 2}, "class_weights": {"5": 3}}
+    folds = [evaluate(pred[[case]], target[[case]], case_id=[case], **options) for case in range(3)]
+    merged = Report.merge(reopened(fold, tmp_path) for fold in folds)
+    assert_same(merged, evaluate(pred, target, case_id=[0, 1, 2], **options))
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        ({"ids": ["b", "c"]}, "The cases b are in more than one report; b is in report 1, report 2"),
+        ({"smooth": 1}, "differ in smooth"),
+        ({"spacing": 2}, "differ in unit"),
+        ({"classes": ["background", "liver"]}, "differ in classes"),
+        ({"metrics": "iou"}, "share no metric"),
+    ],
+)
+def test_reports_that_are_not_parts_of_one_run_are_refused(other, words):
+    first = with_dice([[5], [6]], ["a", "b"], metrics="dice hd95")
+    with pytest.raises(InputError, match=words):
+        Report.merge([first, with_dice([[7], [8]], **{"ids": ["c", "d"], "metrics": "dice hd95"} | other)])
+
+
+@pytest.mark.slow
+def test_folds_may_not_differ_in_the_threshold_but_models_may():
+    def scored(case, threshold):
+        return evaluate([[[[0.2, 0.45, 0.9]]]], [[[0, 1, 1]]], case_id=[case], threshold=threshold, metrics="dice")
+
+    with pytest.raises(InputError, match="differ in threshold"):
+        Report.merge([scored("a", 0.4), scored("b", 0.5)])
+    assert compare(scored("a", 0.5), scored("a", 0.4))["difference"][0] == pytest.approx(1 / 3)
+
+
+def test_a_class_that_was_selected_away_is_not_taken_as_absent():
+    with pytest.raises(InputError, match="differ in classes"):
+        Report.merge([with_dice([[5, 6]], ["a"]), with_dice([[5, 6]], ["b"]).select(classes=1)])
+
+
+def test_what_only_some_reports_have_is_left_out_with_a_note():
+    items = scenes.with_ids(scenes.cases(4))
+    merged = Report.merge([scenes.expected(items[:2], worst_cases=2), scenes.expected(items[2:], metrics="dice")])
+    assert merged.metrics == ["dice"]
+    assert not merged.curves
+    assert merged.confusion is None
+    for words, note in zip(["iou, hd95, auc", "the confusion matrix", "the curves"], merged.notes, strict=True):
+        assert words in note
+
+
+def test_a_picture_is_dropped_if_a_worse_case_has_none():
+    merged = Report.merge([with_dice([[2], [9]], ["a", "b"], worst_cases=2), with_dice([[5]], ["c"])])
+    assert [picture.case for picture in merged.results.pictures] == ["a"]
+
+
+def test_failures_stay_unless_another_report_scored_the_case():
+    first = with_dice([[5]], ["a"])
+    first.failures.update({"b": "Damaged.", "c": "Damaged."})
+    assert Report.merge([first, with_dice([[6]], ["b"])]).failures == {"c": "Damaged."}
+
+
+def test_metadata_is_kept_and_a_patient_in_two_folds_is_named():
+    table = pd.DataFrame({"case": ["a", "b", "c"], "patient": ["p1", "p2", "p1"]})
+    merged = Report.merge(
+        fold.with_metadata(table) for fold in (with_dice([[5]], ["c"]), with_dice([[6], [7]], ["a", "b"]))
+    )
+    pd.testing.assert_frame_equal(merged.metadata, table)
+    assert merged.notes == ["These patients have cases in more than one of the merged reports: p1."]
+
+
+def test_a_users_pooled_metric_is_merged_only_while_its_formula_is_known(tmp_path):
+    @statistic(rows="object", methods="Rows were counted.")
+    def merged_rows(pair):
+        return {"found": pair.pred.sum(axis=-1).ravel()}
+
+    @metric(merged_rows)
+    def found_by_row(rows):
+        return ratio(rows.sum(rows.found), rows.count())
+
+    options = {"metrics": "dice found_by_row found_by_row_pooled"}
+    folds = [with_dice([[5, 1]], ["a"], **options), with_dice([[6, 2], [9, 7]], ["b", "c"], **options)]
+    whole = with_dice([[5, 1], [6, 2], [9, 7]], ["a", "b", "c"], **options)
+    assert_same(Report.merge(folds), whole)
+    assert whole.select(classes=2, cases=["b", "c"]).scalars["found_by_row_pooled/2"] == 9 / 4
+
+    loaded = Report.merge([folds[0], reopened(folds[1], tmp_path)])
+    assert loaded.scalars == whole.select(metrics=["dice", "found_by_row"]).scalars
+    assert "found_by_row_pooled" in loaded.notes[0]
+    assert loaded.results.methods == ["Rows were counted."]
+
+
+def test_parts_of_a_report_of_format_1_merge_into_it_again(data):
+    whole = Report.load(released(data, "organs"))
+    cases = whole.results.cases
+    merged = Report.merge([whole.select(cases[:2]), whole.select(cases[2:])])
+    brute.assert_same_report(merged, whole)
+
+
+def test_format_1_merges_with_format_2_without_its_curves(data):
+    old = Report.load(released(data, "callback"))
+    new = scenes.expected(scenes.with_ids(scenes.cases(2)), classes=["background", *old.classes])
+    merged = Report.merge([old, new])
+    pd.testing.assert_frame_equal(merged.cases, pd.concat([old.cases, new.cases], ignore_index=True))
+    pd.testing.assert_frame_equal(merged.confusion, old.confusion + new.confusion)
+    assert not merged.curves
+    (note,) = merged.notes
+    assert "the curves are left out, because reports of release 0.1.0 hold no histograms" in note

@@ -12,12 +12,22 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 import torch
 
-from seg_lightning_metrics import Report, SegmentationCallback, SegmentationMetrics, compare, evaluate, evaluate_files
+from seg_lightning_metrics import (
+    Report,
+    SegmentationCallback,
+    SegmentationMetrics,
+    Study,
+    compare,
+    evaluate,
+    evaluate_files,
+)
 from seg_lightning_metrics.engine.processes import ALONE
 from seg_lightning_metrics.kernels.cpu.runtime import threads
+from seg_lightning_metrics.report.render.study_page import all_rankings
 
 from .timing import best_of, heading, peak_bytes, row, times
 from .workloads import DATA, head_neck, hippocampus, logits_for, organs
@@ -163,6 +173,34 @@ def callback():
             run(classes, trained)
 
 
+def _study():
+    """Ten models of five folds each, which lose different shares of the reference's voxels."""
+    random = np.random.default_rng(0)
+    target = np.arange(1, 101, dtype=np.uint8).repeat(40).reshape(1, 100, 40).repeat(1000, axis=0)
+    models = {}
+    for model in range(10):
+        lost = random.random(target.shape) < random.beta(2, 8 + model / 10, (1000, 100, 1))
+        pred = target * ~lost
+        ids = np.arange(1000)
+        folds = [slice(fold, None, 5) for fold in range(5)]
+        models[f"model {model}"] = [evaluate(pred[rows], target[rows], case_id=ids[rows]) for rows in folds]
+
+    row("Merge five folds of 200 cases and 100 classes", best_of(lambda: Report.merge(models["model 0"]))[0])
+    with tempfile.TemporaryDirectory() as folder:
+        steps = {
+            "A study of ten such models, with Dice, IoU and HD95: its table": Study.to_latex,
+            "Its 13,635 paired differences": lambda study: study.pairs,
+            "Its 12 rankings, with their stability": all_rankings,
+            "Its figures, page and files": lambda study: study.save(folder),
+        }
+        start = time.perf_counter()
+        study = Study(models)
+        for name, step in steps.items():  # a study keeps its results, so each step is timed once
+            step(study)
+            row(name, 1000 * (time.perf_counter() - start))
+            start = time.perf_counter()
+
+
 def reports():
     heading("Many 2D cases with 20 classes", "Step", "ms")
     workload, metrics = organs((32, 40), 20, (1, 1), cases=500), SegmentationMetrics()
@@ -183,6 +221,7 @@ def reports():
         "Compare two reports of 500 cases",
         best_of(lambda: compare(small, evaluate(workload.target, workload.target)))[0],
     )
+    _study()
     scored, large = SegmentationMetrics(), organs((64, 96, 96), 20, 1, cases=2)
     scored.update(logits_for(large.pred, 21), large.target)
     print(f"\nRecords: {len(pickle.dumps(part[0])) / 100_000:.0f} bytes a case.", end=" ")

@@ -69,6 +69,21 @@ def test_a_report_of_format_1_opens():
     assert {"roc", "worst_cases"} < report.figures.keys()
 
 
+def test_a_report_of_format_2_opens():
+    """Its two cases are [0.9, 0.6, 0.2, 0.1] against [1, 1, 1, 0], and [0.8, 0.3, 0.4, 0.7] against [1, 1, 0, 0]."""
+    report = Report.load(Path(__file__).with_name("format_2.json"))
+    assert report.cases["dice"].tolist() == [0.8, 0.5]
+    assert report.cases["hd"].tolist() == [0.5, 1]
+    assert report.scalars["auc_pooled/liver"] == approx(10 / 15)
+    assert report.scalars["part_size_pooled/liver"] == approx(4 / 3)  # a user's metric, which is not declared here
+    assert report.confusion.values.tolist() == [[2, 1], [2, 3]]
+    assert report.curves["best_threshold"]["dice"].tolist() == approx([10 / 12])
+    assert report.agreement[["bias", "unit"]].values.tolist() == [[-0.5, "mm²"]]
+    assert [picture.case for picture in report.results.pictures] == ["b"]
+    assert report.by("site")["Lima"].results.cases == ["007"]
+    assert "Predicted parts were counted." in report.results.methods
+
+
 def test_format_1_opens_with_a_metric_that_is_not_declared(tmp_path):
     stored = json.loads(FORMAT_1.read_text())
     stored["values"] |= {"my_score": [[0.25], [0.75]], "my_score_pooled": [[0.6]]}

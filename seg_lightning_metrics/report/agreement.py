@@ -29,6 +29,7 @@ def volumes_of(results: Results) -> Volumes:
     unit = _unit(results)
     voxel = 1.0 if unit == "voxels" else counts.voxel_volume / (MM3_PER_ML if unit == "mL" else 1)
     counted = (counts.predicted + counts.reference > 0) | (results.protocol["both_empty"] == "perfect")
+    counted &= counts.voxels > 0  # there are none where a class was not annotated
     predicted = np.where(counted, counts.predicted * voxel, np.nan)
     reference = np.where(counted, counts.reference * voxel, np.nan)
     return Volumes(predicted, reference, unit)

@@ -103,13 +103,12 @@ def in_common_unit(all_results: Sequence[Results]) -> list[Results]:
 
 
 def methods_for(metrics: Mapping[str, MetricInfo], protocol: Protocol, origins: Sequence[Results]) -> list[str]:
-    """The sentences of the metrics. Those of loaded users' metrics are known only as text, from `origins`."""
-    sentences = _sentences(metrics, protocol)
-    if not all(map(has_formula, metrics.values())):
-        for origin in origins:
-            known = _sentences(origin.metrics, origin.protocol)
-            sentences += [sentence for sentence in origin.methods if sentence not in known]
-    return list(dict.fromkeys(sentences))
+    """The metrics' sentences, after the others that `origins` have, such as those of loaded users' metrics."""
+    others = []
+    for origin in origins:
+        of_metrics = _sentences(origin.metrics, origin.protocol)
+        others += [sentence for sentence in origin.methods if sentence not in of_metrics]
+    return list(dict.fromkeys(others + _sentences(metrics, protocol)))
 
 
 def has_formula(metric: MetricInfo) -> TypeGuard[Metric]:

@@ -70,7 +70,7 @@ def check_grids(first: Named, second: Named, metrics: Sequence[str]) -> None:
             f"against {_grid(second.results, rows[0])}. Score both with the same spacing, or leave out "
             f"{listed(with_spacing)}."
         )
-    other_size = (first.results.counts.voxels != second.results.counts.voxels)[:, 0]
+    other_size = first.results.counts.voxels.max(axis=1) != second.results.counts.voxels.max(axis=1)
     if not other_size.any():
         return
     for metric in chosen:
@@ -160,7 +160,7 @@ def _depends_on_size(metric: MetricInfo, results: Results) -> np.ndarray:
     if not has_formula(metric):
         return np.zeros(cases, bool)
     if metric.statistic.name == COUNTS:
-        padded = values_with_counts(metric, results, voxels=2 * results.counts.voxels[:, 0])
+        padded = values_with_counts(metric, results, voxels=2 * results.records.columns(COUNTS)["voxels"])
         changed = ~np.isclose(padded, results.values[metric.name], rtol=1e-12, atol=0, equal_nan=True)
         return np.broadcast_to(changed.any(axis=1), cases)
     counts_background = metric.statistic.needs_scores or "voxels" in results.records.columns(metric.statistic.name)

@@ -35,7 +35,7 @@ def merge(named: Sequence[Named]) -> Results:
     if not named:
         raise InputError("There are no reports to merge. Give at least one.")
     failures = {case: cause for _, part in named for case, cause in part.failures.items()}
-    notes = [note for _, part in named for note in part.notes]
+    notes = _own_notes([part for _, part in named])
     named = [one for one in named if one.results.cases] or named[:1]  # a report without cases adds only its failures
     parts = in_common_unit([part for _, part in named])
     named = [Named(one.name, part) for one, part in zip(named, parts, strict=True)]
@@ -61,13 +61,22 @@ def merge(named: Sequence[Named]) -> Results:
         methods=methods_for(metrics, protocol, parts),
         sources={name: _each_once(part.sources[name] for part in parts) for name in parts[0].sources},
         prediction_format=_each_once(part.prediction_format for part in parts),
-        notes=list(dict.fromkeys(notes)),
+        notes=notes,
         failures=_still_failed(failures, cast(list[str], records.ids)),
         worst_cases=max(part.worst_cases for part in parts),
     )
     merged = _sorted_by_id(merged)
     merged.records.pictures = _worst_pictures(merged)
     return with_pooled_values(merged)
+
+
+def _own_notes(parts: Sequence[Results]) -> list[str]:
+    """A note that says "in all cases" may be true of only one part."""
+    counted = Counter(note for part in parts for note in dict.fromkeys(part.notes))
+    total = len(parts)
+    return [
+        note if count == total else f"{note} (In {count} of {total} merged reports.)" for note, count in counted.items()
+    ]
 
 
 def _check_cases(named: Sequence[Named]) -> None:

@@ -90,5 +90,5 @@ def _missing_distance(results: Results) -> float:
     geometry = results.records.columns(GEOMETRY)
     by_case = diagonals(geometry["shape"], geometry["spacing"])
     # Format 1 has no image sizes. No image has a shorter diagonal than a cube of its volume.
-    cubes = np.sqrt(3) * np.cbrt(results.counts.voxels * results.counts.voxel_volume)[:, 0]
+    cubes = np.sqrt(3) * np.cbrt(results.counts.voxels * results.counts.voxel_volume).max(axis=1)
     return float(np.where(np.isnan(by_case), cubes, by_case).mean())

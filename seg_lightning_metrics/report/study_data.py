@@ -78,7 +78,7 @@ class StudyData:
     @cached_property
     def notes(self) -> list[str]:
         """What a reader should know: cases that were not scored, stray labels, and the notes of the reports."""
-        models_by_note: dict[str, list[str]] = {}
+        by_model = {}
         for model, runs in self.runs.items():
             own = [note for run in runs for note in run.notes if not note.startswith(ON_FIGURES)]
             own += [f"Not scored: {listed(run.failures)}." for run in runs if run.failures]
@@ -87,11 +87,8 @@ class StudyData:
                 own.append(f"Counted as absent from every case, as only other models have them: {listed(absent)}.")
             if any(_same_values(one, other) for one, other in itertools.combinations(runs, 2)):
                 own.append("Two runs have the same values. Was one report given twice?")
-            for note in dict.fromkeys(own):
-                models_by_note.setdefault(note, []).append(model)
-        return [
-            note if len(who) == len(self.runs) else f"{listed(who)}: {note}" for note, who in models_by_note.items()
-        ]
+            by_model[model] = own
+        return attributed(by_model)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -306,6 +303,15 @@ class StudyData:
             better * np.array([run.values[metric][:, columns] for run in runs], float) for runs in self.runs.values()
         ]
         return Scores(values, self.first.weights[columns], patients_of(self.first.results.records))
+
+
+def attributed(by_model: Mapping[str, list[str]]) -> list[str]:
+    """Each sentence once. One that does not hold for all models starts with the names of its models."""
+    sentences = []
+    for sentence in dict.fromkeys(itertools.chain(*by_model.values())):
+        models = [model for model, own in by_model.items() if sentence in own]
+        sentences.append(sentence if len(models) == len(by_model) else f"{listed(models)}: {sentence}")
+    return sentences
 
 
 def _same_values(one: Results, other: Results) -> bool:

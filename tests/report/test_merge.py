@@ -29,7 +29,7 @@ def assert_same(merged, whole):
 def test_five_saved_folds_equal_one_run(tmp_path, worst_cases):
     items = scenes.with_ids(scenes.cases(12))
     items[3]["image"][2] = -9  # so a class is missed
-    options = {"metrics": METRICS, "worst_cases": worst_cases}
+    options = {"metrics": METRICS, "worst_cases": worst_cases, "postprocess": "fill_holes"}
     for fold in range(5):
         reopened(scenes.expected(items[fold::5], **options), tmp_path / str(fold))
     merged = Report.merge(tmp_path / str(fold) for fold in (3, 1, 0, 4, 2))
@@ -101,6 +101,13 @@ def test_failures_stay_unless_another_report_scored_the_case():
     first = with_dice([[5]], ["a"])
     first.failures.update({"b": "Damaged.", "c": "Damaged."})
     assert Report.merge([first, with_dice([[6]], ["b"])]).failures == {"c": "Damaged."}
+
+
+def test_a_note_of_one_fold_is_not_shown_as_true_of_all():
+    folds = [with_dice([[5]], ["a"]), with_dice([[6]], ["b"])]
+    folds[0].notes.extend(["Resampled, in all cases.", "Shared."])
+    folds[1].notes.append("Shared.")
+    assert Report.merge(folds).notes == ["Resampled, in all cases. (In 1 of 2 merged reports.)", "Shared."]
 
 
 def test_metadata_is_kept_and_a_patient_in_two_folds_is_named():

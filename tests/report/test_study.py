@@ -1,5 +1,6 @@
 """Several models: folds and seeds, the table, and the paired differences."""
 
+import html
 import io
 import time
 
@@ -11,6 +12,7 @@ from sample_reports import compile_latex, dice_of, reopened, with_dice, with_val
 from scipy import stats
 
 from seg_lightning_metrics import InputError, Study, compare, evaluate
+from seg_lightning_metrics.report.render.study_page import page_of
 
 IDS = [f"c{index}" for index in range(20)]
 HITS = np.random.default_rng(0).integers(6, 15, (20, 2))
@@ -117,6 +119,12 @@ def test_all_pairs_have_differences_holms_correction_and_the_chance_of_a_false_w
         differences = dice_of(MODELS[b]) - dice_of(MODELS[a])
         test = stats.ttest_1samp(np.column_stack([differences, differences.mean(axis=1)]), 0)
         assert rows["false_win"].tolist() == approx(test.pvalue / 2)
+
+
+def test_models_may_differ_in_their_post_processing_and_the_methods_say_so():
+    cleaned = with_dice(HITS, postprocess="largest_component")
+    study = Study({"plain": with_dice(HITS), "cleaned": cleaned})
+    assert f"cleaned: {cleaned.results.methods[0]}" in html.unescape(page_of(study, {}, None))
 
 
 def test_failures_and_stray_labels_are_named_under_the_table():

@@ -37,12 +37,12 @@ def page_of(report: ReportData, figures: Mapping[str, Image]) -> str:
         headings=["case", "class", *(tables.heading(report, metric.name) for metric in metrics)],
         rows=rows,
         all_rows=len(report.cases),
-        methods=methods(report),
+        methods=" ".join(methods(report)),
     )
 
 
-def methods(report: ReportData, of_one_model: bool = True) -> str:
-    """A paragraph for a paper. A study's leaves out the threshold, in which its models may differ."""
+def methods(report: ReportData) -> list[str]:
+    """The sentences of a paragraph for a paper."""
     protocol = report.protocol
     preset = f", under the preset {protocol['preset']}" if protocol["preset"] else ""
     is_weighted = len(set(report.weights.tolist())) > 1
@@ -56,8 +56,7 @@ def methods(report: ReportData, of_one_model: bool = True) -> str:
         *report.results.methods,
     ]
     prediction = report.results.prediction_format
-    has_threshold = ("sigmoid" in prediction and "labels" not in prediction) or protocol["threshold"] != 0.5
-    if has_threshold and of_one_model:
+    if ("sigmoid" in prediction and "labels" not in prediction) or protocol["threshold"] != 0.5:
         sentences.append(f"A probability above {protocol['threshold']} is foreground.")
     if protocol["smooth"]:
         sentences.append(f"{protocol['smooth']} is added to the numerator and denominator of Dice and IoU.")
@@ -68,7 +67,7 @@ def methods(report: ReportData, of_one_model: bool = True) -> str:
         "wider of a t limit and an expanded percentile. Where the score of a miss is known, the interval of a mean is "
         "widened to allow for as many misses as an exact binomial limit does."
     )
-    return " ".join(sentences)
+    return sentences
 
 
 def worst_rows(report: ReportData, most: int) -> pd.DataFrame:

@@ -8,8 +8,9 @@ from typing import get_args
 import pandas as pd
 from PIL.Image import Image
 
+from ..data import ReportData
 from ..ranking import Method
-from ..study_data import MEAN, StudyData
+from ..study_data import MEAN, StudyData, attributed
 from . import page, tables
 from .pairs_table import explanation, pair_rows
 from .study_figures import ranked_metrics
@@ -41,8 +42,17 @@ def page_of(study: StudyData, figures: Mapping[str, Image], digits: int | None) 
         about_pairs=explanation(study.pairs, study.first),
         only_means=len(pairs) < len(study.pairs),
         rankings=_ranking_rows(study),
-        methods=page.methods(study.first, of_one_model=False),
+        methods=_methods(study),
     )
+
+
+def _methods(study: StudyData) -> str:
+    """Models may differ in their threshold and post-processing. Such a sentence names the models that it is about."""
+    by_model = {
+        model: [sentence for run in runs for sentence in page.methods(ReportData(run))]
+        for model, runs in study.runs.items()
+    }
+    return " ".join(attributed(by_model))
 
 
 def _by_class(study: StudyData, digits: int | None) -> list[str]:

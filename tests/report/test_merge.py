@@ -7,7 +7,7 @@ import pytest
 import scenes
 from sample_reports import released, reopened, with_dice
 
-from seg_lightning_metrics import InputError, Report, compare, evaluate, metric, ratio, statistic
+from seg_lightning_metrics import InputError, Report, compare, evaluate, evaluate_files, metric, ratio, statistic
 
 METRICS = "dice hd95 nsd tn auc ece auc_pooled dice_pooled pixel_accuracy generalized_dice lesion_f1 volume_error"
 
@@ -156,3 +156,26 @@ def test_format_1_merges_with_format_2_without_its_curves(data):
     assert not merged.curves
     (note,) = merged.notes
     assert "the curves are left out, because reports of release 0.1.0 hold no histograms" in note
+
+
+@pytest.mark.slow
+def test_a_structure_that_was_not_annotated_stays_left_out(tmp_path):
+    """Case c0 has no reference for the cyst."""
+    for case in range(4):
+        for side, length in (("pred", 3 + case), ("ref", 5)):
+            for name in ["liver"] if (side, case) == ("ref", 0) else ["liver", "cyst"]:
+                for root in ("all", f"fold{case // 2}"):
+                    (tmp_path / root / side / f"c{case}").mkdir(parents=True, exist_ok=True)
+                    np.save(tmp_path / root / side / f"c{case}" / f"{name}.npy", np.arange(20).reshape(2, 10) < length)
+
+    def scored(root):
+        patterns = [tmp_path / root / side / "{case}/{class}.npy" for side in ("pred", "ref")]
+        options = {"metrics": "dice hd95 tn dice_pooled", "both_empty": "perfect", "missing_structure": "skip"}
+        return reopened(evaluate_files(*patterns, **options), tmp_path)
+
+    whole = scored("all")
+    merged = Report.merge([scored("fold0"), scored("fold1")])
+    brute.assert_same_report(merged, whole)
+    assert merged.agreement.set_index("class")["n"].to_dict() == {"cyst": 3, "liver": 4}
+    assert merged.select(classes="cyst").summary.query("metric == 'dice'")["n"].tolist() == [3, 3]
+    assert not compare(merged, whole)["difference"].any()

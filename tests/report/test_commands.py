@@ -29,7 +29,7 @@ def test_two_models_give_the_table_of_differences(capsys):
     expected = compare(Report.load("runs/a/test"), Report.load("runs/b/test"), metrics="dice")
     pd.testing.assert_frame_equal(pd.read_csv("table.csv"), expected)
     printed = capsys.readouterr().out
-    for words in ("95% interval (raw)", "p (raw)", "p (Holm)", "A is a, and B is b."):
+    for words in ("95% interval (raw)", "p (raw)", "p (Holm)", "A is a, and B is b.", "do not allow for misses"):
         assert words in printed
 
 

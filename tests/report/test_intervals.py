@@ -13,7 +13,7 @@ from seg_lightning_metrics.report.render.page import page_of
 
 STUDIES = 2000
 MISSING_DISTANCE = 300
-SIZES = [2, 3, 4, 5, 7, 10, 20, 30, 100]
+SIZES = [2, 3, 4, 5, 7, 10, 20, 30, 100, 300]
 
 
 def simulated(metric, miss_rate, shape, seed):

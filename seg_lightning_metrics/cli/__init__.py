@@ -29,6 +29,7 @@ _EXPERIMENTS = {
     "fit": "Train the experiment in --config FILE.",
     "validate": "Score its validation set, with --ckpt_path FILE.",
     "test": "Score its test set, with --ckpt_path FILE.",
+    "predict": "Write a label file for each scan, with --ckpt_path FILE.",
 }
 
 

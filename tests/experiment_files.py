@@ -28,6 +28,10 @@ class NearestLabel(torch.nn.Module):
         return torch.cat([-(image[:, :1] - label).square() * self.scale for label in range(self.classes)], dim=1)
 
 
+def returned_prediction(module, batch, output):
+    return output["pred"]
+
+
 def labels_of(number):
     labels = np.zeros((13, 10 + number % 3, 7), np.uint8)
     labels[2:8, 1 : 5 + number % 4, 1:5] = 1

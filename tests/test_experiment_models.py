@@ -2,19 +2,20 @@
 
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 import yaml
-from experiment_files import NAMES, UNET, NearestLabel, callback, labels_of, run, scan_of, write_cases
+from experiment_files import AFFINE, NAMES, UNET, NearestLabel, callback, labels_of, run, scan_of, write_cases
 from monai.losses import DiceCELoss
 from monai.networks.nets import UNet
 from monai.transforms import ShiftIntensityd
 from PIL import Image
 from pytorch_lightning import Trainer
 
-from seg_lightning_metrics import InputError, Report, evaluate
+from seg_lightning_metrics import InputError, Report, evaluate, evaluate_files
 from seg_lightning_metrics.cli import main
 from seg_lightning_metrics.experiment import FolderData, SegmentationModule
 from seg_lightning_metrics.experiment.checkpoints import find_checkpoint
@@ -131,7 +132,7 @@ def write_pictures(mode):
         )
 
 
-@pytest.mark.parametrize(("mode", "space"), [("L", "current"), ("RGB", "current")])
+@pytest.mark.parametrize(("mode", "space"), [("L", "current"), ("RGB", "current"), ("L", "original")])
 def test_masks_of_0_and_255(mode, space):
     write_pictures(mode)
     model = {"network": {"class_path": "experiment_files.NearestLabel", "init_args": {"classes": 2}}}
@@ -186,3 +187,40 @@ def test_best_is_the_monitored_checkpoint_and_no_configuration_is_lost():
     of_fit = Path("lightning_logs/fixed/config.yaml").read_text()
     assert run("test", "--ckpt_path=best", trainer=trainer) == 0
     assert Path("lightning_logs/fixed/config-1.yaml").read_text() == of_fit
+
+
+def test_predict_writes_what_test_scores(folder):
+    write_cases(folder, ["first", "second"], "Ts")
+    crop = {
+        "class_path": "monai.transforms.CropForegroundd",
+        "init_args": {"keys": ["image", "label"], "source_key": "image"},
+    }
+    data = {"spacing": [1.1, 1.0, 2.0], "preprocessing": [crop]}
+    trainer = {"callbacks": [callback(space="original", postprocess={"2": {"remove_small": 90}})]}
+    for command in ("test", "predict"):
+        assert run(command, "--model.pretrained=true", data=data, trainer=trainer) == 0
+    scored = Report.load("lightning_logs/version_0/reports/test")
+    again = evaluate_files("lightning_logs/version_1/predictions", "data/labelsTs", metrics=["dice", "hd95"])
+    assert again.scalars == pytest.approx(scored.scalars)
+    assert 0 in scored.cases["dice"].tolist()  # the post-processing has removed a class
+
+
+def test_predict_needs_only_the_scans(folder):
+    data = {"root": "no such folder", "predict_folder": "data/imagesTr"}
+    assert run("predict", "--model.pretrained=true", "--out=labels", data=data) == 0
+    for number, name in enumerate(NAMES):
+        image = nibabel.load(f"labels/{name}.nii.gz")
+        assert np.array_equal(image.dataobj, scan_of(number))
+        assert np.allclose(image.affine, AFFINE)
+
+
+def test_the_callbacks_own_arguments_in_yaml():
+    own = callback(
+        predict="experiment_files.returned_prediction", train=True, save_predictions="saved", prog_bar=["hd95/mean"]
+    )
+    trainer = {"callbacks": [own], "logger": CSV}
+    assert (
+        run("fit", model={"network": UNET_2D, "inferer": SLICES}, data={"patch_size": [8, 3, 8]}, trainer=trainer) == 0
+    )
+    assert pd.read_csv("lightning_logs/version_0/metrics.csv")["train/cases"].max() == 7
+    assert len(list(Path("saved").glob("*.nii.gz"))) == 2

@@ -118,7 +118,7 @@ def test_training_cases_and_random_weights_are_never_scored(root, capsys):
         assert run(*arguments, **settings) == 2
         return capsys.readouterr().err.splitlines()[-1]
 
-    for command in ("validate", "test"):
+    for command in ("validate", "test", "predict"):
         assert "random weights" in error_of(command)
     assert "finds no checkpoint" in error_of("test", "--ckpt_path=last")
     assert run("validate", "--model.pretrained=true") == 0

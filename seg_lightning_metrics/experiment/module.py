@@ -58,20 +58,25 @@ class SegmentationModule(LightningModule):
             return self._logits_with_padding(image)
         return self.inferer(image, self._logits)
 
-    def training_step(self, batch: Batch, batch_idx: int) -> torch.Tensor:
+    def training_step(self, batch: Batch, batch_idx: int) -> dict[str, torch.Tensor]:
         image = _plain(batch["image"])
         label = _plain(batch["label"])
-        if isinstance(self.inferer, SliceInferer):
-            image = _slices_as_batch(image, self.inferer.spatial_dim)
-            label = _slices_as_batch(label, self.inferer.spatial_dim)
-        loss = self._loss_of(self.network(image), label)
+        slice_axis = self.inferer.spatial_dim + 2 if isinstance(self.inferer, SliceInferer) else None
+        if slice_axis:
+            image = image.movedim(slice_axis, 1).flatten(0, 1)
+            label = label.movedim(slice_axis, 1).flatten(0, 1)
+        output = self.network(image)
+        loss = self._loss_of(output, image, label)
         self.log("train/loss", loss, prog_bar=True)
-        return loss
+        logits = _levels(output, image)[0].detach()
+        if slice_axis:
+            logits = logits.unflatten(0, (len(batch["image"]), -1)).movedim(1, slice_axis)
+        return {"loss": loss, "pred": logits}
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, torch.Tensor]:
         logits = self(batch["image"])
         if self.validation_loss:
-            loss = self._loss_of(logits, _plain(batch["label"]))
+            loss = self._loss_of(logits, batch["image"], _plain(batch["label"]))
             self.log("val/loss", loss, batch_size=len(logits), sync_dist=True)
         return {"pred": logits}
 
@@ -113,15 +118,10 @@ class SegmentationModule(LightningModule):
             "monai.inferers.SlidingWindowInferer. For a 2D network on 3D images, use monai.inferers.SliceInferer."
         )
 
-    def _loss_of(self, output: Output, label: torch.Tensor) -> torch.Tensor:
+    def _loss_of(self, output: Output, image: torch.Tensor, label: torch.Tensor) -> torch.Tensor:
         if self.loss is not None and not type(self.loss).__module__.startswith(("monai.", "torch.")):
             return self.loss(output, label)  # a user's own loss knows the network's output
-        if not isinstance(output, torch.Tensor):
-            levels = list(output)
-        elif output.ndim > label.ndim and label.shape[1] == 1:  # DynUNet stacks its levels
-            levels = list(output.unbind(1))
-        else:
-            levels = [output]
+        levels = _levels(output, image)
         loss = self.loss or _default_loss(levels[0].shape[1], label)
         if len(levels) == 1:
             return loss(levels[0], label)
@@ -146,5 +146,9 @@ def _plain(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.as_subclass(torch.Tensor)
 
 
-def _slices_as_batch(volumes: torch.Tensor, axis: int) -> torch.Tensor:
-    return volumes.movedim(2 + axis, 1).flatten(0, 1)
+def _levels(output: Output, image: torch.Tensor) -> list[torch.Tensor]:
+    """The logits of each level of deep supervision, with the prediction first."""
+    if not isinstance(output, torch.Tensor):
+        return list(output.values() if isinstance(output, Mapping) else output)
+    is_stacked = output.ndim > image.ndim  # as by DynUNet
+    return list(output.unbind(1)) if is_stacked else [output]

@@ -12,7 +12,7 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.cli import LightningArgumentParser, SaveConfigCallback
 
 from ..integrations.lightning.callback import SegmentationCallback
-from ..integrations.trackers import at_worst_a_warning
+from ..integrations.trackers import warn_on_error
 from ..integrations.trackers.log_folder import log_folder, save_text
 from .data import FolderData, SetName
 
@@ -30,7 +30,7 @@ class RunRecord(SaveConfigCallback):
         config = yaml.safe_load(text)
         del config["trainer"]["logger"]  # it may hold a key or a password
         for logger in trainer.loggers:
-            with at_worst_a_warning(f"give the configuration to {type(logger).__name__}"):
+            with warn_on_error(f"give the configuration to {type(logger).__name__}"):
                 logger.log_hyperparams(dict(_parameters(config, "")))
 
     def on_load_checkpoint(

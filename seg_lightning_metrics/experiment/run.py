@@ -9,13 +9,14 @@ from importlib import resources
 
 from jsonargparse.typing import register_type
 from pytorch_lightning import LightningDataModule, Trainer
-from pytorch_lightning.cli import LightningCLI
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
 from ..errors import InputError
 from ..integrations.lightning.callback import SegmentationCallback
 from ..integrations.trackers.log_folder import log_folder
 from .checkpoints import find_checkpoint
 from .module import SegmentationModule
+from .predicting import PredictionWriter
 from .record import RunRecord
 
 # Lightning's advice that does not apply here: the callback leaves padding out, and small data needs no workers.
@@ -31,6 +32,15 @@ register_type(Hashable, serializer=lambda key: key, deserializer=lambda key: key
 
 
 class _Experiment(LightningCLI):
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--out", type=str | None, help="For `predict`, the folder of the label files. By default in the log folder."
+        )
+
+    def before_instantiate_classes(self) -> None:
+        if self.subcommand != "predict" and self.config[self.subcommand]["out"]:
+            raise InputError("--out is only for `predict`. Here, give the callback `save_predictions` in its place.")
+
     def instantiate_trainer(self, **kwargs: object) -> Trainer:
         trainer = super().instantiate_trainer(**kwargs)
         callbacks = vars(trainer)["callbacks"]
@@ -58,7 +68,12 @@ class _Experiment(LightningCLI):
             )
 
     before_test = before_validate
-    before_predict = before_validate
+
+    def before_predict(self) -> None:
+        self.before_validate()
+        arguments = self.config_init["predict"]
+        arguments["return_predictions"] = False  # they would fill the memory
+        vars(self.trainer)["callbacks"].append(PredictionWriter(self.metrics.settings, arguments["out"]))
 
 
 def run(arguments: list[str]) -> _Experiment:

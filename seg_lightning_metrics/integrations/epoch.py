@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,11 +13,15 @@ from ..engine.plan import plan_for
 from ..engine.processes import Processes
 from ..engine.slices import SliceStacker
 from ..errors import InputError
+from ..files.volume import Grid
 from ..options import Options, Settings
 from ..report.report import Report
 from .adapter import AdaptedBatch, BatchAdapter, Keys, Step
 from .adapter.reference import Doubt
 from .sampling import Sampling
+
+if TYPE_CHECKING:
+    from .saving import PredictionSaver
 
 Space = Literal["current", "original"]
 
@@ -36,9 +41,10 @@ class StepOptions(NamedTuple):
     settings: Settings
     keys: Keys
     space: Space
+    upsample: bool
 
     @classmethod
-    def checked(cls, options: Options, keys: Keys, space: Space) -> StepOptions:
+    def checked(cls, options: Options, keys: Keys, space: Space, upsample: bool = False) -> StepOptions:
         settings = streaming_settings(options)
         if space not in ("current", "original"):
             raise InputError(f"space={space!r} is not valid. Choose 'current' or 'original'.")
@@ -48,7 +54,7 @@ class StepOptions(NamedTuple):
             raise InputError("Both `spacing` and `spacing_key` are given, and only one can apply. Leave one out.")
         if keys.spacing_key is not None and keys.spacing_key is not False and space == "original":
             raise InputError("With space='original', the spacing is that of the file. Leave out `spacing_key`.")
-        return cls(settings, keys, space)
+        return cls(settings, keys, space, upsample)
 
 
 def key_list(keys: Sequence[str] | str | None) -> tuple[str, ...]:
@@ -60,6 +66,7 @@ class Epoch:
 
     Args:
         trial: Whether this is a sanity check or another run that sees only a few batches.
+        saver: It gets the predictions as they are scored.
     """
 
     def __init__(
@@ -69,13 +76,17 @@ class Epoch:
         sampling: Sampling,
         processes: Processes,
         trial: bool = False,
+        saver: PredictionSaver | None = None,
     ) -> None:
         self.step_options = step_options
         self.evaluator = evaluator
         self.sampling = sampling
         self.processes = processes
         self.trial = trial
-        self.adapter = BatchAdapter(step_options.keys, step_options.settings, sampling.loader)
+        self.saver = saver
+        if saver:
+            evaluator.before_measuring = saver.write_drafts
+        self.adapter = BatchAdapter(step_options.keys, step_options.settings, sampling.loader, step_options.upsample)
         self.stacker = None if step_options.keys.slice_key is None else SliceStacker(evaluator, complete=not trial)
         self._error: Exception | None = None
 
@@ -83,12 +94,17 @@ class Epoch:
         """`restore` undoes a cast of the batch to half precision."""
         if self._error:
             return
-        try:
+        with self.keeping_errors():
             self._score(self.adapter.read(step, restore))
+
+    @contextmanager
+    def keeping_errors(self) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
             if self.processes.size == 1:
                 raise
-            self._error = error
+            self._error = self._error or error
 
     def report(self) -> Report:
         """Every process must call this."""
@@ -117,10 +133,18 @@ class Epoch:
             from .original_space import on_original_grids
 
             in_voxels = self.step_options.keys.spacing_key is False
-            for case in on_original_grids(arrays, batch.metadata, self.step_options.settings, in_voxels):
+            restored = on_original_grids(arrays, batch.metadata, self.step_options.settings, in_voxels)
+            for row, (case, grid) in enumerate(restored):
+                self._note_origin(batch, row, order[row], grid)
                 self.evaluator.update(case)
         else:
+            for row, place in enumerate(order):
+                self._note_origin(batch, row, place)
             self.evaluator.update(arrays)
+
+    def _note_origin(self, batch: AdaptedBatch, row: int, order: int, file_grid: Grid | None = None) -> None:
+        if self.saver and batch.metadata:
+            self.saver.note_origin(order, batch.metadata[row], file_grid)
 
     def _raise_error_or_give_doubt(self) -> Doubt:
         if self._error:

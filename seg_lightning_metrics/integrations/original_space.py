@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..files.align import Aligned, index_map, resample
 from ..files.formats.pillow import large_pictures
 from ..files.read import read_volume
-from ..files.volume import Grid
+from ..files.volume import Grid, Volume
 from ..inputs.affines import affine_fits
 from ..inputs.arrays import Images, permuted
 from ..inputs.metadata import ImageMetadata
@@ -21,9 +21,13 @@ from ..options import Settings
 
 
 def on_original_grids(
-    arrays: ArrayBatch, metadata: Sequence[ImageMetadata] | None, settings: Settings, in_voxels: bool
-) -> Iterator[ArrayBatch]:
-    """A batch for each case, with the reference as it is in its file."""
+    arrays: ArrayBatch,
+    metadata: Sequence[ImageMetadata] | None,
+    settings: Settings,
+    in_voxels: bool = False,
+    read: Callable[[Path], Volume] = read_volume,
+) -> Iterator[tuple[ArrayBatch, Grid]]:
+    """A batch for each case, with the reference as it is in its file, and that file's grid."""
     if not metadata or any(case.file is None or case.affine is None for case in metadata):
         raise InputError(
             "space='original' needs the reference's file name and affine. Load it with MONAI's LoadImaged or with "
@@ -32,12 +36,12 @@ def on_original_grids(
     for row in range(len(arrays.cases.ids)):
         case = arrays.take(slice(row, row + 1))
         with case.cases.naming_errors(), large_pictures():
-            restored = _on_original_grid(case, metadata[row], settings)
-        yield restored._replace(spacing=NO_SPACING) if in_voxels else restored
+            reference = read(Path(str(metadata[row].file)))
+            restored = _on_original_grid(case, metadata[row], reference, settings)
+        yield restored._replace(spacing=NO_SPACING) if in_voxels else restored, reference.grid
 
 
-def _on_original_grid(case: ArrayBatch, metadata: ImageMetadata, settings: Settings) -> ArrayBatch:
-    reference = read_volume(Path(str(metadata.file)))
+def _on_original_grid(case: ArrayBatch, metadata: ImageMetadata, reference: Volume, settings: Settings) -> ArrayBatch:
     grid = reference.grid
     dims = len(grid.shape)
     loaded_dims = 3 if metadata.from_torchio else dims  # TorchIO gives a 2D image a third axis
@@ -60,13 +64,23 @@ def _on_original_grid(case: ArrayBatch, metadata: ImageMetadata, settings: Setti
     sources = case.cases.sources._replace(reference=f"the file of {case.cases.sources.reference}")
     return ArrayBatch(
         pred=pred.values[None],
-        reference=reference.values[None],
+        reference=_labels_of(reference, case, settings)[None],
         cases=case.cases._replace(sources=sources),
         spacing=_spacing(grid, settings),
         image=None if case.image is None else restore(case.image, "image").values[None],
         spatial_dims=dims,
         outside=pred.outside,
     )
+
+
+def _labels_of(reference: Volume, case: ArrayBatch, settings: Settings) -> np.ndarray:
+    """A mask of 0 and 255 that was loaded as 0 and 1 is read in that way, unless an option gives 255 a meaning."""
+    values = reference.values
+    named_labels = {*settings.ignored_labels, *(settings.classes.all_labels if settings.classes else ())}
+    if 255 in named_labels or values.max() != 255 or batch_array(case.reference, "reference").max() != 1:
+        return values
+    is_white = values == 255
+    return is_white.view(np.uint8) if (is_white | (values == 0)).all() else values
 
 
 def _index_map(metadata: ImageMetadata, grid: Grid) -> np.ndarray:

@@ -78,7 +78,8 @@ def test_a_second_validation_keeps_the_first_report(tmp_path):
     trainer = L.Trainer(callbacks=[SegmentationCallback(figures_every=0)], **scenes.BARE)
     for count in (2, 3):
         trainer.validate(scenes.Module(), DataLoader(CASES[:count]))
-    assert [Report.load(folder).scalars["cases"] for folder in sorted(tmp_path.glob("seg_metrics/reports/*"))] == [2, 3]
+    assert Report.load(tmp_path / "seg_metrics/reports/earlier/1/val").scalars["cases"] == 2
+    assert Report.load(tmp_path / "seg_metrics/reports/val").scalars["cases"] == 3
 
 
 def as_tuples(*keys):
@@ -196,7 +197,7 @@ def test_true_half_precision_rounds_neither_spacing_nor_labels(precision):
 @pytest.mark.parametrize(
     ("step", "items", "words"),
     [
-        (lambda batch: None, CASES, r"returns None. End it with the line\s+return logits"),
+        (lambda batch: None, CASES, r"returns None. To give it one:\s+- End it with `return logits`"),
         (lambda batch: {"loss": torch.tensor(1.0)}, CASES, "a dict of loss"),
         (lambda batch: batch["image"][..., 1:], CASES, r"\(2, 3, 6, 10, 12\) and the reference \(2, 1, 6, 10, 13\)"),
         (lambda batch: batch["image"] / 0 * 0, NAMED, "Case case0: The prediction holds NaN"),

@@ -21,9 +21,10 @@ from ...options import Settings
 from ...options.checks import as_lists
 from .loader import LoaderFacts
 from .lookup import Keys, Part, Step, several_candidates
-from .prediction import full_resolution, read_output
+from .prediction import full_resolution, prediction_source, read_output
 from .reference import IMAGE_NAMES, Choice, ReferenceChooser, batch_candidates
 from .spacing import FoundSpacing, read_entry, unnamed_floats
+from .upsampling import at_reference_size
 
 __all__ = ["AdaptedBatch", "BatchAdapter", "Keys", "Step"]
 
@@ -39,7 +40,8 @@ class AdaptedBatch(NamedTuple):
 class BatchAdapter:
     """Reads the batches of one loader in one epoch."""
 
-    def __init__(self, keys: Keys, settings: Settings, loader: object) -> None:
+    def __init__(self, keys: Keys, settings: Settings, loader: object, upsample: bool = False) -> None:
+        self.upsample = upsample
         self.keys = keys
         self.settings = settings
         self.loader = LoaderFacts.of(loader)
@@ -52,9 +54,10 @@ class BatchAdapter:
             return part._replace(value=restore(part.value))
 
         choice = self.chooser.choose(step, *read_output(step, self.keys), restored)
-        choice = choice._replace(pred=full_resolution(choice.pred, choice.reference))
-        pred = choice.pred.images
+        choice = choice._replace(pred=full_resolution(choice.pred, choice.reference, self.upsample))
         reference = choice.reference.images
+        pred = at_reference_size(choice.pred.images, reference, self.upsample)
+        pred_source = prediction_source(step, choice.pred) + (", upsampled" if self.upsample else "")
         image = None if self.keys.image_key is None else step.find(self.keys.image_key, "image_key").images
         count = count_cases(reference)
         metadata, choice = self._metadata(step, choice, count)
@@ -66,7 +69,7 @@ class BatchAdapter:
             metadata = padding.metadata
 
         ids, id_source, ids_are_given = self._ids(step, metadata, count)
-        sources = Sources(choice.pred.source, choice.reference.source, case_id=id_source)
+        sources = Sources(pred_source, choice.reference.source, case_id=id_source)
         columns = {key: _values_by_case(step.find(key, "metadata_keys"), count) for key in self.keys.metadata_keys}
         cases = Cases(ids or [None] * count, range(count), sources, metadata=columns)
         spacing = self._spacing(step, choice, metadata, restored)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeGuard, cast
 
 from ...errors import InputError, listed
@@ -101,12 +101,21 @@ class Part(NamedTuple):
         return "None" if value is None else f"a {type(value).__name__}"
 
 
+class OtherOutput(NamedTuple):
+    """What holds the prediction, if the step's own output does not."""
+
+    value: object
+    source: str
+
+
 class Step(NamedTuple):
     """What a step returned, and the batch that it got."""
 
     output: Part
     batch: Part
     name: str  # such as validation_step
+    other_output: OtherOutput | None = None
+    other_remedies: Callable[[], list[str]] = list  # for a step with no prediction
 
     @classmethod
     def of(cls, output: object, batch: object, name: str) -> Step:

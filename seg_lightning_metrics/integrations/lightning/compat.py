@@ -6,16 +6,25 @@ import math
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+
+def _has_lightning_package() -> bool:
+    """A project may have a folder or a file of its own that is named `lightning`. This looks without importing it."""
+    spec = find_spec("lightning")
+    folders = spec.submodule_search_locations if spec else None
+    return any(Path(folder, "pytorch", "trainer").is_dir() for folder in folders or ())
+
 
 if TYPE_CHECKING:
     from pytorch_lightning import Callback, Trainer
     from pytorch_lightning.loops.evaluation_loop import _EvaluationLoop
     from pytorch_lightning.utilities import rank_zero_info
 else:
-    _PACKAGES = [
-        import_module(name) for name in ("lightning.pytorch", "pytorch_lightning") if find_spec(name.split(".")[0])
-    ]
+    _PACKAGES = [import_module("pytorch_lightning")]
+    if _has_lightning_package():
+        _PACKAGES.insert(0, import_module("lightning.pytorch"))
     rank_zero_info = _PACKAGES[0].utilities.rank_zero_info
 
     class Callback(*dict.fromkeys(package.Callback for package in _PACKAGES)):
@@ -73,6 +82,11 @@ def step_of_scalars(trainer: Trainer) -> int:
     if has_own_step and "step" in trainer.logged_metrics:
         return int(trainer.logged_metrics["step"])
     return trainer.fit_loop.epoch_loop._batches_that_stepped
+
+
+def step_of_training_epoch(trainer: Trainer) -> int:
+    """The step at which Lightning logs a training epoch's scalars. Call it in `on_train_epoch_end`."""
+    return max(trainer.fit_loop.epoch_loop._batches_that_stepped - 1, 0)
 
 
 def epochs_done(trainer: Trainer) -> float | None:

@@ -22,7 +22,7 @@ _LONGEST_MLFLOW_KEY = 250
 
 
 @contextmanager
-def at_worst_a_warning(action: str) -> Iterator[None]:
+def warn_on_error(action: str) -> Iterator[None]:
     """A tracker or a disk that fails must not end a training run."""
     try:
         yield
@@ -43,7 +43,7 @@ class Trackers:
         self.enabled = not vars(trainer)["fast_dev_run"]
         self.loggers = trainer.loggers if self.enabled else []
 
-    def spellings(self, prefix: str, report: Report) -> dict[str, str]:
+    def mlflow_keys(self, prefix: str, report: Report) -> dict[str, str]:
         """If MLflow is among the loggers, a replacement for each key that it would refuse."""
         if not any(_kind(logger) == "MLFlowLogger" for logger in self.loggers):
             return {}
@@ -64,30 +64,30 @@ class Trackers:
             replacements = mlflow_keys if _kind(logger) == "MLFlowLogger" else {}
             entries = {replacements.get(key, key): value for key, value in scalars.items()}
             entries["epoch"] = self.trainer.current_epoch
-            with at_worst_a_warning(f"write to {type(logger).__name__}"):
+            with warn_on_error(f"write to {type(logger).__name__}"):
                 logger.log_metrics(entries, step)
                 logger.save()
 
-    def lay_out(self, metrics: list[str]) -> None:
+    def lay_out_charts(self, metrics: list[str]) -> None:
         for logger in self.loggers:
             if _kind(logger) == "TensorBoardLogger":
-                with at_worst_a_warning("lay out TensorBoard's charts"):
+                with warn_on_error("lay out TensorBoard's charts"):
                     senders.lay_out_tensorboard(cast("TensorBoardLogger", logger), metrics)
 
     def show(self, prefix: str, report: Report, history: LoaderHistory | None, step: int) -> None:
         """Draw each figure once, and send it to every logger."""
         if not self.loggers:
             return
-        with at_worst_a_warning("draw its figures"):
+        with warn_on_error("draw its figures"):
             media = senders.Media.of(report, history)
             for logger in self.loggers:
-                with at_worst_a_warning(f"write to {type(logger).__name__}"):
+                with warn_on_error(f"write to {type(logger).__name__}"):
                     self._send(logger, prefix, media, step)
 
     def save(self, prefix: str, report: Report) -> str | None:
         """Save the report in the log folder. Returns its own folder, or None if it was not saved."""
         if self.enabled:
-            with at_worst_a_warning("save its report"):
+            with warn_on_error("save its report"):
                 return save_report(log_folder(self.trainer), plain_path(prefix), report)
         return None
 

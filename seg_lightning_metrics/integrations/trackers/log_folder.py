@@ -49,13 +49,19 @@ def writing_to(folder: str) -> Iterator[str]:
 
 
 def save_report(folder: str, name: str, report: Report) -> str:
-    """Save it in `reports/<name>`, or beside a report that is already there, and return its path."""
-    first = f"{folder}/reports/{name}"
-    places = itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2)))
-    free = next(place for place in places if not url_to_fs(place)[0].exists(f"{place}/report.json"))
-    with writing_to(free) as draft:
+    """Save it in `reports/<name>`, and return that path. A report that was there moves to `reports/earlier`."""
+    with writing_to(f"{folder}/reports/{name}") as draft:
         report.save(draft)
-    return free
+        system, reports = url_to_fs(f"{folder}/reports")
+        # Only the files move, because a subfolder holds the report of another loader or callback.
+        files = system.find(f"{reports}/{name}", maxdepth=1)
+        if files:
+            places = (f"{reports}/earlier/{number}/{name}" for number in itertools.count(1))
+            free = next(place for place in places if not system.find(place, maxdepth=1))
+            system.makedirs(free, exist_ok=True)
+            for file in files:
+                system.mv(file, f"{free}/{posixpath.basename(file)}")
+    return f"{folder}/reports/{name}"
 
 
 def save_text(folder: str, name: str, text: str) -> None:

@@ -1,0 +1,129 @@
+"""Saves the predictions that were scored, as a file for each case."""
+
+from __future__ import annotations
+
+import itertools
+import posixpath
+import re
+import tempfile
+import uuid
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+from fsspec.core import url_to_fs
+
+from ...engine.records import METADATA
+from ...engine.results import Results
+from ...errors import InputError
+from ...files.names import is_image
+from ...files.volume import Grid
+from ...inputs.batch import CaseBatch
+from ...inputs.metadata import ImageMetadata
+from .label_maps import label_arrays
+from .writers import Origin, write_labels
+
+_COLUMN = "draft of the prediction"
+_MARKER = ".seg_metrics_predictions"  # only in a folder that has this file are other files ever moved
+_LONGEST_NAME = 200  # bytes; most file systems allow 255
+
+
+class PredictionSaver:
+    """Writes drafts while the cases are scored, and names them at the end.
+
+    Only then is it known which cases are repeats, and what each is called in the report.
+
+    Args:
+        folder: It may be remote, and must have been through `claim_folder`.
+        postprocessed: Whether the classes were changed one by one, so that regions may no longer fit a label map.
+    """
+
+    def __init__(self, folder: str, postprocessed: bool) -> None:
+        self.folder = folder
+        self.postprocessed = postprocessed
+        self._origins: dict[int, Origin] = {}
+        self._drafts = tempfile.TemporaryDirectory(prefix="seg-metrics-")
+        self._failure: OSError | None = None
+
+    def note_origin(self, order: int, metadata: ImageMetadata, file_grid: Grid | None) -> None:
+        """Call it before the case with that `order` is scored, so that its file gets its place in space."""
+        self._origins[order] = Origin(metadata, file_grid)
+
+    def write_drafts(self, batch: CaseBatch) -> CaseBatch:
+        """Returns the batch with the name of each case's draft among its metadata."""
+        names: list[str | None] = []
+        for row, array in enumerate(label_arrays(batch, self.postprocessed)):
+            origin = self._origins.pop(batch.cases.order[row], Origin())
+            stem = Path(self._drafts.name, uuid.uuid4().hex)
+            try:
+                names.append(write_labels(array, stem, origin, batch.geometry, row).name)
+            except OSError as error:  # the scores are still worth having
+                self._failure = error
+                names.append(None)
+        return replace(batch, cases=batch.cases._replace(metadata={**batch.cases.metadata, _COLUMN: names}))
+
+    def finish(self, results: Results) -> list[str]:
+        """Put this process's files into the folder, and return their paths. The drafts' names leave the results."""
+        metadata = results.records.columns(METADATA)
+        drafts = metadata.pop(_COLUMN, ())
+        if not metadata:
+            results.records.tables.pop(METADATA, None)
+        system, folder = url_to_fs(self.folder)
+        written = []
+        with self._drafts:
+            for name, draft in zip(file_names(results.cases), drafts, strict=True):
+                source = Path(self._drafts.name, str(draft))
+                if source.exists():
+                    file_name = name + "".join(source.suffixes)
+                    set_aside([f"{self.folder}/{file_name}"])
+                    system.makedirs(folder, exist_ok=True)
+                    system.put_file(str(source), f"{folder}/{file_name}")
+                    written.append(f"{self.folder}/{file_name}")
+        if self._failure:
+            raise self._failure
+        return written
+
+
+def claim_folder(folder: str) -> None:
+    """A folder with images from elsewhere is refused, because they may be the references."""
+    system, path = url_to_fs(folder)
+    system.makedirs(path, exist_ok=True)
+    files = [PurePath(file) for file in system.ls(path, detail=False)]
+    if any(file.name == _MARKER for file in files):
+        return
+    if any(map(is_image, files)):
+        raise InputError(f"{folder} already holds other images. Give `save_predictions` a new or an empty folder.")
+    system.pipe_file(f"{path}/{_MARKER}", b"")
+
+
+def set_aside(files: Iterable[str]) -> None:
+    """Move earlier predictions to `.earlier/<number>`. Scoring a folder does not look into hidden folders."""
+    for file in files:
+        system, path = url_to_fs(file)
+        if system.exists(path):
+            folder, name = posixpath.split(path)
+            places = (f"{folder}/.earlier/{number}" for number in itertools.count(1))
+            free = next(place for place in places if not system.exists(f"{place}/{name}"))
+            system.makedirs(free, exist_ok=True)
+            system.mv(path, f"{free}/{name}")
+
+
+def file_names(ids: Sequence[str]) -> list[str]:
+    """Names that stay inside a folder, and differ even where the file system ignores upper and lower case."""
+    names = [_safe_name(case_id) for case_id in ids]
+    taken: set[str] = set()
+    unchanged_first = sorted(range(len(ids)), key=lambda row: names[row] != ids[row])
+    for row in unchanged_first:
+        candidates = itertools.chain([names[row]], (f"{names[row]}#{number}" for number in itertools.count(2)))
+        names[row] = next(name for name in candidates if name.casefold() not in taken)
+        taken.add(names[row].casefold())
+    return names
+
+
+def _safe_name(case_id: str) -> str:
+    name = re.sub(r'[/\\:*?"<>|\x00-\x1f]|^\.', "_", case_id) or "_"
+    encoded = name.encode(errors="replace")
+    if len(encoded) <= _LONGEST_NAME:
+        return name
+    return f"{encoded[:_LONGEST_NAME].decode(errors='ignore')}_{zlib.crc32(encoded):08x}"

@@ -1,0 +1,45 @@
+"""From the masks of a batch back to arrays of labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...classes import Classes
+from ...inputs.batch import CaseBatch
+from ...inputs.postprocessing import whole_prediction
+from ...kernels import host
+
+
+def label_arrays(batch: CaseBatch, postprocessed: bool) -> Iterator[np.ndarray]:
+    """Each case's prediction as `(channels, *spatial)`, with the axes in the user's order.
+
+    It is one channel of labels if a label map can hold every possible prediction, or else a mask for each class.
+    """
+    from_channels = (batch.format.channels or 1) > 1 and batch.format.activation != "softmax"
+    fits_a_label_map = batch.mapping.exclusive or not (from_channels or postprocessed)
+    geometry = batch.geometry
+    for masks in whole_prediction(batch).masks:
+        if fits_a_label_map:
+            array = _label_map(masks, batch.classes)[None]
+        else:
+            array = np.stack([host.dense_mask(mask) for mask in masks]).view(np.uint8)
+        array = array.transpose(0, *(1 + axis for axis in geometry.user_order))
+        yield array.reshape(len(array), *array.shape[-geometry.array_dims :])
+
+
+def _label_map(masks: list[host.Mask], classes: Classes) -> np.ndarray:
+    """A voxel gets the lowest label that belongs to exactly the classes that the voxel is in."""
+    result = np.zeros(masks[0].shape, np.min_scalar_type(max(classes.all_labels)))
+    for label in sorted(classes.all_labels, reverse=True):
+        inside = [mask for mask, labels in zip(masks, classes.labels, strict=True) if label in labels]
+        outside = [mask for mask in masks if mask not in inside] if classes.overlap else []
+        box = host.bounding_box(inside[0])
+        if box is None:
+            continue
+        voxels = np.logical_and.reduce([host.dense_mask(mask, box) for mask in inside])
+        for mask in outside:
+            voxels &= ~host.dense_mask(mask, box)
+        result[box][voxels] = label
+    return result

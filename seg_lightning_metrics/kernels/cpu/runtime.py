@@ -67,15 +67,28 @@ class scratch:
             _this_thread.scratch = self.memory
 
 
+@cache
+def _usable_cores() -> int:
+    """Within this process's affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
 def threads() -> int:
     """The threads that this call may use: one inside a task, otherwise this process's share of the cores."""
     if _this_thread.in_task:
         return 1
     if wanted := os.environ.get("SEG_METRICS_THREADS"):
         return max(1, int(wanted))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = _usable_cores()
+    cores_of_task = os.environ.get("SLURM_CPUS_PER_TASK")
+    if cores_of_task:
+        cores = min(cores, int(cores_of_task))
     if local_ranks := os.environ.get("LOCAL_WORLD_SIZE"):
         ranks = int(local_ranks)
+    elif cores_of_task and int(os.environ.get("SLURM_NTASKS") or 1) > 1:  # each rank is a task, with its own cores
+        ranks = 1
     else:
         ranks = min(int(os.environ.get("WORLD_SIZE") or 1), _MOST_RANKS_ON_A_NODE)
     return max(1, min(cores // ranks, _MOST_THREADS))

@@ -1,10 +1,11 @@
 # Each target sets up what it needs in .venv. To use the Python you already have, add VENV= to the command.
 VENV ?= .venv
 PYTHON ?= python3
+OLDEST_VENV ?= .venv-oldest
 PY = $(if $(VENV),$(VENV)/bin/python,$(PYTHON))
 with = $(if $(VENV),$(VENV)/installed-$(1))
 
-.PHONY: demo test test-quick api lint bench test-gpu bench-gpu
+.PHONY: demo test test-quick test-oldest api lint bench test-gpu bench-gpu
 
 demo: $(call with,core)
 	$(PY) -m seg_lightning_metrics demo
@@ -14,6 +15,11 @@ test: $(call with,test)
 
 test-quick: $(call with,test)
 	$(PY) -m pytest -n 2 -m "not slow" -k "not cuda"
+
+# The tests on the oldest Python and packages that are supported. PYTHON=/path/to/python3.10 names another interpreter.
+test-oldest: PYTHON = python3.10
+test-oldest: $(OLDEST_VENV)/installed
+	$(OLDEST_VENV)/bin/python -m pytest $(or $(PYTEST_ARGS),-n 2 --dist loadgroup)
 
 api: $(call with,test)
 	$(PY) docs/write_api.py
@@ -37,4 +43,9 @@ bench-gpu: $(call with,bench)
 $(VENV)/installed-%: pyproject.toml constraints.txt
 	test -x $(PY) || $(PYTHON) -m venv $(VENV)
 	$(PY) -m pip install --quiet -c constraints.txt -e ".$(if $(filter core,$*),,[$*])"
+	touch $@
+
+$(OLDEST_VENV)/installed: pyproject.toml constraints-oldest.txt
+	test -x $(OLDEST_VENV)/bin/python || $(PYTHON) -m venv $(OLDEST_VENV)
+	$(OLDEST_VENV)/bin/python -m pip install --quiet -c constraints-oldest.txt -e ".[test]"
 	touch $@

@@ -34,7 +34,8 @@ def monai(workload, device="cpu"):
     spacing = [float(step) for step in workload.spacing]
 
     def run():
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             distances = compute_hausdorff_distance(pred, target, True, percentile=95, spacing=spacing)
             return compute_dice(pred, target, ignore_empty=False), distances
 

@@ -1,7 +1,8 @@
 """Arrays in, `Report` out."""
 
 from collections.abc import Sequence
-from typing import Unpack
+
+from typing_extensions import Unpack
 
 from .engine.evaluator import Evaluator
 from .inputs.arrays import Images

@@ -37,7 +37,7 @@ def data():
 def backend(request):
     """Without a GPU, `cuda` runs the Triton kernels under Triton's interpreter."""
     if request.param == "cuda":
-        pytest.importorskip("triton")
+        pytest.importorskip("triton", minversion="3.4")
     return request.param
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import Generic, TypeVar, cast
 
 import numpy as np
+from typing_extensions import NamedTuple
 
 from ..kernels.host import add_histograms
 from ..metrics.measuring import sum_by_key

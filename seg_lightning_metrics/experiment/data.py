@@ -204,7 +204,7 @@ class FolderData(LightningDataModule):
         """The transforms that all sets share."""
         steps = []
         if len(self._full_patch_size()) == 3:
-            steps.append(transforms.Orientationd(_KEYS, "RAS", labels=(("L", "R"), ("P", "A"), ("I", "S"))))
+            steps.append(transforms.Orientationd(_KEYS, "RAS", labels=None))
         if self.spacing:
             steps.append(transforms.Spacingd(_KEYS, self.spacing, mode=("bilinear", "nearest")))
         if self.preprocessing is None:

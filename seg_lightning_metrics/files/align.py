@@ -73,11 +73,11 @@ def _pasted(values: np.ndarray, place: Placement, grid: Grid, background: int) -
     block = tuple(map(slice, starts, stops))
     pasted = np.zeros((len(values), *grid.shape), values.dtype)
     if not _is_label_map(values):  # as in `resample`, any real voxel stands in until the kind of the scores is known
-        pasted[:] = values[:, *[slice(1)] * len(grid.shape)]
+        pasted[:] = values[(slice(None), *[slice(1)] * len(grid.shape))]
     elif background:
         pasted.fill(background)
     if (stops > starts).all():
-        pasted[:, *block] = turned[:, *map(slice, starts - place.start, stops - place.start)]
+        pasted[(slice(None), *block)] = turned[(slice(None), *map(slice, starts - place.start, stops - place.start))]
     if _is_label_map(values) or tuple(stops - starts) == grid.shape:
         return Aligned(pasted)
     outside = np.ones(grid.shape, bool)

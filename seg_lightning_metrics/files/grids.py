@@ -34,7 +34,7 @@ class Placement(NamedTuple):
 
 def index_map(source: np.ndarray, onto: np.ndarray) -> np.ndarray:
     """From an index under the affine `onto` to the index under `source`, as a `(dims, dims + 1)` matrix."""
-    return np.linalg.lstsq(source, onto)[0][:-1]
+    return np.linalg.lstsq(source, onto, rcond=None)[0][:-1]
 
 
 def is_same(first: Grid, second: Grid) -> bool:
@@ -57,7 +57,7 @@ def placement(grid: Grid, onto: Grid) -> Placement | None:
     if errors[:, is_long].max(initial=0) > min(_ROUNDING, voxel / 100):
         return None
     first_voxel = grid.matrix[:3, -1] - columns @ ((shape - 1) * backwards)
-    start = np.rint(np.linalg.lstsq(onto.matrix[:3, :-1], first_voxel - onto.matrix[:3, -1])[0])
+    start = np.rint(np.linalg.lstsq(onto.matrix[:3, :-1], first_voxel - onto.matrix[:3, -1], rcond=None)[0])
     # The rounding of a step adds up along an axis, so it explains a part of the distance.
     distance = np.abs(first_voxel - onto.matrix[:3] @ [*start, 1]) - errors @ ((shape - 1) * backwards + np.abs(start))
     if distance.max() > voxel / 50:

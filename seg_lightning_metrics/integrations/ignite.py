@@ -1,11 +1,12 @@
 """A metric for MONAI's engines and bundles, which run on Ignite."""
 
 from collections.abc import Sequence
-from typing import Literal, Unpack
+from typing import Literal
 from weakref import WeakKeyDictionary
 
 from ignite.engine import Engine
 from ignite.metrics import Metric
+from typing_extensions import Unpack
 
 from ..engine.evaluator import Evaluator
 from ..engine.plan import plan_for
@@ -39,6 +40,7 @@ class SegmentationHandler(Metric):
         slice_key: The same for the index of a 2D slice. If it is set, slices are stacked and scored as volumes.
         metadata_keys: Entries of the batch that are kept with each case, such as its site.
         space: With 'original', predictions are scored against the reference's file, on that file's grid.
+        upsample: Whether logits or probabilities that are smaller than the reference are resized to it, linearly.
         **options: See `Options`.
 
     Attributes:
@@ -65,11 +67,12 @@ class SegmentationHandler(Metric):
         slice_key: str | None = None,
         metadata_keys: Sequence[str] | None = None,
         space: Space = "current",
+        upsample: bool = False,
         **options: Unpack[Options],
     ) -> None:
         keys = Keys(pred_key, target_key, spacing_key, case_id_key, image_key, slice_key, key_list(metadata_keys))
         self.key = key
-        self.step_options = StepOptions.checked(options, keys, space)
+        self.step_options = StepOptions.checked(options, keys, space, upsample)
         self.report: Report | None = None
         self._epoch: Epoch | None = None
         super().__init__()

@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Generic, NotRequired, TypeVar, Unpack
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch.distributed import ProcessGroup
 from torchmetrics import Metric
+from typing_extensions import NotRequired, Unpack
 
 from ..engine.collector import ScoredBatch
 from ..engine.evaluator import Evaluator

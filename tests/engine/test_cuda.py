@@ -15,7 +15,7 @@ import torch
 from seg_lightning_metrics import SegmentationMetrics, evaluate
 from seg_lightning_metrics.kernels.backend import choose_backend, cpu_backend
 
-triton = pytest.importorskip("triton")
+triton = pytest.importorskip("triton", minversion="3.4")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 

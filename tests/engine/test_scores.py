@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from pytest import approx
+from scipy.integrate import trapezoid
 from scipy.special import expit, logsumexp, softmax
 from sklearn import metrics as sk
 
@@ -113,7 +114,7 @@ def test_curves(fast_backend):
     truth = target.ravel() == 1
     flat = chance.ravel()
     curves = report.curves
-    assert np.trapezoid(curves["roc"]["tpr"], curves["roc"]["fpr"]) == approx(sk.roc_auc_score(truth, flat), abs=1e-3)
+    assert trapezoid(curves["roc"]["tpr"], curves["roc"]["fpr"]) == approx(sk.roc_auc_score(truth, flat), abs=1e-3)
     for point in curves["pr"][1::20].itertuples():
         found = sk.precision_score(truth, flat > point.threshold), sk.recall_score(truth, flat > point.threshold)
         assert (point.precision, point.recall) == approx(found, abs=2e-4)

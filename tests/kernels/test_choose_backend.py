@@ -13,7 +13,7 @@ from seg_lightning_metrics.kernels import backend as backends
 from seg_lightning_metrics.kernels import trial
 from seg_lightning_metrics.kernels.backend import choose_backend, cpu_backend
 
-pytest.importorskip("triton")
+pytest.importorskip("triton", minversion="3.4")
 cuda = pytest.importorskip("seg_lightning_metrics.kernels.cuda")
 
 

@@ -241,7 +241,8 @@ def test_resuming_keeps_the_history_and_scores_whole_runs(interval):
     fit(whole, max_epochs=3, **settings)
     checkpoint = sorted(whole[2].best_k_models)[0]
     assert torch.load(checkpoint, weights_only=True)["callbacks"][whole[0].state_key]["format_version"] == 1
-    with warnings.catch_warnings(action="ignore"):  # of a folder in use, and of resuming within an epoch
+    with warnings.catch_warnings():  # of a folder in use, and of resuming within an epoch
+        warnings.simplefilter("ignore")
         fit(resumed, ckpt_path=checkpoint, max_epochs=3, **settings)
     assert resumed[0].history == whole[0].history
     assert list(resumed[1].history) == ["val/again"]
@@ -261,7 +262,8 @@ def test_resuming_in_the_middle_of_a_validation_scores_all_cases(tmp_path):
     with pytest.raises(RuntimeError, match="interrupted"):
         fit(callbacks(), module=Interrupted(), enable_checkpointing=True)
     resumed = callbacks()
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         fit(resumed, ckpt_path=tmp_path / "on_exception.ckpt", max_epochs=3, enable_checkpointing=True)
     assert set(resumed[0].history["val"]["scalars"]["cases"]) == {5}
     assert resumed[0].history["val"]["epochs"] == [1, 2, 3]
@@ -270,7 +272,8 @@ def test_resuming_in_the_middle_of_a_validation_scores_all_cases(tmp_path):
 def test_a_changed_option_keeps_the_history():
     fit([SegmentationCallback(metrics="hd95"), SegmentationCallback(metrics="dice")]).save_checkpoint("last.ckpt")
     resumed = [SegmentationCallback(metrics="dice iou"), SegmentationCallback(metrics="hd95", worst_cases=1)]
-    with warnings.catch_warnings(action="ignore"):  # Lightning misses the callbacks of the checkpoint
+    with warnings.catch_warnings():  # Lightning misses the callbacks of the checkpoint
+        warnings.simplefilter("ignore")
         fit(resumed, ckpt_path="last.ckpt", max_epochs=3)
     overlap, distance = (callback.history["val"]["scalars"] for callback in resumed)
     assert np.isfinite([overlap["dice/mean"], distance["hd95/mean"]]).sum() == 6

@@ -4,7 +4,9 @@ import os
 import warnings
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, Unpack, cast
+from typing import TYPE_CHECKING, Literal, cast
+
+from typing_extensions import Unpack
 
 from ...engine.evaluator import Evaluator
 from ...engine.plan import plan_for

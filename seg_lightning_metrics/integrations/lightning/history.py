@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
-from typing import NotRequired, TypedDict
+
+from typing_extensions import NotRequired, TypedDict
 
 STATE_VERSION = 1
 

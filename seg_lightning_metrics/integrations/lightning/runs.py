@@ -50,7 +50,9 @@ def weights_in_words(trainer: Trainer, checkpoint_step: int | None) -> str:
     if trainer.ckpt_path and not is_fitting(trainer):
         checkpoint = f", from {PurePath(trainer.ckpt_path).name}"
         return checkpoint if checkpoint_step is None else f"{checkpoint} at step {checkpoint_step}"
-    return f", at step {trainer.global_step}" if trainer.global_step else ""
+    if is_fitting(trainer):
+        return f", at step {trainer.global_step}"
+    return f", with the Trainer at step {trainer.global_step}" if trainer.global_step else ""
 
 
 def samplings(trainer: Trainer, processes: int) -> dict[str, Sampling]:

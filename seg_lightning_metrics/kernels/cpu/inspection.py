@@ -8,6 +8,7 @@ import numpy as np
 
 from ..types import EDGES, DistanceRequest
 from .distances import distances_and_farthest
+from .layout import count_set_bits
 from .runtime import scratch
 from .single_masks import Mask, end_voxels, join_masks, require_shape
 
@@ -27,7 +28,7 @@ def errors_by_slice(pred: Sequence[Mask], reference: Sequence[Mask], axis: int) 
                 volume[words] = 0  # so that a word of both sides counts once
                 levels = layout.voxel_of(64 * words)[axis]
                 if axis < 2:
-                    np.add.at(errors, levels, np.bitwise_count(wrong.view(np.uint64)).astype(np.int64))
+                    np.add.at(errors, levels, count_set_bits(wrong))
                     continue
                 for x in np.unique(levels):
                     voxels = np.unpackbits(wrong[levels == x].view(np.uint8), bitorder="little")

@@ -41,3 +41,12 @@ def layout_of(depth: int, height: int, width: int) -> Layout:
     plane = (height + MARGIN + 1) * row
     origin = (MARGIN + 1) * (row + plane * (depth > 1)) + 1
     return Layout(depth, height, width, row, plane, origin, size=2 * origin + depth * plane)
+
+
+def count_set_bits(words: np.ndarray) -> np.ndarray:
+    """For each word. NumPy has `bitwise_count` only from version 2, so this adds up ever wider groups of bits."""
+    bits: np.ndarray = words.view(np.uint64)
+    bits = bits - ((bits >> 1) & 0x5555555555555555)
+    bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333)
+    bits = (bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F
+    return ((bits * 0x0101010101010101) >> 56).view(np.int64)

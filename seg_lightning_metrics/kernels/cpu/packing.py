@@ -8,7 +8,7 @@ import numpy as np
 
 from ..types import IGNORED, MAX_LABEL, Array, BadValueError
 from .compiling import helper, kernel
-from .layout import Layout, layout_of
+from .layout import Layout, count_set_bits, layout_of
 from .runtime import even_ranges, on_host, read_only, run, threads
 from .simd import equal_bits, lowest_bit
 
@@ -178,7 +178,7 @@ def ignored_voxels(packed: HostLabels) -> HostIgnored | None:
     _, words, bits = packed.entries[packed.entries[:, 0] == IGNORED].T
     volumes = np.zeros(packed.cases * packed.layout.size, np.int64)
     volumes[words] = bits
-    counts = np.bincount(words // packed.layout.size, np.bitwise_count(bits.view(np.uint64)), packed.cases)
+    counts = np.bincount(words // packed.layout.size, count_set_bits(bits), packed.cases)
     return HostIgnored(volumes, counts.astype(np.int64))
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .layout import Layout, layout_of
+from .layout import Layout, count_set_bits, layout_of
 from .masks import HostMasks
 
 Box = tuple[slice, slice, slice]
@@ -87,10 +87,10 @@ def present_masks(pred: HostMasks, reference: HostMasks) -> np.ndarray:
 def end_voxels(words: np.ndarray, layout: Layout) -> np.ndarray:
     """The first and the last voxel of each word, as `(3, 2 * words)`."""
     bits = words[:, 1].astype(np.uint64)
-    first = np.bitwise_count(~bits & (bits - 1))
+    first = count_set_bits(~bits & (bits - 1))
     for shift in (1, 2, 4, 8, 16, 32):  # set every bit below the highest one
         bits |= bits >> shift
-    last = np.bitwise_count(bits) - 1
+    last = count_set_bits(bits) - 1
     starts = 64 * words[:, 0]
     return layout.voxel_of(np.concatenate([starts + first, starts + last]))
 

@@ -11,7 +11,7 @@ from PIL import Image
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from ..engine.evaluator import Evaluator
-from ..files.read import read_volume
+from ..files.read import read_image
 from ..files.volume import Grid, Volume
 from ..inputs.metadata import read_metadata
 from ..inputs.reader import ArrayBatch
@@ -68,5 +68,5 @@ def _empty_reference(scan: Path) -> Volume:
         with Image.open(scan) as picture:
             grid = Grid(picture.size[::-1], placed=False)
     else:
-        grid = read_volume(scan).grid
+        grid = read_image(scan).grid
     return Volume(np.zeros((1, *grid.shape), np.uint8), grid)

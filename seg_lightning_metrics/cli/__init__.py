@@ -77,6 +77,7 @@ def _rank() -> Iterator[int | None]:
     dist.init_process_group("gloo", timeout=timedelta(days=1))  # ranks may finish hours apart
     try:
         yield dist.get_rank()
+        dist.barrier()  # torch 2.2 can deadlock if the group is destroyed right after a gather
     finally:
         dist.destroy_process_group()
 

@@ -37,4 +37,5 @@ if __name__ == "__main__":
         trainer.validate(scenes.Module(), DataLoader(scenes.cases(), batch_size=2), verbose=False)
         if trainer.is_global_zero:
             callback.report.save(f"{sys.argv[1]}/{name}")
+    torch.distributed.barrier()  # without it, torch 2.2 can deadlock in the next line
     torch.distributed.destroy_process_group()  # gloo's threads can abort a process that exits with its group open

@@ -10,5 +10,6 @@ import torch
 warnings.simplefilter("ignore")
 seeds = range(int(sys.argv[1]), int(sys.argv[2]))
 problems = [pipelines.problem_of(seed, int(os.environ["WORLD_SIZE"])) for seed in seeds]
+torch.distributed.barrier()  # without it, torch 2.2 can deadlock in the next line
 torch.distributed.destroy_process_group()  # gloo's threads can abort a process that exits with its group open
 assert not any(problems), "\n".join(filter(None, problems))

@@ -18,4 +18,5 @@ for script in sorted(examples.glob("*.py"), key=lambda path: path.stem in ("mona
         reports[script.stem] = names["callback"].report if "callback" in names else names["report"]
 (out / f"rank{os.environ.get('RANK', 0)}.pickle").write_bytes(pickle.dumps(reports))
 if torch.distributed.is_initialized():  # gloo's threads can abort a process that exits with its group open
+    torch.distributed.barrier()  # without it, torch 2.2 can deadlock in the next line
     torch.distributed.destroy_process_group()

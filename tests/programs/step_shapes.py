@@ -137,4 +137,5 @@ for name, scene in SCENES.items():
         outcomes[name] = str(error)
 (FOLDER / f"rank{RANK}.pickle").write_bytes(pickle.dumps(outcomes))
 if torch.distributed.is_initialized():  # gloo's threads can abort a process that exits with its group open
+    torch.distributed.barrier()  # without it, torch 2.2 can deadlock in the next line
     torch.distributed.destroy_process_group()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -43,7 +43,7 @@ def read_folders(root: Path) -> DataSet:
     return DataSet(training, {}, scans_in(root / "imagesTs") if has_scans else {})
 
 
-def scans_in(folder: Path, known_names: Sequence[str] = ()) -> Cases:
+def scans_in(folder: Path, known_names: Collection[str] = ()) -> Cases:
     """nnU-Net has a file for each channel, such as `case_0000`. A known name may itself end in four digits."""
     cases: Cases = {}
     for path in _images_in(folder):
@@ -97,7 +97,7 @@ def _labelled_cases(image_folder: Path, label_folder: Path) -> Cases:
                 f"There is no folder {folder}. Set data.root to the folder that holds imagesTr and labelsTr."
             )
     labels = {stem(path): str(path) for path in _images_in(label_folder)}
-    scans = scans_in(image_folder, list(labels))
+    scans = scans_in(image_folder, labels)
     incomplete = sorted(labels.keys() ^ scans.keys())
     if incomplete:
         raise InputError(

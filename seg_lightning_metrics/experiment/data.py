@@ -165,6 +165,11 @@ class FolderData(LightningDataModule):
         saved = self._checkpoints_split
         if saved and self.data.training.keys() & names_in(saved):  # with no case in common, it is another data set
             return saved
+        return self._split_by_settings
+
+    @cached_property
+    def _split_by_settings(self) -> Split:
+        """It is made once, so that a split file that changes during training cannot change it."""
         return make_split(self.data, self.settings)
 
     def _refuse_training_cases(self, name: SetName, cases: Cases) -> None:

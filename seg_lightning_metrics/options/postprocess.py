@@ -56,6 +56,8 @@ def _steps(value: object) -> list[Step]:
 def _step(value: object) -> Step:
     if isinstance(value, str) and value in ("largest_component", "fill_holes"):
         return cast(Step, value)
+    if isinstance(value, str) and value.startswith("remove_small="):  # as on the command line
+        return {"remove_small": number(value.removeprefix("remove_small="))}
     if isinstance(value, Mapping) and list(value) == ["remove_small"]:
         return {"remove_small": number(value["remove_small"])}
     raise InputError(

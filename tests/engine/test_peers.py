@@ -1,5 +1,7 @@
 """Seeded random cases against the reference implementations, and the values that they gave on real data."""
 
+import inspect
+
 import brute
 import numpy as np
 import pandas as pd
@@ -109,11 +111,11 @@ def test_metrics_of_all_classes_together(backend):
     target[1][target[1] == 2] = 0
     report = evaluate(pred, target, metrics="generalized_dice pixel_accuracy confusion_matrix", backend=backend)
     hot = (torch.tensor(brute.one_hot(labels, 4)).float() for labels in (pred, target))
+    has_choice = "sum_over_classes" in inspect.signature(compute_generalized_dice).parameters  # MONAI 1.3 always sums
+    summing = {"sum_over_classes": True} if has_choice else {}
     assert report.scalars == approx(
         {
-            "generalized_dice/mean": compute_generalized_dice(*hot, include_background=False, sum_over_classes=True)
-            .mean()
-            .item(),
+            "generalized_dice/mean": compute_generalized_dice(*hot, include_background=False, **summing).mean().item(),
             "pixel_accuracy/mean": (pred == target).mean(),
             "confusion_matrix/mean": (pred != target).sum() / 2,
             "cases": 2,

@@ -62,6 +62,7 @@ def assert_same_cases(actual, expected):
         ("largest_component", [largest], [largest]),
         ("fill_holes", [ndimage.binary_fill_holes], [ndimage.binary_fill_holes]),
         ({"remove_small": 4}, [without_small], [without_small]),
+        ("remove_small=4,largest_component", [without_small, largest], [without_small, largest]),
         ({"liver": ["fill_holes", {"remove_small": 4}]}, [ndimage.binary_fill_holes, without_small], []),
     ],
 )

@@ -22,10 +22,14 @@ History = dict[str, LoaderHistory]  # by the prefix of the keys, such as "val"
 def append(history: History, prefix: str, scalars: Mapping[str, float], epochs_done: float | None, step: int) -> None:
     """A key that a run lacks has NaN for that run."""
     own = history.setdefault(prefix, {"epochs": [], "scalars": {}})
+    position = float(step) if epochs_done is None else epochs_done
+    if own["epochs"][-1:] == [position]:  # after resuming, Lightning 2.2 repeats the run that made the checkpoint
+        for values in (own["epochs"], *own["scalars"].values()):
+            values.pop()
     runs = len(own["epochs"])
     for key in dict.fromkeys([*own["scalars"], *scalars]):
         own["scalars"].setdefault(key, [math.nan] * runs).append(scalars.get(key, math.nan))
-    own["epochs"].append(float(step) if epochs_done is None else epochs_done)
+    own["epochs"].append(position)
     if epochs_done is None:
         own["axis"] = "step"
 

@@ -85,7 +85,7 @@ class FolderData(LightningDataModule):
         self.predict_folder = predict_folder
         self.settings = SplitSettings(val_fraction, test_fraction, split_seed, folds, fold, split_file)
         self._checkpoints_split: Split | None = None
-        self._trained_earlier: set[str] = set()
+        self.trained_earlier: set[str] = set()  # the cases that the checkpoint was trained on
 
     @cached_property
     def data(self) -> DataSet:
@@ -108,11 +108,11 @@ class FolderData(LightningDataModule):
 
     def state_dict(self) -> dict[str, object]:
         split = self._split_of_training_cases()
-        trained = sorted({*self._trained_earlier, *split["train"]})
+        trained = sorted({*self.trained_earlier, *split["train"]})
         return {"split": split, "trained": trained, "settings": self.settings.with_defaults()._asdict()}
 
     def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
-        self._trained_earlier = set(cast(list[str], state_dict["trained"]))
+        self.trained_earlier = set(cast(list[str], state_dict["trained"]))
         # Other settings ask for another split. `cases` then checks that it scores no training case.
         same_settings = state_dict["settings"] == self.settings.with_defaults()._asdict()
         self._checkpoints_split = cast(Split, state_dict["split"]) if same_settings else None
@@ -173,7 +173,7 @@ class FolderData(LightningDataModule):
         return make_split(self.data, self.settings)
 
     def _refuse_training_cases(self, name: SetName, cases: Cases) -> None:
-        trained = [case for case in cases if case in self._trained_earlier]
+        trained = [case for case in cases if case in self.trained_earlier]
         if self._source_of(name) is self.data.test:  # labelsTs and labelsTr may give one name to two cases
             trained = [case for case in trained if case not in self.data.training]
         if trained:

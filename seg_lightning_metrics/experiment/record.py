@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import yaml
 from jsonargparse import Namespace
@@ -33,18 +33,7 @@ class RunRecord(SaveConfigCallback):
             with warn_on_error(f"give the configuration to {type(logger).__name__}"):
                 logger.log_hyperparams(dict(_parameters(config, "")))
 
-    def on_load_checkpoint(
-        self, trainer: Trainer, pl_module: LightningModule, checkpoint: Mapping[str, object]
-    ) -> None:
-        data = _folder_data(trainer)
-        if data and type(data).__qualname__ not in checkpoint and trainer.state.fn != "predict":
-            warnings.warn(
-                "The checkpoint does not record its split, so the split is made again. It is the same as in training "
-                "only if no case was added or removed.",
-                stacklevel=1,
-            )
-
-    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._save_split(trainer)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -65,8 +54,15 @@ class RunRecord(SaveConfigCallback):
 
     def _save_split(self, trainer: Trainer) -> None:
         data = _folder_data(trainer)
-        if data and trainer.is_global_zero:
-            save_text(log_folder(trainer), "split.json", json.dumps(data.split, indent=1, ensure_ascii=False))
+        if data is None or not trainer.is_global_zero:
+            return
+        save_text(log_folder(trainer), "split.json", json.dumps(data.split, indent=1, ensure_ascii=False))
+        if trainer.ckpt_path and not data.trained_earlier:
+            warnings.warn(
+                "The checkpoint does not record its split, so the split is made again. It is the same as in training "
+                "only if no case was added or removed.",
+                stacklevel=1,
+            )
 
 
 def _folder_data(trainer: Trainer) -> FolderData | None:

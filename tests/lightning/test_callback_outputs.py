@@ -30,7 +30,7 @@ def metrics(**options):
 
 @pytest.mark.slow
 def test_the_newest_report_has_the_documented_path_and_names_its_weights():
-    best = ModelCheckpoint(monitor="val/dice/mean", mode="max", filename="best")
+    best = ModelCheckpoint(monitor="val/dice/mean", mode="max", filename="best", save_weights_only=True)
     trainer = L.Trainer(callbacks=[metrics(), best], max_epochs=2, logger=False, **scenes.QUIET)
     trainer.fit(scenes.Module(), LOADER, LOADER)
     of_fit = Report.load("seg_metrics/reports/val")

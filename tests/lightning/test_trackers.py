@@ -1,5 +1,6 @@
 """Runs the real trackers offline, and reads back what they stored."""
 
+import inspect
 import io
 import json
 import re
@@ -49,8 +50,14 @@ def logs(tmp_path_factory):
         for name in ("WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_CONFIG_DIR"):
             patch.setenv(name, str(folder / "wandb-home"))
         # Offline through COMET_START_ONLINE, because with online=False Lightning has Comet store nothing.
+        is_old = "save_dir" in inspect.signature(loggers.CometLogger).parameters  # as in Lightning 2.2
+        place = (
+            {"save_dir": str(folder / "comet"), "offline": True}
+            if is_old
+            else {"offline_directory": str(folder / "comet")}
+        )
         comet = loggers.CometLogger(
-            offline_directory=str(folder / "comet"),
+            **place,
             log_env_details=False,
             log_code=False,
             log_git_metadata=False,
@@ -65,9 +72,10 @@ def logs(tmp_path_factory):
             ),
             comet,
         ]
+        experiment = comet.experiment  # after `fit`, the logger of Lightning 2.2 would start another
         fit(folder, every)
         wandb.finish()
-        comet.experiment.end()
+        experiment.end()
     return folder
 
 

@@ -142,7 +142,6 @@ class SegmentationCallback(compat.Callback):
     def on_load_checkpoint(
         self, trainer: "Trainer", pl_module: "LightningModule", checkpoint: Mapping[str, object]
     ) -> None:
-        self._checkpoint_step = cast(int | None, checkpoint.get("global_step"))
         states = cast(dict[str, dict[str, history.History]], checkpoint.get("callbacks", {}))
         if self.state_key in states:
             return
@@ -164,6 +163,8 @@ class SegmentationCallback(compat.Callback):
             self._files.forget_fit()
         self._checkpoint_step = None
         self._training_epoch = None
+        if stage in ("validate", "test"):
+            compat.watch_checkpoint_loading(trainer, self._note_checkpoint)
         self._before_cast.start(trainer)
         hosts = (pl_module, getattr(trainer, "datamodule", None))
         if any(getattr(host, "allow_zero_length_dataloader_with_multiple_devices", False) for host in hosts):
@@ -171,6 +172,7 @@ class SegmentationCallback(compat.Callback):
 
     def teardown(self, trainer: "Trainer", pl_module: "LightningModule", stage: str) -> None:
         self._before_cast.stop(trainer)
+        compat.stop_watching_checkpoint_loading(trainer)
         if trainer.is_global_zero and compat.was_spawned(trainer) and self._reports:
             self._handover.leave(self._reports)
 
@@ -298,6 +300,9 @@ class SegmentationCallback(compat.Callback):
 
     def _prefix(self, stage: str) -> str:
         return f"{stage}/{key_names((self.name,))[0]}" if self.name else stage
+
+    def _note_checkpoint(self, checkpoint: Mapping[str, object]) -> None:
+        self._checkpoint_step = cast(int | None, checkpoint.get("global_step"))
 
     def _announce(self, line: str) -> None:
         if line != self._announced:

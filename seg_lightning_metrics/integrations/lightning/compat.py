@@ -119,5 +119,20 @@ def stop_watching_batch_conversion(trainer: Trainer) -> None:
     vars(trainer.precision_plugin).pop("convert_input", None)
 
 
+def watch_checkpoint_loading(trainer: Trainer, watcher: Callable[[Mapping[str, object]], None]) -> None:
+    """Callbacks are not shown a checkpoint of weights alone, nor in Lightning 2.2 one for `validate` or `test`."""
+    load = trainer.strategy.load_model_state_dict
+
+    def watched(checkpoint: Mapping[str, object], strict: bool = True) -> None:
+        watcher(checkpoint)
+        load(checkpoint, strict=strict)
+
+    vars(trainer.strategy)["load_model_state_dict"] = watched
+
+
+def stop_watching_checkpoint_loading(trainer: Trainer) -> None:
+    vars(trainer.strategy).pop("load_model_state_dict", None)
+
+
 def _evaluation_loop(trainer: Trainer) -> _EvaluationLoop:
     return trainer._evaluation_loop

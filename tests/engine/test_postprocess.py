@@ -10,7 +10,7 @@ import torch
 from scipy import ndimage
 from torch.utils.data import DataLoader
 
-from seg_lightning_metrics import Dice, InputError, Report, SegmentationCallback, compare, evaluate, evaluate_files
+from seg_lightning_metrics import Dice, InputError, Report, SegmentationCallback, evaluate, evaluate_files
 
 SPACING = (2.5, 0.7, 0.9)
 METRICS = ["tp", "fp", "dice", "hd95"]
@@ -145,9 +145,10 @@ def test_it_is_part_of_the_protocol(tmp_path):
     assert "less than 3 mm³" in report.results.methods[0]
     saved = Report.load(report.save(tmp_path))
     assert saved.protocol["postprocess"] == [{"remove_small": 3}]
-    compare(saved, report)
+    other_ids = ["a", "b", "c"]
+    Report.merge([saved, evaluate(labels, labels, case_id=other_ids, postprocess={"remove_small": 3}, spacing=SPACING)])
     with pytest.raises(InputError, match="postprocess"):
-        compare(saved, evaluate(labels, labels, spacing=SPACING))
+        Report.merge([saved, evaluate(labels, labels, case_id=other_ids, spacing=SPACING)])
     assert Report.load(scenes.ROOT / "tests/report/format_1.json").protocol["postprocess"] is None
 
 

@@ -127,7 +127,11 @@ class BatchAdapter:
         from_metadata = FoundSpacing(None, "", metadata, affine_key, choice.move, loaded_shape)
         if self.keys.spacing_key is not None:
             chosen = step.find(self.keys.spacing_key, "spacing_key")
-            return from_metadata._replace(trusts_affine=True) if chosen.key == affine_key else entry_of(chosen)
+            if chosen.key == affine_key:
+                return from_metadata._replace(trusts_affine=True)
+            if chosen.path[0] == "batch" and choice.move == "reordered":  # it is in the order of the batch's axes
+                return from_metadata._replace(entry=entry_of(chosen), entry_key=chosen.key, metadata=None)
+            return entry_of(chosen)
 
         returned = step.in_output("spacing")
         in_batch = step.in_batch("spacing")

@@ -100,11 +100,11 @@ class ReferenceChooser:
 
         joined = join(self._so_far, found)
         if joined is None:
-            raise _not_the_reference(candidate, original)
+            raise _not_the_reference(candidate, [original])
         self._so_far = joined
         if found.merges_labels and not self.doubt.resolved:
             resolved = not found.is_constant and not follows_from_prediction(pred.images, candidate.images)
-            self.doubt = Doubt(str(_not_the_reference(candidate, original)), resolved)
+            self.doubt = Doubt(str(_not_the_reference(candidate, [original])), resolved)
         return Choice(pred, candidate, original, found.move)
 
     def _batch_reference_instead(self, pred: Part, returned: list[Part], loaded: list[Part]) -> Choice:
@@ -114,7 +114,7 @@ class ReferenceChooser:
             follows_from_prediction(pred.images, candidate.images) for candidate in returned
         )
         if was_relabelled or not is_prediction:
-            raise _not_the_reference(returned[0], loaded[0])
+            raise _not_the_reference(returned[0], loaded)
         self._step_returns_its_prediction = True
         reference = _only_one(loaded)
         return Choice(pred, reference, reference)
@@ -213,9 +213,11 @@ def _files(part: Part) -> list[str | None]:
     return [case.file for case in metadata] if metadata else [None]
 
 
-def _not_the_reference(returned: Part, loaded: Part) -> InputError:
+def _not_the_reference(returned: Part, loaded: list[Part]) -> InputError:
+    sources = " or ".join(part.source for part in loaded)
+    keys = " or ".join(f"target_key={part.key!r}" for part in loaded)
     return InputError(
-        f"The step returns {returned.source}, which cannot be shown to be {loaded.source} in another form, and may "
-        f"be a prediction. Set target_key={loaded.key!r} to score against the batch's reference, or "
+        f"The step returns {returned.source}, which cannot be shown to be {sources} in another form, and may "
+        f"be a prediction. Set {keys} to score against the batch's reference, or "
         f"target_key={returned.key!r} to score against the step's."
     )

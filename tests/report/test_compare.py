@@ -54,7 +54,8 @@ def test_many_cases_with_undefined_values_get_scipys_p_values():
 def test_few_cases_with_ties_get_scipys_p_values(cases):
     first, second = np.random.default_rng(cases).integers(0, 5, (2, cases, 3))
     second[0] = 9  # so that no class is without a difference
-    expected = [stats.wilcoxon(column).pvalue for column in (second - first).T]
+    method = stats.PermutationMethod() if cases <= 13 else "auto"  # as newer SciPy chooses by itself
+    expected = [stats.wilcoxon(column, method=method).pvalue for column in (second - first).T]
     table = compare(with_dice(first, metrics="tp"), with_dice(second, metrics="tp"))
     assert table["p_raw"][:3].tolist() == approx(expected)
 

@@ -49,6 +49,21 @@ def test_a_key_that_both_the_output_and_the_batch_have_is_checked():
     )
 
 
+def test_a_step_that_replaces_the_batchs_reference():
+    def replacing(new_label, **options):
+        def step(batch):
+            batch["label"] = new_label(batch)
+            return batch["image"]
+
+        return validate(DataLoader(CASES, 2), step, **options).scalars
+
+    assert replacing(lambda batch: as_masks(batch["label"])) == EXPECTED
+    assert replacing(lambda batch: batch["image"].argmax(1)) == EXPECTED
+    with pytest.raises(InputError, match="replaces batch.*target_key='batch.label'"):
+        replacing(lambda batch: cleaned(batch["image"]))
+    assert replacing(lambda batch: cleaned(batch["image"]), target_key="batch.label")["dice/mean"] > 0.9
+
+
 def test_a_network_that_predicts_nothing_does_not_give_the_reference():
     """All background is also what a step gives that drops every label."""
 

@@ -116,6 +116,7 @@ class Step(NamedTuple):
     name: str  # such as validation_step
     other_output: OtherOutput | None = None
     other_remedies: Callable[[], list[str]] = list  # for a step with no prediction
+    entries_before: Mapping[str, object] | None = None  # of a batch that is a dict, before the step could replace any
 
     @classmethod
     def of(cls, output: object, batch: object, name: str) -> Step:
@@ -132,6 +133,11 @@ class Step(NamedTuple):
     def unnamed_parts(self) -> list[Part]:
         """The entries of a batch that is a tuple."""
         return [] if self.batch.has_names else list(self.batch.children())
+
+    def as_loaded(self, part: Part) -> Part:
+        """An entry of the batch as the step got it."""
+        before = Part(self.entries_before, self.batch.path).child(part.name)
+        return before if before.path == part.path and before.holds_images else part
 
     def find_all(self, key: str | int, option: str) -> list[Part]:
         """The parts at a path: first in the output, then in the batch, unless the path starts with one of the two."""

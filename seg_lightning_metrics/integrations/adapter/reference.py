@@ -60,7 +60,11 @@ class ReferenceChooser:
     def choose(self, step: Step, pred: Part, returned: list[Part], restore: Restore) -> Choice:
         """`returned` are the output's candidates. `restore` undoes a cast of the batch to half precision."""
         if self.keys.target_key is None:
-            loaded = batch_candidates(step, pred)
+            current = batch_candidates(step, pred)
+            loaded = list(map(step.as_loaded, current))
+            returned = returned or [
+                now for now, then in zip(current, loaded, strict=True) if now.value is not then.value
+            ]
         else:
             found = step.find_all(self.keys.target_key, "target_key")
             if len(found) == 1 and found[0].holds_images:
@@ -214,6 +218,11 @@ def _files(part: Part) -> list[str | None]:
 
 
 def _not_the_reference(returned: Part, loaded: list[Part]) -> InputError:
+    if any(part.path == returned.path for part in loaded):
+        return InputError(
+            f"The step replaces {returned.source} with a tensor that cannot be shown to be the same reference, and may "
+            f"be a prediction. Store it under another name or, if it is the reference, set target_key={returned.key!r}."
+        )
     sources = " or ".join(part.source for part in loaded)
     keys = " or ".join(f"target_key={part.key!r}" for part in loaded)
     return InputError(

@@ -113,6 +113,7 @@ class SegmentationCallback(compat.Callback):
         self._progress_bar = monitors.ProgressBarKeys(prog_bar, self._metric_names)
         self._outputs = Outputs(figures_every, verbose)
         self._checkpoint_step: int | None = None
+        self._entries_before: Mapping[str, object] | None = None  # of the batch that the step has now
         self._announced = ""
         self._before_cast = TensorsBeforeCast()
         self._handover = Handover()
@@ -240,6 +241,7 @@ class SegmentationCallback(compat.Callback):
         self, trainer: "Trainer", pl_module: "LightningModule", batch: object, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         self._source.before_step(pl_module, training=False)
+        self._entries_before = dict(batch) if isinstance(batch, Mapping) else None
 
     def on_validation_batch_end(
         self,
@@ -318,7 +320,9 @@ class SegmentationCallback(compat.Callback):
 
     def _score(self, epoch: Epoch, module: "LightningModule", output: object, batch: object, step_name: str) -> None:
         with epoch.keeping_errors():
-            epoch.update(self._source.after_step(module, output, batch, step_name), self._before_cast.restore)
+            step = self._source.after_step(module, output, batch, step_name)
+            epoch.update(step._replace(entries_before=self._entries_before), self._before_cast.restore)
+        self._entries_before = None
 
     def _figures_are_due(self, runs_ahead: int = 0) -> bool:
         every = self._outputs.figures_every

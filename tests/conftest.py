@@ -1,3 +1,4 @@
+import locale
 import os
 from pathlib import Path
 
@@ -23,6 +24,14 @@ if not torch.cuda.is_available():
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def keep_the_locale():
+    """Writing DICOM with SimpleITK sets the locale to C, after which text files are read and written as ASCII."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    locale.setlocale(locale.LC_ALL, before)
 
 
 @pytest.fixture(scope="session")

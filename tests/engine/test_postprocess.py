@@ -10,7 +10,7 @@ import torch
 from scipy import ndimage
 from torch.utils.data import DataLoader
 
-from seg_lightning_metrics import Dice, InputError, Report, SegmentationCallback, evaluate, evaluate_files
+from seg_lightning_metrics import Dice, InputError, Report, SegmentationCallback, compare, evaluate, evaluate_files
 
 SPACING = (2.5, 0.7, 0.9)
 METRICS = ["tp", "fp", "dice", "hd95"]
@@ -149,6 +149,8 @@ def test_it_is_part_of_the_protocol(tmp_path):
     Report.merge([saved, evaluate(labels, labels, case_id=other_ids, postprocess={"remove_small": 3}, spacing=SPACING)])
     with pytest.raises(InputError, match="postprocess"):
         Report.merge([saved, evaluate(labels, labels, case_id=other_ids, spacing=SPACING)])
+    with pytest.raises(InputError, match="differ in postprocess"):
+        compare(saved, evaluate(labels, labels, spacing=SPACING))
     assert Report.load(scenes.ROOT / "tests/report/format_1.json").protocol["postprocess"] is None
 
 

@@ -124,6 +124,7 @@ def sum_by_key(parts: Sequence[np.ndarray]) -> np.ndarray:
     rows = rows[rows[:, 1:].any(axis=1)]
     if not len(rows):
         return rows
-    rows = rows[np.argsort(rows[:, 0], kind="stable")]
-    keys, starts = np.unique(rows[:, 0], return_index=True)
-    return np.column_stack([keys, np.add.reduceat(rows[:, 1:], starts)])
+    # Only sums of floats depend on their order, and a stable sort is several times slower.
+    rows = rows[np.argsort(rows[:, 0], kind="stable" if rows.dtype.kind == "f" else None)]
+    starts = np.flatnonzero(np.diff(rows[:, 0], prepend=rows[0, 0] - 1))
+    return np.column_stack([rows[starts, 0], np.add.reduceat(rows[:, 1:], starts)])

@@ -143,6 +143,7 @@ def test_head_and_neck(data, fast_backend, convention):
 
 
 @pytest.mark.parametrize("preset", ["brats2023-met", "brats2023-gli"])
+@pytest.mark.slow
 def test_brain_metastases(data, fast_backend, preset):
     expected = pd.read_csv(data / "expected/brain_mets.csv").query("preset == @preset")
     report = evaluate_files(

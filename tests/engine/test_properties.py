@@ -72,6 +72,7 @@ def large_scene(kind, random):
 @pytest.mark.parametrize(
     "kind", ["concentric", "far apart", "noise around an organ", "stray islands", "blobs", "slide"]
 )
+@pytest.mark.slow
 def test_distances_that_need_the_tree(fast_backend, kind, metrics):
     """Each set of metrics lets the search skip other points."""
     random = np.random.default_rng(0)

@@ -23,6 +23,7 @@ KINDS = {  # share of positives, logits from the truth and unit noise, and the e
 
 @pytest.mark.parametrize("form", ["sigmoid", "softmax", "probabilities"])
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_auc_on_a_million_voxels(fast_backend, kind, form):
     share, logits_of, error = KINDS[kind]
     random = np.random.default_rng(0)
@@ -131,6 +132,7 @@ def test_curves(fast_backend):
     )
 
 
+@pytest.mark.slow
 def test_a_large_case_is_scored_in_parts_that_add_up(fast_backend):
     target = brute.blobs(0, (40, 300, 310), 3, 2)[None]
     logits = torch.tensor(brute.noisy_logits(1, target)).half()

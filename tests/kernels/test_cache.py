@@ -53,6 +53,7 @@ def install(tmp_path):
     return install
 
 
+@pytest.mark.slow
 def test_an_edit_in_another_file_reaches_the_kernel(install):
     assert install.run() == (MIDDLE, "loaded")
     install.edit("cpu/float_math.py", "BINS // 2", "BINS // 4")
@@ -62,6 +63,7 @@ def test_an_edit_in_another_file_reaches_the_kernel(install):
     assert len(install.cached(".nbc")) == 1  # old code is replaced, so the cache does not grow
 
 
+@pytest.mark.slow
 def test_a_full_disk_neither_stops_scoring_nor_revives_old_code(install):
     (index,) = install.cached(".nbi")
     (code,) = install.cached(".nbc")
@@ -74,6 +76,7 @@ def test_a_full_disk_neither_stops_scoring_nor_revives_old_code(install):
 
 
 @pytest.mark.parametrize("damage", ["short index", "one bit of code"])
+@pytest.mark.slow
 def test_a_damaged_cache_is_replaced(install, damage):
     (path,) = install.cached(".nbi" if damage == "short index" else ".nbc")
     content = bytearray(path.read_bytes())
@@ -86,6 +89,7 @@ def test_a_damaged_cache_is_replaced(install, damage):
     assert install.run() == (MIDDLE, "loaded")
 
 
+@pytest.mark.slow
 def test_code_for_another_dtype_is_not_run(install):
     """Two processes that compile different dtypes at once can choose the same file name."""
     install.run("float32")

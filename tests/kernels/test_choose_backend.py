@@ -106,6 +106,7 @@ def test_a_lack_of_memory_is_not_remembered(labels, monkeypatch):
     assert choose_backend("auto", labels, labels)[0] is cuda
 
 
+@pytest.mark.slow
 def test_a_real_failure_of_triton_is_reported_once():
     """With its interpreter off, Triton cannot launch a kernel on a tensor in host memory."""
     program = """

@@ -74,6 +74,7 @@ def test_fit_validate_and_test_with_monitors_and_no_warning(package, tmp_path, c
     assert capsys.readouterr().out.count(repr(expected)) == 2
 
 
+@pytest.mark.slow
 def test_a_second_validation_keeps_the_first_report(tmp_path):
     trainer = L.Trainer(callbacks=[SegmentationCallback(figures_every=0)], **scenes.BARE)
     for count in (2, 3):
@@ -228,6 +229,7 @@ def test_the_sanity_check_leaves_no_trace_and_limits_hold():
 
 
 @pytest.mark.parametrize("interval", [1.0, 2])
+@pytest.mark.slow
 def test_resuming_keeps_the_history_and_scores_whole_runs(interval):
     def callbacks():
         return [
@@ -269,6 +271,7 @@ def test_resuming_in_the_middle_of_a_validation_scores_all_cases(tmp_path):
     assert resumed[0].history["val"]["epochs"] == [1, 2, 3]
 
 
+@pytest.mark.slow
 def test_a_changed_option_keeps_the_history():
     fit([SegmentationCallback(metrics="hd95"), SegmentationCallback(metrics="dice")]).save_checkpoint("last.ckpt")
     resumed = [SegmentationCallback(metrics="dice iou"), SegmentationCallback(metrics="hd95", worst_cases=1)]
@@ -360,6 +363,7 @@ def test_two_callbacks_may_not_share_keys():
         fit([SegmentationCallback(metrics="dice"), SegmentationCallback(metrics="dice", classes=3)])
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_and_no_input_is_kept():
     inputs, sizes = [], []
 

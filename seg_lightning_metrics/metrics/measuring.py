@@ -121,10 +121,10 @@ def _pooled_rows(statistic: Statistic, batch: CaseBatch, results: Mapping[Cell, 
 def sum_by_key(parts: Sequence[np.ndarray]) -> np.ndarray:
     """Add up the rows that have the same first value. The result is sorted by it, and has no row of only zeros."""
     rows = np.concatenate(parts)
-    rows = rows[rows[:, 1:].any(axis=1)]
     if not len(rows):
         return rows
     # Only sums of floats depend on their order, and a stable sort is several times slower.
-    rows = rows[np.argsort(rows[:, 0], kind="stable" if rows.dtype.kind == "f" else None)]
+    rows = rows.take(np.argsort(rows[:, 0], kind="stable" if rows.dtype.kind == "f" else None), axis=0)
     starts = np.flatnonzero(np.diff(rows[:, 0], prepend=rows[0, 0] - 1))
-    return np.column_stack([rows[starts, 0], np.add.reduceat(rows[:, 1:], starts)])
+    sums = np.add.reduceat(rows[:, 1:], starts)
+    return np.column_stack([rows[starts, 0], sums])[sums.any(axis=1)]

@@ -51,7 +51,7 @@ class Evaluator:
         self.settings = settings
         self.plan = plan_for(settings, with_confusion)
         self.reader = ArrayReader(settings, self.plan.needs)
-        self.worst_cases = (settings.options["worst_cases"] or 0) if worst_cases is None else worst_cases
+        self.worst_cases = settings.worst_cases if worst_cases is None else worst_cases
         self.collector = Collector(PredictionFormat.given_by(settings), self.worst_cases)
         self.cases_seen = 0
         self._announce = announce

@@ -40,13 +40,18 @@ def number(value: object, highest: float = math.inf, allow_infinity: bool = Fals
     raise InputError(f"Give a number from 0 to {highest}.")
 
 
-def whole_number_up_to(highest: int) -> Check:
+def whole_number(lowest: int, highest: int, otherwise: str = "") -> Check:
     def check(value: object) -> int:
-        if isinstance(value, bool) or not isinstance(value, Integral) or not 0 <= int(value) <= highest:
-            raise InputError(f"Give a whole number from 0 to {highest}.")
+        if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+            raise InputError(f"Give a whole number from {lowest} to {highest}{otherwise}.")
         return int(value)
 
     return check
+
+
+def count_or_all(highest: int) -> Check:
+    check_count = whole_number(0, highest, otherwise=", or 'all'")
+    return lambda value: "all" if isinstance(value, str) and value.lower() == "all" else check_count(value)
 
 
 def one_of(*choices: object) -> Check:

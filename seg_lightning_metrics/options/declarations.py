@@ -16,6 +16,7 @@ from .postprocess import PostprocessOption, check_postprocess
 
 MOST_DILATIONS = 5  # the kernels keep a margin around the image, and more dilations could cross it
 MOST_PICTURES = 100
+WIDEST_BOUNDARY = 1000
 
 Convention = Literal["monai", "medpy", "deepmind", "simpleitk"]
 Preset = Literal["brats2023-gli", "brats2023-men", "brats2023-met", "kits23"]
@@ -90,17 +91,21 @@ class OptionsWithoutClasses(TypedDict):
     class_weights: NotRequired[Annotated[NumberByClass | None, Option(1.0, checks.number_by_class, "always")]]
     """The weights of the mean over classes, by name or in order. Default: 1.0."""
 
-    lesion_dilation: NotRequired[Annotated[int | None, Option(1, checks.whole_number_up_to(MOST_DILATIONS), "if read")]]
+    lesion_dilation: NotRequired[Annotated[int | None, Option(1, checks.whole_number(0, MOST_DILATIONS), "if read")]]
     """How often the reference is dilated, from 0 to 5, to join nearby components into one lesion. Default: 1."""
 
     lesion_min_volume: NotRequired[Annotated[float | None, Option(0.0, checks.number, "if read")]]
     """Lesions of at most this many mm³ are left out. Default: 0.0."""
 
+    boundary_width: NotRequired[Annotated[int | None, Option(1, checks.whole_number(1, WIDEST_BOUNDARY), "if read")]]
+    """For boundary_iou, the width in voxels of the band inside each mask's edge. Default: 1."""
+
     statistic_options: NotRequired[Annotated[Mapping[str, object] | None, Option(None, checks.mapping_of_plain_data)]]
     """Values for the options of your own statistics and metrics, by name. Default: None."""
 
-    worst_cases: NotRequired[Annotated[int | None, Option(None, checks.whole_number_up_to(MOST_PICTURES))]]
-    """How many of the worst cases get a picture. Default: None, which is 3 for the callback and for files, else 0."""
+    worst_cases: NotRequired[Annotated[int | Literal["all"] | None, Option(None, checks.count_or_all(MOST_PICTURES))]]
+    """How many of each class's worst cases get a picture, by Dice and by distance, or 'all'. Default: None, which is 3
+    for the callback and for files, else 0."""
 
     backend: NotRequired[Annotated[Literal["auto", "cpu", "cuda"] | None, Option("auto")]]
     """Which kernels run. With auto, CUDA tensors are scored on their GPU. Default: 'auto'."""

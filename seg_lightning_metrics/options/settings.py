@@ -17,6 +17,7 @@ from .postprocess import Checked
 
 _DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
 _DEFAULT_PICTURES = 3
+ALL_CASES = 2**31 - 1  # the count that stands for worst_cases="all"
 
 
 class PerClass(NamedTuple):
@@ -104,8 +105,12 @@ class Settings:
     @property
     def worst_cases_to_show(self) -> int:
         """`worst_cases` for the callback and for files, whose reports people look at."""
+        return _DEFAULT_PICTURES if self.options["worst_cases"] is None else self.worst_cases
+
+    @property
+    def worst_cases(self) -> int:
         given = self.options["worst_cases"]
-        return _DEFAULT_PICTURES if given is None else given
+        return ALL_CASES if given == "all" else given or 0
 
 
 _CacheKey = tuple[tuple[str, object], ...]

@@ -32,14 +32,14 @@ class Objects:
         return np.bincount(self.owners, self.runs.ends - self.runs.starts, self.count).astype(np.int64)
 
 
-def _connected(runs: Runs, layout: Layout) -> Objects:
-    count, owners = label_runs(runs, layout)
+def _connected(runs: Runs, layout: Layout, diagonal_axes: int = 3) -> Objects:
+    count, owners = label_runs(runs, layout, diagonal_axes)
     return Objects(count, runs, owners, layout)
 
 
-def components(mask: Mask) -> Objects:
-    """The 26-connected components."""
-    return _connected(runs_of(mask.words), mask.layout)
+def components(mask: Mask, diagonal_axes: int = 3) -> Objects:
+    """The connected components. `diagonal_axes` is 1 for 6-connected ones, 2 for 18 and 3 for 26."""
+    return _connected(runs_of(mask.words), mask.layout, diagonal_axes)
 
 
 def join_nearby(mask: Mask, dilations: int) -> tuple[Objects, Objects]:

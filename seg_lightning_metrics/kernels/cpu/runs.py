@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiling import kernel
+from .compiling import helper, kernel
 from .layout import MARGIN, Layout
 from .masks import HostMasks
 from .simd import lowest_bit, popcount
@@ -47,43 +47,75 @@ def runs_of(words: np.ndarray) -> Runs:
 
 
 @kernel
-def _touching_runs(first: Runs, second: Runs, shift: int, reach: int) -> np.ndarray:
-    """As `run_overlaps`, after the first runs are moved by `shift` and made longer by `reach` at both ends."""
+def run_overlaps(first: Runs, second: Runs) -> np.ndarray:
+    """Three rows: a run of the first, a run of the second that overlaps it, and the voxels they share."""
     starts, ends = first
     other_starts, other_ends = second
     pairs = np.empty((3, len(starts) + len(other_starts)), np.int64)
     made = 0
     first_candidate = 0
     for run in range(len(starts)):
-        start = starts[run] + shift
-        end = ends[run] + shift
-        while first_candidate < len(other_starts) and other_ends[first_candidate] + reach <= start:
+        while first_candidate < len(other_starts) and other_ends[first_candidate] <= starts[run]:
             first_candidate += 1
         other = first_candidate
-        while other < len(other_starts) and other_starts[other] < end + reach:
+        while other < len(other_starts) and other_starts[other] < ends[run]:
             pairs[0, made] = run
             pairs[1, made] = other
-            pairs[2, made] = min(end, other_ends[other]) - max(start, other_starts[other])
+            pairs[2, made] = min(ends[run], other_ends[other]) - max(starts[run], other_starts[other])
             made += 1
             other += 1
     return pairs[:, :made]
 
 
-def run_overlaps(first: Runs, second: Runs) -> np.ndarray:
-    """Three rows: a run of the first, a run of the second that overlaps it, and the voxels they share."""
-    return _touching_runs(first, second, shift=0, reach=0)
+@helper
+def _root(parents: np.ndarray, run: int) -> int:
+    while parents[run] != run:
+        parents[run] = parents[parents[run]]
+        run = parents[run]
+    return run
 
 
-def label_runs(runs: Runs, layout: Layout) -> tuple[int, np.ndarray]:
-    """The number of 26-connected components, and the component of each run."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+@kernel
+def _join_touching(parents: np.ndarray, starts: np.ndarray, ends: np.ndarray, shift: int, reach: int) -> None:
+    """Join each run with those that it overlaps once it is moved by `shift` and made longer by `reach`."""
+    first_candidate = 0
+    for run in range(len(starts)):
+        while first_candidate < len(starts) and ends[first_candidate] + reach <= starts[run] + shift:
+            first_candidate += 1
+        other = first_candidate
+        while other < len(starts) and starts[other] < ends[run] + shift + reach:
+            own_root = _root(parents, run)
+            other_root = _root(parents, other)
+            parents[max(own_root, other_root)] = min(own_root, other_root)
+            other += 1
 
+
+@kernel
+def _number_roots(parents: np.ndarray) -> int:
+    """Replace each run's parent by the number of its component. A parent always comes before its runs."""
+    count = 0
+    for run in range(len(parents)):
+        if parents[run] == run:
+            parents[run] = count
+            count += 1
+        else:
+            parents[run] = parents[parents[run]]
+    return count
+
+
+def label_runs(runs: Runs, layout: Layout, diagonal_axes: int = 3) -> tuple[int, np.ndarray]:
+    """The number of components, and the component of each run.
+
+    Two voxels are neighbours if they are one step apart along at most `diagonal_axes` axes, and level along the others.
+    """
+    parents = np.arange(len(runs.starts))
     # A row has eight neighbouring rows. Links go both ways, so the four later rows are enough.
-    later_rows = [layout.row, layout.plane - layout.row, layout.plane, layout.plane + layout.row]
-    links = np.hstack([_touching_runs(runs, runs, shift=64 * words, reach=1)[:2] for words in later_rows])
-    graph = coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(len(runs.starts),) * 2)
-    return connected_components(graph, directed=False)
+    later_rows = [(0, 1), (1, -1), (1, 0), (1, 1)] if layout.depth > 1 else [(0, 1)]
+    for z, y in later_rows:
+        spare_axes = diagonal_axes - abs(z) - abs(y)
+        if spare_axes >= 0:
+            _join_touching(parents, *runs, 64 * (z * layout.plane + y * layout.row), min(spare_axes, 1))
+    return _number_roots(parents), parents
 
 
 @kernel

@@ -111,6 +111,7 @@ def metric(
     perfect: float | Literal["auto"] | None = "auto",
     one_empty: float | Literal["missing"] | None = None,
     overall: bool = False,
+    pooled: bool = False,
     needs: Sequence[str] | None = None,
     percentile: float | None = None,
     methods: Sentence = "",
@@ -137,6 +138,8 @@ def metric(
             the formula. Surface distances are undefined there, so their metrics get 'missing' if the unit is a
             distance, and else NaN.
         overall: Whether the formula returns `(cases, 1)`, one value for all classes together.
+        pooled: Whether it has only one value for all cases together. The formula then gets sums over the cases, as
+            that of a `_pooled` metric does.
         needs: Which of the columns `sum`, `within` and `hd95` it reads. They cost time, and by default all are
             computed. To read one that is not named here is an error.
         percentile: The percentile of the distances that it reads, from 0 to 100.
@@ -156,6 +159,8 @@ def metric(
         raise InputError("Give `better` as 1, -1 or 0, and `unit` as 'distance', 'volume', 'count' or ''.")
     if percentile is not None and not 0 < percentile <= 100:
         raise InputError(f"percentile={percentile} is not valid. Give a number above 0 and at most 100.")
+    if pooled and not source.poolable:
+        raise InputError(f"A pooled metric needs sums over cases. Declare {source.name!r} with poolable=True.")
     if perfect == "auto":
         perfect = 0.0 if better == -1 or unit == "distance" else 1.0
     if one_empty is None and source.needs_both_masks:
@@ -173,6 +178,7 @@ def metric(
                 better=better,
                 unit=unit,
                 overall=overall,
+                pooled=pooled,
                 options=(*source.options, *formula_options),
                 built_in=built_in,
                 statistic=source,
@@ -194,6 +200,8 @@ def find_metric(name: str) -> Metric:
     """Also the names that are not declared one by one: `hd95`, `f2`, and those that end in `_pooled`."""
     if name.endswith("_pooled") and not name.endswith("_pooled_pooled"):
         by_case = find_metric(name.removesuffix("_pooled"))
+        if by_case.pooled:
+            raise InputError(f"{by_case.name!r} is already taken over all cases together. Use {by_case.name!r}.")
         if not by_case.can_pool:
             raise InputError(
                 f"{by_case.name!r} has no pooled form, because its statistic is not a sum over cases. "

@@ -19,7 +19,7 @@ MOST_PICTURES = 100
 WIDEST_BOUNDARY = 1000
 
 Convention = Literal["monai", "medpy", "deepmind", "simpleitk"]
-Preset = Literal["brats2023-gli", "brats2023-men", "brats2023-met", "kits23"]
+Preset = Literal["brats2023-gli", "brats2023-men", "brats2023-met", "hecktor22", "kits23"]
 NameOrLabel = Any  # text or a number. A Mapping's key type is invariant, so `str | int` would refuse dict[str, int]
 ClassesOption = int | Sequence[str | int] | Mapping[NameOrLabel, int | Sequence[int] | str]
 NumberByClass = float | Sequence[float] | Mapping[NameOrLabel, float]

@@ -12,6 +12,7 @@ from ..engine.results import Results
 from ..errors import InputError
 from .changes import MM3_PER_ML
 from .names import as_unicode
+from .patients import patients_of
 
 _NORMAL_95 = 1.96  # as Bland and Altman round it
 
@@ -37,15 +38,31 @@ def volumes_of(results: Results) -> Volumes:
 
 def agreement_of(results: Results) -> pd.DataFrame:
     volumes = volumes_of(results)
+    patients = patients_of(results.records)
+    if patients is None:
+        patients = np.arange(len(results.cases))
     rows = []
     for name, predicted, reference in zip(results.classes, volumes.predicted.T, volumes.reference.T, strict=True):
         defined = ~np.isnan(predicted)
         errors = (predicted - reference)[defined]
         bias = errors.mean() if len(errors) else np.nan
-        margin = _NORMAL_95 * errors.std(ddof=1) if len(errors) > 1 else np.nan
+        margin = _NORMAL_95 * _standard_deviation(errors, patients[defined])
         icc = _icc(predicted[defined], reference[defined])
         rows.append([as_unicode(name), bias, bias - margin, bias + margin, icc, len(errors), volumes.unit])
     return pd.DataFrame(rows, columns=["class", "bias", "lower_limit", "upper_limit", "icc", "n", "unit"])
+
+
+def _standard_deviation(errors: np.ndarray, patients: np.ndarray) -> float:
+    """Of one case's error, from the variances between and within patients (Bland and Altman, 2007)."""
+    _, patients, sizes = np.unique(patients, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        return np.nan
+    means = np.bincount(patients, errors) / sizes
+    within = ((errors - means[patients]) ** 2).sum() / max(len(errors) - len(sizes), 1)
+    mean_square = (sizes * (means - errors.mean()) ** 2).sum() / (len(sizes) - 1)
+    typical_size = (len(errors) - (sizes**2).sum() / len(errors)) / (len(sizes) - 1)
+    between = max(mean_square - within, 0) / typical_size
+    return float(np.sqrt(between + within))
 
 
 def _icc(predicted: np.ndarray, reference: np.ndarray) -> float:

@@ -13,14 +13,19 @@ from ..engine.results import Results
 from ..engine.tables import CaseTable
 from ..errors import InputError, listed
 from .changes import in_common_unit, take_cases, take_metrics, with_classes
-from .compatibility import OF_THE_MODEL, Named, check_grids, check_options, check_references
+from .compatibility import Named, check_grids, check_options, check_references
 from .means import weights_of
 from .patients import PATIENT, patients_of
 from .selection import Names, find_names, select
 
 
-def align(named: Sequence[Named], metrics: Names | None, classes: Names | None) -> list[Results]:
-    """Each report with the first one's order of cases. A label that only some models predict is a class of all."""
+def align(
+    named: Sequence[Named], metrics: Names | None, classes: Names | None, may_differ: Sequence[str]
+) -> list[Results]:
+    """Each report with the first one's order of cases. A label that only some models predict is a class of all.
+
+    `may_differ` are the options that count as part of a model.
+    """
     names = [one.name for one in named]
     all_results = in_common_unit([one.results for one in named])
     chosen = _chosen_metrics(named, metrics)
@@ -32,7 +37,7 @@ def align(named: Sequence[Named], metrics: Names | None, classes: Names | None) 
     for name, results in zip(names, all_results, strict=True):
         results = take_cases(take_metrics(results, chosen), _rows_in_order(named[0], Named(name, results)))
         if aligned:
-            check_options(Named(names[0], all_results[0]), Named(name, results), chosen, ignored=OF_THE_MODEL)
+            check_options(Named(names[0], all_results[0]), Named(name, results), chosen, ignored=may_differ)
         results = select(with_classes(results, all_classes), None, classes, None)
         aligned.append(Named(name, results))
 

@@ -52,12 +52,7 @@ def compare(
     from .compatibility import Named
     from .differences import count_unpaired, paired_table
 
-    if a.protocol["postprocess"] != b.protocol["postprocess"]:
-        raise InputError(
-            f"The reports differ in postprocess: {a.protocol['postprocess']} against {b.protocol['postprocess']}. "
-            "Score both with the same steps or, to measure their effect, use a Study, whose page names each model's."
-        )
-    first, second = align([Named("a", a.results), Named("b", b.results)], metrics, classes)
+    first, second = align([Named("a", a.results), Named("b", b.results)], metrics, classes, may_differ=["threshold"])
     pooled = [name for name, metric in first.metrics.items() if metric.pooled]
     if len(pooled) == len(first.metrics) or (pooled and metrics is not None):
         raise InputError(f"Pooled metrics have no values by case to pair: {listed(pooled)}. Compare other metrics.")

@@ -14,7 +14,6 @@ from ..metrics import MetricInfo
 from .changes import BY_CLASS_OPTIONS, has_formula
 from .misses import one_mask_is_empty, values_with_counts
 
-OF_THE_MODEL = ("threshold", "postprocess")  # two models may differ in these, but two folds of one model may not
 _NOT_COMPARED = ("classes", "preset")  # what a preset sets is in the other entries
 _ONLY_FOR_SOME_METRICS = ("unit", "volume_unit", "convention", "tolerance", "missing_distance", "smooth", "both_empty")
 _SPACING_ERROR = 1e-4  # relative. Headers hold float32, and some programs round further
@@ -38,6 +37,8 @@ def check_options(first: Named, second: Named, metrics: Sequence[str], ignored: 
         if _same_value(option, one, other, classes):
             continue
         difference = f"{first.name} and {second.name} differ in {option}: {one} against {other}."
+        if option == "postprocess":
+            raise InputError(f"{difference} Score both with the same steps, or give them to a Study as two models.")
         if option not in only_for_some:
             raise InputError(f"{difference} Score both with the same options.")
         readers = [name for name in metrics if option in _options_read(first.results.metrics[name])]

@@ -12,7 +12,7 @@ from scipy import stats
 from ..engine.results import Results
 from .bootstrap import limits_of, mean_estimator, resample, without_empty_intervals
 from .means import class_means, weights_of, with_mean_column
-from .misses import one_mask_is_empty, scores_of_a_miss, widened_for_misses
+from .misses import is_missed, scores_of_a_miss, widened_for_misses
 from .names import as_unicode
 from .patients import Patients, count_patients, mean_by_patient, patients_of, sample_sizes
 
@@ -55,8 +55,7 @@ def paired_table(models: Sequence[Results], pairs: Sequence[tuple[int, int]]) ->
             resampled = resample(count, [mean_estimator(one, patients) for one in differences])
             for place, (a, b) in enumerate(some):
                 columns = _columns(differences[place], resampled[place], weights, patients)
-                if metric.unit == "distance":
-                    columns = _allowing_for_misses(columns, a, b, name, patients)
+                columns = _allowing_for_misses(columns, a, b, name, patients)
                 columns["ci_low"], columns["ci_high"] = without_empty_intervals(columns.pop("limits"))
                 rows = {column: values[-len(classes) :] for column, values in columns.items()}
                 frames.append(pd.DataFrame({"pair": start + place, "class": classes, "metric": name, **rows}))
@@ -95,16 +94,17 @@ def _columns(
 def _allowing_for_misses(
     columns: dict[str, np.ndarray], first: Results, second: Results, metric: str, patients: Patients
 ) -> dict[str, np.ndarray]:
-    """One miss by either model outweighs a hundred ordinary differences of a distance."""
-    missing_distances = scores_of_a_miss(first.metrics[metric], first)
-    if missing_distances is None:
+    """One miss by either model outweighs many ordinary differences, and a small sample may show none."""
+    scores_if_missed = scores_of_a_miss(first.metrics[metric], first)
+    if scores_if_missed is None:
         return columns
     undefined = np.isnan(first.values[metric]) | np.isnan(second.values[metric])
     weights = weights_of(first.protocol)
     limits = columns["limits"]
     for sign, missing, finding in ((1, second, first), (-1, first, second)):
-        missed = np.where(undefined, np.nan, one_mask_is_empty(missing) & ~one_mask_is_empty(finding))
-        miss_scores = sign * subtract(missing_distances, class_means(finding.values[metric]))
+        only_one_missed = is_missed(first.metrics[metric], missing) & ~is_missed(first.metrics[metric], finding)
+        missed = np.where(undefined, np.nan, only_one_missed)
+        miss_scores = sign * subtract(scores_if_missed, class_means(finding.values[metric]))
         limits = widened_for_misses(limits, columns["difference"], miss_scores, missed, weights, patients)
     return columns | {"limits": limits}
 

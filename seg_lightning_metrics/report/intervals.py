@@ -9,7 +9,7 @@ from ..engine.results import Results
 from ..metrics import Metric, MetricInfo
 from .bootstrap import Estimator, limits_of, mean_estimator, order_by_content, resample, without_empty_intervals
 from .means import class_means, weights_of, with_mean_column
-from .misses import one_mask_is_empty, scores_of_a_miss, widened_for_misses
+from .misses import is_missed, scores_of_a_miss, widened_for_misses
 from .patients import Patients, count_patients, patients_of, sample_sizes, sum_by_patient
 
 
@@ -52,8 +52,8 @@ def _limits(metric: MetricInfo, results: Results, resampled: np.ndarray, patient
 
     miss_scores = scores_of_a_miss(metric, results)
     if miss_scores is not None:
-        missed = results.counts.tp.sum(axis=1, keepdims=True) == 0 if metric.overall else one_mask_is_empty(results)
-        limits = widened_for_misses(limits, scores, miss_scores, np.where(defined, missed, np.nan), weights, patients)
+        missed = np.where(defined, is_missed(metric, results), np.nan)
+        limits = widened_for_misses(limits, scores, miss_scores, missed, weights, patients)
     return without_empty_intervals(np.clip(limits, *_range_of(metric, values)))
 
 

@@ -30,6 +30,11 @@ def one_mask_is_empty(results: Results) -> np.ndarray:
     return (results.counts.predicted == 0) != (results.counts.reference == 0)
 
 
+def is_missed(metric: MetricInfo, results: Results) -> np.ndarray:
+    """By case and column of the metric's values. For all classes together, a miss is a case without a right voxel."""
+    return results.counts.tp.sum(axis=1, keepdims=True) == 0 if metric.overall else one_mask_is_empty(results)
+
+
 def values_with_counts(metric: Metric, results: Results, **changes: np.ndarray) -> np.ndarray:
     """What a metric of voxel counts would be if some of the counts were others."""
     records = results.records

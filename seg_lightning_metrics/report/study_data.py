@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import get_args
+from typing import cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ import pandas as pd
 from ..engine.ordering import natural
 from ..engine.results import Results
 from ..errors import InputError, listed, suggestion
+from ..options.postprocess import Checked, methods_sentence
 from .alignment import align
 from .changes import ON_FIGURES, take_cases
 from .compatibility import Named
@@ -48,7 +49,7 @@ class StudyData:
             first = join(first, metadata)
         by_id = sorted(range(len(first.cases)), key=lambda row: natural(first.cases[row]))
         named[0] = Named(named[0].name, take_cases(first, by_id))
-        aligned = iter(align(named, metrics, classes))
+        aligned = iter(align(named, metrics, classes, may_differ=["threshold", "postprocess"]))  # `notes` names them
 
         self.runs: dict[str, list[Results]] = {model: [next(aligned) for _ in runs] for model, runs in given.items()}
         self.first = ReportData(next(iter(self.runs.values()))[0])  # for what all runs share, such as the units
@@ -79,8 +80,11 @@ class StudyData:
     def notes(self) -> list[str]:
         """What a reader should know: cases that were not scored, stray labels, and the notes of the reports."""
         by_model = {}
-        for model, runs in self.runs.items():
+        steps = [runs[0].protocol["postprocess"] for runs in self.runs.values()]
+        for (model, runs), own_steps in zip(self.runs.items(), steps, strict=True):
             own = [note for run in runs for note in run.notes if not note.startswith(ON_FIGURES)]
+            if own_steps and steps.count(own_steps) < len(steps):
+                own.append(methods_sentence(cast(Checked, own_steps), runs[0].protocol["unit"] == "mm"))
             own += [f"Not scored: {listed(run.failures)}." for run in runs if run.failures]
             absent = [name for name in self.classes if name not in self._all_classes[model]]
             if absent:

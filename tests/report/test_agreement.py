@@ -41,6 +41,22 @@ def test_a_miss_counts_and_an_absent_class_follows_the_rule_for_empty_masks(both
     assert [row["n"], row["bias"], row["unit"]] == [cases, bias, "voxels"]
 
 
+def test_the_limits_take_the_cases_of_one_patient_as_repeats():
+    """The cases of a patient share most of their error, so the plain standard deviation would be too small."""
+    anova = pytest.importorskip("statsmodels.stats.oneway").anova_oneway
+    random = np.random.default_rng(0)
+    patients = np.arange(4).repeat(5)
+    errors = np.array([-20, 0, 5, 30])[patients] + random.integers(-3, 4, 20)
+    report = with_volumes(100 + errors, [100] * 20)
+    (row,) = report.with_metadata(pd.DataFrame({"case": range(20), "patient": patients})).agreement.to_dict("records")
+
+    test = anova(errors, patients, use_var="equal")
+    within = test.vars_.mean()
+    between = (test.statistic - 1) * within / 5
+    assert row["upper_limit"] == approx(errors.mean() + 1.96 * np.sqrt(between + within))
+    assert row["upper_limit"] > report.agreement["upper_limit"][0]
+
+
 def test_one_case_has_only_a_bias():
     (row,) = with_volumes([9], [7]).agreement.to_dict("records")
     assert row["bias"] == 2

@@ -29,7 +29,7 @@ def test_two_models_give_the_table_of_differences(capsys):
     expected = compare(Report.load("runs/a/test"), Report.load("runs/b/test"), metrics="dice")
     pd.testing.assert_frame_equal(pd.read_csv("table.csv"), expected)
     printed = capsys.readouterr().out
-    for words in ("95% interval (raw)", "p (raw)", "p (Holm)", "A is a, and B is b.", "do not allow for misses"):
+    for words in ("95% interval (raw)", "p (raw)", "p (Holm)", "A is a, and B is b."):
         assert words in printed
 
 
@@ -40,7 +40,7 @@ def test_a_test_that_disagrees_with_the_mean_is_explained(capsys):
     reopened(with_dice(hits), Path("steady"))
     reopened(with_dice(with_misses), Path("missing"))
     assert main(["compare", "steady", "missing"]) == 0
-    assert "may even favour the other model" in capsys.readouterr().out
+    assert "which misses can decide" in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -34,9 +34,17 @@ def test_cases_are_paired_by_id_and_p_values_are_corrected():
     assert table["p_raw"].tolist() == approx(raw)
     assert raw[0] < raw[2] < raw[1]
     assert table["p_value"].tolist() == approx([3 * raw[0], max(raw[1], 2 * raw[2]), max(3 * raw[0], 2 * raw[2])])
-    t_intervals = stats.ttest_1samp(differences, 0).confidence_interval()
-    np.testing.assert_allclose(table[["ci_low", "ci_high"]].T, t_intervals, atol=0.01)
+    highest_rate = stats.binomtest(0, 14, alternative="less").proportion_ci(0.96).high  # of misses, as none was seen
+    seen = (1 - highest_rate) * differences.mean(axis=0)[:2]
+    assert table["ci_low"][:2].tolist() == approx(seen - highest_rate * dice_of(hits).mean(axis=0))
+    assert table["ci_high"][:2].tolist() == approx(seen + highest_rate * dice_of(better).mean(axis=0))
     assert compare(a, a)[["difference", "p_value", "n"]].values.tolist() == [[0, 1, 14]] * 3
+
+
+def test_with_many_cases_the_interval_of_a_difference_is_the_t_interval():
+    first, second = np.random.default_rng(0).integers(4, 21, (2, 1000, 1))
+    expected = stats.ttest_1samp(dice_of(second) - dice_of(first), 0).confidence_interval()
+    np.testing.assert_allclose(compare(with_dice(first), with_dice(second))[["ci_low", "ci_high"]][:1].T, expected, 0.1)
 
 
 def test_many_cases_with_undefined_values_get_scipys_p_values():

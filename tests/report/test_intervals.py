@@ -51,13 +51,27 @@ def test_intervals_of_many_cases_are_no_wider_than_needed():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("metric", "first_rate"), [("dice", 0.05), ("hd95", 0.05), ("hd95", 0)])
+@pytest.mark.parametrize(("metric", "first_rate"), [("dice", 0.05), ("dice", 0), ("hd95", 0.05), ("hd95", 0)])
 def test_intervals_cover_the_true_difference(metric, first_rate, monkeypatch):
     monkeypatch.setattr(differences, "_wilcoxon", lambda values: np.ones(values.shape[1]))  # to save time
-    for cases in (2, 3, 10, 30):
+    for cases in (2, 3, 5, 10, 30, 100):
         first, first_mean = simulated(metric, first_rate, (cases, STUDIES), seed=cases)
         second, second_mean = simulated(metric, 0.05, (cases, STUDIES), seed=1000 + cases)
         assert coverage(compare(first, second)[:-1], second_mean - first_mean) >= 0.93, cases
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("miss_rate", [0.02, 0.05, 0.2])
+def test_intervals_cover_a_small_gain_that_rare_misses_undo(miss_rate, monkeypatch):
+    """The second model is nearly the first, so that the differences hardly vary unless it misses."""
+    monkeypatch.setattr(differences, "_wilcoxon", lambda values: np.ones(values.shape[1]))  # to save time
+    for cases in (2, 3, 5, 10, 30, 100):
+        random = np.random.default_rng(cases)
+        first = 0.9 * random.beta(8, 2, (cases, STUDIES))
+        missed = random.random(first.shape) < miss_rate
+        second = np.where(missed, 0, first + random.normal(0.01, 0.01, first.shape))
+        table = compare(with_values({"dice": first}), with_values({"dice": second}, missed))
+        assert coverage(table[:-1], 0.73 * (1 - miss_rate) - 0.72) >= 0.93, cases
 
 
 @pytest.mark.slow

@@ -125,6 +125,8 @@ def test_models_may_differ_in_their_post_processing_and_the_methods_say_so():
     cleaned = with_dice(HITS, postprocess="largest_component")
     study = Study({"plain": with_dice(HITS), "cleaned": cleaned})
     assert f"cleaned: {cleaned.results.methods[0]}" in html.unescape(page_of(study, {}, None))
+    assert study.notes == [f"cleaned: {cleaned.results.methods[0]}"]
+    assert study.notes[0] in study.to_markdown()
 
 
 def test_failures_and_stray_labels_are_named_under_the_table():

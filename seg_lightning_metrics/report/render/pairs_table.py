@@ -36,12 +36,10 @@ def explanation(table: pd.DataFrame, report: ReportData) -> list[str]:
         f"Differences are B minus A. The p-values are from two-sided Wilcoxon tests. p (Holm) is corrected for all "
         f"{tests} tests; the intervals and p (raw) are not."
     ]
-    if any(report.results.metrics[name].unit != "distance" for name in set(table["metric"])):
-        lines.append("Except for distances, the intervals do not allow for misses that these cases do not show.")
     if ((table["p_value"] <= ALPHA) & (table["ci_low"] < 0) & (table["ci_high"] > 0)).any():
         lines.append(
             "Some tests are significant although the interval holds 0. A test looks at the ranks of the differences. "
-            "Misses weigh far more in the mean, which may even favour the other model."
+            "The interval is of their mean, which misses can decide, even ones too rare to show in these cases."
         )
     if "false_win" in table:
         lines.append("False win is the chance that the model with the better mean is not the better one.")

@@ -85,6 +85,10 @@ def lesion_scores(pred, reference, spacing, dilations, least_volume, missing):
     }
 
 
+def assert_same_pictures(report, expected):
+    np.testing.assert_equal(*([picture.to_plain() for picture in one.results.pictures] for one in (report, expected)))
+
+
 def assert_same_report(first, second, rtol=0.0):
     import pandas as pd
 

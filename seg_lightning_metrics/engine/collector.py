@@ -15,7 +15,7 @@ from .processes import Processes
 from .records import GEOMETRY, Records
 from .repeats import ProcessCases, SeenCase, UnnamedCases, find_repeats, repeats_between
 from .tables import CaseTable
-from .worst_cases import Picture
+from .worst_cases import KeptPictures
 
 SEPARATE_BYTES = 1 << 26  # of the newest cases' pooled rows, which stay separate because they may be padding
 
@@ -35,19 +35,11 @@ class Gathered(NamedTuple):
     note: str = ""
 
 
-class KeptPicture(NamedTuple):
-    dice: float
-    order: int
-    row: int
-    picture: Picture
-
-
 class Collector:
-    def __init__(self, format: PredictionFormat, most_pictures: int = 0) -> None:
+    def __init__(self, format: PredictionFormat, worst_cases: int = 0) -> None:
         self.format = format
-        self.most_pictures = most_pictures
         self.separate_limit = SEPARATE_BYTES
-        self.pictures: list[KeptPicture] = []
+        self.worst = KeptPictures.none_yet(worst_cases)
         self._parts: list[Records] = []
         self._kept = 0
         self._seen: dict[Hashable, SeenCase] = {}
@@ -103,6 +95,10 @@ class Collector:
         parts = [part for part in sent if part and part.ids]
         return Gathered(Records.concat(parts) if parts else None, merged, repeats.note)
 
+    def count_repeats(self, keys: Sequence[Hashable]) -> int:
+        """How many of the cases with these keys may turn out to be repeats."""
+        return len(keys) - sum(key not in self._seen for key in set(keys))
+
     def _without_repeats(self, batches: Sequence[ScoredBatch]) -> list[Records]:
         seen = ChainMap[Hashable, SeenCase]({}, self._seen)
         new_records = []
@@ -124,10 +120,7 @@ class Collector:
 
     def _keep(self, records: Records) -> None:
         if records.pictures:
-            orders = records.columns(GEOMETRY)["order"]
-            for row, picture in records.pictures.items():
-                self.pictures.append(KeptPicture(picture.dice, int(orders[row]), self._kept + row, picture))
-            self.pictures = sorted(self.pictures, key=lambda kept: kept[:3])[: self.most_pictures]
+            self.worst = self.worst.with_pictures(records.pictures, records.case_keys, self._kept)
             records = replace(records, pictures={})
         size = sum(table.separate_bytes for table in records.pooled.values())
         if size:
@@ -151,9 +144,7 @@ class Collector:
         if not self._parts:
             return None
         records = Records.concat(self._parts)
-        return (
-            replace(records, pictures={kept.row: kept.picture for kept in self.pictures}) if self.pictures else records
-        )
+        return replace(records, pictures=self.worst.pictures) if self.worst.pictures else records
 
 
 _NO_FINGERPRINT = Fingerprint(0, 0, b"", 0, 0)

@@ -6,26 +6,26 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import cast
 
-import numpy as np
-
 from ..errors import InputError
 from ..inputs.batch import CaseBatch
 from ..inputs.prediction_format import PredictionFormat
 from ..inputs.reader import ArrayBatch, ArrayReader
-from ..metrics.columns import ratio
+from ..kernels.types import Array
 from ..metrics.declarations import Protocol
 from ..metrics.measuring import measure
 from ..options import Settings
 from .collector import Collector, ScoredBatch
 from .fingerprints import fingerprints_of
 from .finishing import check_void_label, describe_sources, finish
-from .formulas import by_case_table, values_of_pooled_rows
+from .formulas import by_case_table, values_of, values_of_pooled_rows
+from .pictures import Picture
 from .plan import Measurement, plan_for
 from .processes import ALONE, Processes
 from .records import Records
 from .results import Results
 from .tables import CaseTable, Groups, ObjectTable, PooledTable, Table
-from .worst_cases import Picture, picture_of
+from .taking_pictures import take_pictures
+from .worst_cases import Candidates, ranking_distance
 
 logger = logging.getLogger("seg_lightning_metrics")
 
@@ -34,7 +34,7 @@ class Evaluator:
     """Scores the cases of one epoch in one process.
 
     Args:
-        worst_cases: How many pictures to keep, if the option of that name is not to decide.
+        worst_cases: How many of each class's worst cases get a picture, if the option of that name is not to decide.
         with_confusion: Whether to make the confusion matrix even if no metric needs it.
         announce: Gets the line that says what is scored. By default it goes to the package's logger.
     """
@@ -71,8 +71,13 @@ class Evaluator:
                 raise batch.cases.named_in(error) from None
         return scored
 
-    def score(self, batch: CaseBatch, may_be_padding: bool = False) -> ScoredBatch:
-        """Measure every statistic on a batch. Nothing is kept yet, so several threads may call this at once."""
+    def score(
+        self, batch: CaseBatch, may_be_padding: bool = False, read_scans: Callable[[], Array | None] | None = None
+    ) -> ScoredBatch:
+        """Measure every statistic on a batch. Nothing is kept yet, so several threads may call this at once.
+
+        `read_scans` stands in for the batch's `image`, and is called only if a picture is taken.
+        """
         keys = batch.cases.keys
         fingerprints = fingerprints_of(batch) if keys is not None or may_be_padding else ()
         if self.settings.postprocess:
@@ -86,7 +91,7 @@ class Evaluator:
             tables |= _tables_of(measurement, batch, self.plan.protocol)
         records = Records.of(batch, tables)
         if self.worst_cases:
-            records.pictures = self._pictures(batch)
+            records.pictures = self._pictures(batch, records, read_scans)
         return ScoredBatch(records, batch.format, keys, fingerprints)
 
     def add(self, batches: Sequence[ScoredBatch]) -> None:
@@ -109,15 +114,19 @@ class Evaluator:
             check_void_label(results)
         return results
 
-    def _pictures(self, batch: CaseBatch) -> dict[int, Picture]:
-        """Pictures of the cases that are among the worst so far."""
-        both, predicted, reference = batch.overlap
-        sizes = predicted + reference
-        dice = ratio(ratio(2 * both, sizes, 0.0).sum(axis=1), (sizes > 0).sum(axis=1))
-        candidates = [(kept.dice, kept.order, -1) for kept in self.collector.pictures]
-        candidates += [(float(dice[row]), batch.cases.order[row], row) for row in np.flatnonzero(dice < 1).tolist()]
-        worst = sorted(candidates)[: self.worst_cases]
-        return {row: picture_of(batch, row, score) for score, _, row in worst if row >= 0}
+    def _pictures(
+        self, batch: CaseBatch, records: Records, read_scans: Callable[[], Array | None] | None
+    ) -> dict[tuple[int, str], Picture]:
+        """Pictures of the cases that are among the worst of a class so far."""
+        metric = ranking_distance(self.plan.metrics)
+        distances = None if metric is None else values_of(metric, records, self.plan.protocol)
+        candidates = Candidates.of_table(records.counts, distances, batch.classes.names)
+        repeats = self.collector.count_repeats(batch.cases.keys or ())
+        is_chosen = self.collector.worst.would_keep(candidates, records.case_keys, repeats)
+        if not is_chosen.any():
+            return {}
+        scans = read_scans() if read_scans else batch.image
+        return take_pictures(batch, candidates.take(is_chosen), metric.name if metric else "", scans)
 
     def _say_what_is_scored(self, records: Records) -> None:
         sources = describe_sources(records.sources, self.collector.format)

@@ -23,6 +23,7 @@ from .plan import Measurement, Plan
 from .records import COUNTS, GEOMETRY, Records
 from .results import Results
 from .tables import CaseTable, PooledTable
+from .worst_cases import KeptPictures
 
 _USUAL_VOID_LABELS = (255, 65535)
 _SMALL_LABELS = 64  # larger ones beside 255 are the grey levels of a picture
@@ -93,8 +94,10 @@ def _in_final_order(records: Records, worst_cases: int) -> Records:
         if rows != list(range(len(rows))):
             records = records.take(rows)
     names = unique_names(records.ids)
-    worst = sorted(records.pictures, key=lambda row: (records.pictures[row].dice, row))[:worst_cases]
-    pictures = {row: replace(records.pictures[row], case=str(names[row])) for row in worst}
+    kept = KeptPictures.none_yet(worst_cases)
+    if records.pictures:
+        kept = kept.with_pictures(records.pictures, records.case_keys)
+    pictures = {cell: replace(picture, case=str(names[cell[0]])) for cell, picture in kept.pictures.items()}
     return Records(names, records.classes, records.discovered, records.tables, records.sources, pictures)
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from ..classes import Classes
 from ..inputs.batch import CaseBatch, Sources
 from ..metrics.counts import Counts
+from .pictures import Picture
 from .tables import CaseTable, Placed, PlainData, PooledTable, Table, table_from_plain
-from .worst_cases import Picture
+from .worst_cases import CaseKey, case_key
 
 # Each statistic has a table of its name. The other tables have a space in theirs, which no function's name has.
 COUNTS = "counts"
@@ -28,7 +29,7 @@ class Records:
     discovered: bool  # the classes are the labels that were found
     tables: dict[str, Table]
     sources: frozenset[Sources] = frozenset()
-    pictures: dict[int, Picture] = field(default_factory=dict)  # by case
+    pictures: dict[tuple[int, str], Picture] = field(default_factory=dict)  # by the case's row and the class's name
 
     @classmethod
     def of(cls, batch: CaseBatch, tables: Mapping[str, Table]) -> Records:
@@ -61,6 +62,10 @@ class Records:
         return Counts(by_case_and_class(self.columns(COUNTS)))
 
     @property
+    def case_keys(self) -> list[CaseKey]:
+        return list(map(case_key, self.ids, self.columns(GEOMETRY)["order"].tolist()))
+
+    @property
     def pooled(self) -> dict[str, PooledTable]:
         return {name: table for name, table in self.tables.items() if isinstance(table, PooledTable)}
 
@@ -75,7 +80,8 @@ class Records:
         """Some of the cases, in the given order."""
         rows = np.asarray(rows, int)
         tables = {name: table.take(rows, len(self.ids)) for name, table in self.tables.items()}
-        pictures = {place: self.pictures[row] for place, row in enumerate(rows.tolist()) if row in self.pictures}
+        places = {row: place for place, row in enumerate(rows.tolist())} if self.pictures else {}
+        pictures = {(places[row], name): picture for (row, name), picture in self.pictures.items() if row in places}
         return replace(self, ids=[self.ids[row] for row in rows.tolist()], tables=tables, pictures=pictures)
 
     @classmethod
@@ -94,7 +100,7 @@ class Records:
                 moved = np.array([places.get(name, -1) for name in part.classes.names])
             for name, table in part.tables.items():
                 placed[name].append(Placed(table, len(ids), moved))
-            pictures.update({len(ids) + row: picture for row, picture in part.pictures.items()})
+            pictures.update({(len(ids) + row, name): picture for (row, name), picture in part.pictures.items()})
             ids.extend(part.ids)
         tables = {
             name: cast(Callable[..., Table], pieces[0].table.concat)(pieces, len(ids), len(places))
@@ -111,7 +117,7 @@ class Records:
             "discovered": self.discovered,
             "sources": [sources._asdict() for sources in sorted(self.sources)],
             "tables": {name: self.tables[name].to_plain() for name in sorted(self.tables)},
-            "pictures": [[row, vars(self.pictures[row])] for row in sorted(self.pictures)],
+            "pictures": [[row, self.pictures[row, name].to_plain()] for row, name in sorted(self.pictures)],
         }
 
     @classmethod
@@ -123,7 +129,7 @@ class Records:
             discovered=bool(plain["discovered"]),
             tables={name: table_from_plain(table) for name, table in cast(Mapping, plain["tables"]).items()},
             sources=frozenset(Sources(**sources) for sources in cast(list, plain["sources"])),
-            pictures={row: Picture(**picture) for row, picture in cast(list, plain["pictures"])},
+            pictures={(row, one["class_name"]): Picture.from_plain(one) for row, one in cast(list, plain["pictures"])},
         )
 
     def __reduce__(self) -> tuple[object, ...]:

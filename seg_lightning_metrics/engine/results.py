@@ -12,9 +12,9 @@ from ..metrics import MetricInfo
 from ..metrics.confusion import confusion, matrix_of
 from ..metrics.counts import Counts
 from ..metrics.probabilities import histograms
+from .pictures import Picture
 from .records import Records
 from .tables import Groups
-from .worst_cases import Picture
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +31,7 @@ class Results:
     prediction_format: str
     notes: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # why each case that is missing could not be scored
-    worst_cases: int = 0  # how many pictures were asked for. There are fewer if few cases have errors
+    worst_cases: int = 0  # how many of each class's worst cases were to get a picture
     # What a loaded report cannot compute again:
     stored_intervals: dict[str, np.ndarray] = field(default_factory=dict)  # of users' pooled metrics
     stored_curves: dict[str, pd.DataFrame] = field(default_factory=dict)  # of format 1, which had no histograms
@@ -50,9 +50,10 @@ class Results:
 
     @property
     def pictures(self) -> list[Picture]:
-        """The worst first."""
+        """At most one for each case and class. The lowest Dice is first, and among equals the most wrong voxels."""
         pictures = self.records.pictures
-        return [pictures[row] for row in sorted(pictures, key=lambda row: (pictures[row].dice, row))]
+        cells = sorted(pictures, key=lambda cell: (pictures[cell].dice, -pictures[cell].wrong_voxels, cell))
+        return [pictures[cell] for cell in cells]
 
     @property
     def histograms(self) -> Histograms | None:

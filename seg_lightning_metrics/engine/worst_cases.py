@@ -1,106 +1,138 @@
-"""One small slice of a case that shows what went wrong."""
+"""Which cases of each class get a picture. The choice does not depend on the order in which the cases come."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..inputs.batch import CaseBatch
-from ..inputs.geometry import Geometry
-from ..kernels import host
-from ..kernels.types import Array
+from ..metrics import MetricInfo
+from ..metrics.counts import Counts
+from ..options.settings import ALL_CASES
+from .ordering import natural
+from .pictures import Picture
 
-_LONGEST_SIDE = 320  # pixels
+MetricT = TypeVar("MetricT", bound=MetricInfo)
+CaseKey = tuple[object, ...]  # among cases that are equally bad, the one with the lowest key is shown
 
-
-@dataclass
-class Picture:
-    case: str
-    dice: float  # the mean over the case's classes
-    where: str  # which slice this is
-    pixel: tuple[float, float]  # height and width, in the distance unit
-    classes: list[str]
-    masks: np.ndarray  # (2, classes, height, width): the prediction's, then the reference's
-    scan: np.ndarray | None = None  # in bytes
-    mark: tuple[float, float] | None = None  # the row and column of the largest surface distance
-    mark_class: str = ""
-    mark_distance: float = 0.0
-    mark_offset: int = 0  # how many slices the mark is from this one
-
-    def __post_init__(self) -> None:
-        """JSON turns tuples into lists."""
-        self.pixel = self.pixel[0], self.pixel[1]
-        self.mark = self.mark and (self.mark[0], self.mark[1])
+_MISSED = 0
+_SPURIOUS = 1
+_FOUND = 2
 
 
-def picture_of(batch: CaseBatch, case: int, dice: float) -> Picture:
-    """The slice with the most wrong voxels, across the coarsest axis."""
-    geometry = batch.geometry
-    spacing = geometry.spacing[case]
-    names = batch.classes.names
-    own = slice(case * len(names), (case + 1) * len(names))
-    pred, reference = (host.split_masks(masks)[own] for masks in batch.host_masks)
+def case_key(case_id: str | None, order: int) -> CaseKey:
+    return natural(case_id or ""), abs(order)
 
-    across = _coarsest_axis(geometry, spacing)
-    level = int(host.errors_by_slice(pred, reference, across).argmax())
-    down, along = (axis for axis in geometry.user_order if axis != across)
-    distance, farthest_class, farthest = host.farthest_point(pred, reference, spacing)
 
-    extents = {
-        index: np.hstack([host.slice_extent(masks[index], across, level) for masks in (pred, reference)])
-        for index in range(len(names))
-        if not (pred[index].is_empty and reference[index].is_empty)
-    }
-    visible = [index for index, extent in extents.items() if extent.size]
-    to_show = np.hstack([*extents.values(), farthest[:, None] if distance else np.empty((3, 0), int)])
-    rows = _shown_voxels(to_show[down], geometry.shape[down])
-    columns = _shown_voxels(to_show[along], geometry.shape[along])
-    voxels = np.full((3, len(rows), len(columns)), level)
-    voxels[down] = np.array(rows)[:, None]
-    voxels[along] = columns
+def ranking_distance(metrics: Iterable[MetricT]) -> MetricT | None:
+    """The first Hausdorff distance or, if there is none, the first other distance by case and class."""
+    distances = [
+        one for one in metrics if one.unit == "distance" and one.better < 0 and not (one.pooled or one.overall)
+    ]
+    return min(distances, key=lambda metric: not metric.name.startswith("hd"), default=None)
 
-    picture = Picture(
-        case=batch.cases.ids[case] or "",
-        dice=dice,
-        where=f"slice {level} of axis {geometry.axes[across]}" if geometry.shape[0] > 1 else "",
-        pixel=(rows.step * float(spacing[down]), columns.step * float(spacing[along])),
-        classes=[names[index] for index in visible],
-        masks=np.stack([host.sample_masks([masks[index] for index in visible], voxels) for masks in (pred, reference)]),
-    )
-    if batch.image is not None:
-        picture.scan = _in_bytes(batch.image[case, 0][tuple(voxels)])
-    if distance:
-        picture.mark = (
-            float(farthest[down] - rows.start) / rows.step,
-            float(farthest[along] - columns.start) / columns.step,
+
+class Candidates(NamedTuple):
+    """Pairs of masks that could get a picture. Each array has an entry for each pair."""
+
+    case: np.ndarray  # an index into a list of cases
+    class_name: np.ndarray
+    tp: np.ndarray
+    predicted: np.ndarray
+    reference: np.ndarray
+    distance: np.ndarray  # NaN if it is unknown, or if a mask is empty
+
+    @classmethod
+    def of_table(cls, counts: Counts, distances: np.ndarray | None, class_names: Sequence[str]) -> Candidates:
+        """All pairs that hold a voxel, from arrays by case and class."""
+        cells = np.nonzero(counts.predicted + counts.reference)
+        predicted = counts.predicted[cells]
+        reference = counts.reference[cells]
+        distance = np.full(len(predicted), np.nan) if distances is None else distances[cells]
+        distance = np.where((predicted > 0) & (reference > 0) & np.isfinite(distance), distance, np.nan)
+        names = np.array(class_names, object)[cells[1]]
+        return cls(cells[0], names, counts.tp[cells], predicted, reference, distance)
+
+    @classmethod
+    def of_pictures(cls, pictures: Sequence[Picture], cases: Sequence[int]) -> Candidates:
+        return cls(
+            np.array(cases, int),
+            np.array([picture.class_name for picture in pictures], object),
+            np.array([picture.tp for picture in pictures], int),
+            np.array([picture.predicted for picture in pictures], int),
+            np.array([picture.reference for picture in pictures], int),
+            np.array([picture.distance for picture in pictures], float),
         )
-        picture.mark_class = names[farthest_class]
-        picture.mark_distance = distance
-        picture.mark_offset = int(farthest[across]) - level
-    return picture
+
+    def take(self, rows: np.ndarray) -> Candidates:
+        return Candidates(*(column[rows] for column in self))
+
+    def joined(self, other: Candidates) -> Candidates:
+        return Candidates(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def are_worst(self, case_keys: Sequence[CaseKey], count: int) -> np.ndarray:
+        """Whether each is among the `count` worst of its class by Dice, or among those by distance.
+
+        Missed and spurious structures all have a Dice of 0. They take turns, the largest first, so that both are shown.
+        """
+        if count >= ALL_CASES:
+            return np.ones(len(self.case), bool)
+        numbers = {name: number for number, name in enumerate(set(self.class_name))}
+        classes = np.fromiter(map(numbers.__getitem__, self.class_name), int, len(self.case))
+        cases = np.argsort(sorted(range(len(case_keys)), key=case_keys.__getitem__))[self.case]
+        sizes = self.predicted + self.reference
+        wrong = sizes - 2 * self.tp
+        dice = 2 * self.tp / sizes
+        kinds = np.where(self.predicted == 0, _MISSED, np.where(self.reference == 0, _SPURIOUS, _FOUND))
+
+        turns = _places_within(3 * classes + kinds, dice, -wrong, cases)
+        by_dice = _places_within(classes, kinds == _FOUND, turns, kinds)
+        by_distance = _places_within(classes, -self.distance, dice, -wrong, cases)  # NaN sorts last
+        return (wrong > 0) & ((by_dice < count) | ((by_distance < count) & (self.distance > 0)))
 
 
-def _coarsest_axis(geometry: Geometry, spacing: np.ndarray) -> int:
-    """Among equally coarse axes, the shortest. A 2D image has only one slice."""
-    if geometry.shape[0] == 1:
-        return 0
-    return max(range(3), key=lambda axis: (round(spacing[axis], 3), -geometry.shape[axis], -geometry.axes[axis]))
+def _places_within(groups: np.ndarray, *keys: np.ndarray) -> np.ndarray:
+    """Each row's place in its group, from 0, if the rows are sorted by the first key, then the second, and so on."""
+    order = np.lexsort((*reversed(keys), groups))
+    in_order = groups[order]
+    places = np.empty(len(order), int)
+    places[order] = np.arange(len(order)) - np.searchsorted(in_order, in_order)
+    return places
 
 
-def _shown_voxels(places: np.ndarray, size: int) -> range:
-    """Along one axis: the given places with a margin, and with gaps if they would be too many."""
-    start = int(places.min()) if len(places) else 0
-    end = int(places.max()) + 1 if len(places) else size
-    margin = max(6, (end - start) // 8)
-    start = max(0, start - margin)
-    end = min(size, end + margin)
-    return range(start, end, math.ceil((end - start) / _LONGEST_SIDE))
+class KeptPictures(NamedTuple):
+    """The pictures of the worst cases so far. It never changes, so threads may read it while cases are added."""
 
+    per_class: int
+    pictures: dict[tuple[int, str], Picture]  # by the case's row and the class's name
+    candidates: Candidates  # in the same order
+    case_keys: list[CaseKey]
 
-def _in_bytes(pixels: Array) -> np.ndarray:
-    """From the 1st to the 99th percentile."""
-    values = np.nan_to_num(host.on_host(pixels).astype(float))
-    low, high = np.percentile(values, [1, 99])
-    return (np.clip((values - low) / (high - low or 1), 0, 1) * 255).astype(np.uint8)
+    @classmethod
+    def none_yet(cls, per_class: int) -> KeptPictures:
+        return cls(per_class, {}, Candidates.of_pictures([], []), [])
+
+    def would_keep(self, new: Candidates, case_keys: Sequence[CaseKey], repeats: int = 0) -> np.ndarray:
+        """Whether each would be among the worst. Up to `repeats` of their cases may yet be dropped."""
+        everyone = self.candidates.joined(new._replace(case=new.case + len(self.case_keys)))
+        return everyone.are_worst([*self.case_keys, *case_keys], self.per_class + repeats)[len(self.pictures) :]
+
+    def with_pictures(
+        self, new: dict[tuple[int, str], Picture], case_keys: Sequence[CaseKey], first_row: int = 0
+    ) -> KeptPictures:
+        """`case_keys` has an entry for each row of the new pictures' records, which start at `first_row`."""
+        cases = [len(self.case_keys) + row for row, _ in new]
+        everyone = self.candidates.joined(Candidates.of_pictures(list(new.values()), cases))
+        all_keys = [*self.case_keys, *case_keys]
+        is_kept = everyone.are_worst(all_keys, self.per_class)
+        pictures = self.pictures | {(first_row + row, name): picture for (row, name), picture in new.items()}
+        kept = everyone.take(is_kept)
+        used_cases, places = np.unique(kept.case, return_inverse=True)
+        return KeptPictures(
+            self.per_class,
+            dict(compress(pictures.items(), is_kept.tolist())),
+            kept._replace(case=places),
+            [all_keys[case] for case in used_cases.tolist()],
+        )

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..engine.collector import ScoredBatch
 from ..engine.evaluator import Evaluator
-from ..engine.worst_cases import picture_of
 from ..errors import InputError
 from ..inputs.batch import CaseBatch, Cases, Sources
+from ..kernels.types import Array
 from .align import on_grid
 from .findings import UNUSABLE_SCAN, Findings
 from .formats.colours import ColourError
@@ -71,14 +71,15 @@ class CaseScorer:
         case = self.cases[order]
         findings = Findings()
         batch, grid = self._read(case, order, findings)
-        scored = self.evaluator.score(batch)
-        if scored.records.pictures and case.images:  # so only the scans of the worst cases are read
+
+        def read_scan() -> Array | None:
             try:
-                batch.image = batch.geometry.arrange(_scan_on(grid, case.images[0])[None])
-                scored.records.pictures[0] = picture_of(batch, 0, scored.records.pictures[0].dice)
+                return batch.geometry.arrange(_scan_on(grid, case.images[0])[None])
             except (InputError, OSError):
                 findings.notes.add(UNUSABLE_SCAN)
-        return scored, findings
+                return None
+
+        return self.evaluator.score(batch, read_scans=read_scan if case.images else None), findings
 
     def _read(self, case: Case, order: int, findings: Findings) -> tuple[CaseBatch, Grid]:
         metadata = {name: [value] for name, value in case.metadata.items()}

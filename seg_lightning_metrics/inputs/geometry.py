@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..kernels.types import Array
 from .arrays import permuted, strides_of
+from .frames import FrameOfCase, transformed, unknown_frame
 from .spacing import Spacing, Unit
 
 MOST_VOXELS = 2**32 - 1  # in one case
@@ -25,6 +26,7 @@ class Geometry(NamedTuple):
     dims: int  # 2 or 3
     unit: Unit
     array_dims: int  # the spatial axes of the user's array, counting those of length 1
+    frame_of: FrameOfCase = unknown_frame
 
     @classmethod
     def of(cls, array: Array, spacing: Spacing) -> Geometry:
@@ -43,7 +45,7 @@ class Geometry(NamedTuple):
         if axes != (0, 1, 2):
             shape = tuple(shape[axis] for axis in axes)
             steps = steps.take(axes, axis=1)
-        return cls(shape, axes, steps, dims, spacing.unit, len(spatial))
+        return cls(shape, axes, steps, dims, spacing.unit, len(spatial), spacing.frame_of)
 
     def arrange(self, array: Array) -> Array:
         """A view of `(cases, channels, *spatial)` with the axes in the kernels' order."""
@@ -52,6 +54,23 @@ class Geometry(NamedTuple):
         if self.axes == (0, 1, 2):
             return array
         return permuted(array, (0, 1, *(2 + axis for axis in self.axes)))
+
+    def user_indices(self, voxels: np.ndarray, case: int) -> np.ndarray:
+        """From `(n, 3)` voxels in the kernels' order to `(n, array_dims)` indices as the user knows them.
+
+        They are the file's, with x first, if the way back to it is known. Otherwise they are the array's.
+        """
+        to_index = self.frame_of(case).to_index
+        indices = self._array_indices(voxels)
+        return indices if to_index is None else transformed(to_index, indices)
+
+    def world_positions(self, voxels: np.ndarray, case: int) -> np.ndarray | None:
+        """From the same voxels to `(n, 3)` positions in RAS mm, if the affine is known."""
+        to_world = self.frame_of(case).to_world
+        return None if to_world is None else transformed(to_world, self._array_indices(voxels))
+
+    def _array_indices(self, voxels: np.ndarray) -> np.ndarray:
+        return voxels[:, self.user_order[-self.array_dims :]]
 
     @property
     def user_order(self) -> list[int]:

@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..kernels.backend import is_tensor
 from ..options.checks import voxel_sizes
+from .frames import FrameOfCase, unknown_frame
 
 
 class Unit(IntEnum):
@@ -45,6 +46,7 @@ class Spacing(NamedTuple):
     from_affine: bool = False  # then a 2D slice may have three sizes
     volume_shape: tuple[int, ...] = ()  # of the volume that the affine describes, if it is known
     could_be_axes: tuple[float, ...] = ()  # one size for each case, which could also be one for each axis
+    frame_of: FrameOfCase = unknown_frame
 
     @property
     def stated_axes(self) -> int | None:

@@ -4,7 +4,15 @@ Shapes, boxes, voxels and spacings are in the kernels' order: (depth, height, wi
 """
 
 from .cpu.histograms import add_histograms, bins_of, calibration_sums, ranking_sums
-from .cpu.inspection import errors_by_slice, farthest_point, sample_masks, slice_extent
+from .cpu.inspection import (
+    IN_OUTLINE,
+    IN_PREDICTION,
+    IN_REFERENCE,
+    corner_voxels,
+    error_centre,
+    farthest_points,
+    planes_through,
+)
 from .cpu.masks import HostMasks
 from .cpu.objects import Objects, components, dense_objects, join_nearby, linked_distances, object_overlaps
 from .cpu.runtime import alone, on_host, run, threads
@@ -21,6 +29,9 @@ from .cpu.single_masks import (
 )
 
 __all__ = [
+    "IN_OUTLINE",
+    "IN_PREDICTION",
+    "IN_REFERENCE",
     "Box",
     "HostMasks",
     "Mask",
@@ -32,20 +43,20 @@ __all__ = [
     "calibration_sums",
     "components",
     "copy_mask",
+    "corner_voxels",
     "dense_mask",
     "dense_objects",
-    "errors_by_slice",
-    "farthest_point",
+    "error_centre",
+    "farthest_points",
     "join_masks",
     "join_nearby",
     "linked_distances",
     "object_overlaps",
     "on_host",
+    "planes_through",
     "present_masks",
     "ranking_sums",
     "run",
-    "sample_masks",
-    "slice_extent",
     "split_masks",
     "stack_masks",
     "threads",

@@ -10,13 +10,13 @@ from typing import cast
 import numpy as np
 
 from ..engine.ordering import natural
+from ..engine.pictures import Picture
 from ..engine.records import GEOMETRY, Records
 from ..engine.results import Results
 from ..engine.tables import CaseTable
-from ..engine.worst_cases import Picture
+from ..engine.worst_cases import Candidates, ranking_distance
 from ..errors import InputError, listed
 from ..metrics import MetricInfo
-from ..metrics.columns import ratio
 from .changes import (
     BY_CLASS_OPTIONS,
     ON_FIGURES,
@@ -183,11 +183,14 @@ def _sorted_by_id(results: Results) -> Results:
     return results
 
 
-def _worst_pictures(results: Results) -> dict[int, Picture]:
-    """A picture is kept only if no worse case lacks one. Otherwise it would not show one of the worst."""
+def _worst_pictures(results: Results) -> dict[tuple[int, str], Picture]:
+    """Those that one run over all cases would have kept. A part may have had more, or none."""
     pictures = results.records.pictures
-    sizes = results.counts.predicted + results.counts.reference
-    dice = ratio(ratio(2 * results.counts.tp, sizes, 0.0).sum(axis=1), (sizes > 0).sum(axis=1), 1.0)
-    worst_without = np.delete(dice, list(pictures)).min(initial=1)
-    worst_first = sorted(pictures, key=lambda row: (pictures[row].dice, row))
-    return {row: pictures[row] for row in worst_first[: results.worst_cases] if dice[row] <= worst_without}
+    if not pictures:
+        return {}
+    metric = ranking_distance(results.metrics.values())
+    distances = None if metric is None else results.values[metric.name]
+    candidates = Candidates.of_table(results.counts, distances, results.classes)
+    worst = candidates.take(candidates.are_worst(results.records.case_keys, results.worst_cases))
+    cells = zip(worst.case.tolist(), worst.class_name, strict=True)
+    return {cell: pictures[cell] for cell in cells if cell in pictures}

@@ -129,8 +129,8 @@ class Report(ReportData):
         """A smaller report. Means, intervals and pooled metrics are computed again for it.
 
         What cannot be computed for a part is left out, and `notes` says so. For some of the cases, that is the curves,
-        the confusion matrix and pooled metrics of probabilities. For some of the classes, it is the pictures and
-        metrics such as `pixel_accuracy`.
+        the confusion matrix and pooled metrics of probabilities. For some of the classes, it is metrics such as
+        `pixel_accuracy`. The pictures of the chosen cases and classes stay.
 
         Args:
             cases: The ids to keep. By default, all.

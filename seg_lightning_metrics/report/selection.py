@@ -87,15 +87,14 @@ def _select_classes(whole: Results, names: list[str]) -> Results:
         raise InputError(f"{listed(lost)} cannot be computed for some of the classes. Choose other metrics too.")
     if lost:
         notes.append(f"Left out, because they were made from all classes together: {listed(lost)}.")
-    if whole.pictures:
-        notes.append(f"{ON_FIGURES} the worst cases are left out, because they were chosen by all classes.")
     if whole.confusion is not None:
         notes.append(f"{ON_FIGURES} in the confusion matrix, the other classes count as background.")
 
     curves = {kind: table[table["class"].isin(names)] for kind, table in whole.stored_curves.items()}
+    pictures = {cell: picture for cell, picture in whole.records.pictures.items() if picture.class_name in names}
     part = replace(
         part,
-        records=replace(part.records, pictures={}, discovered=False),
+        records=replace(part.records, pictures=pictures, discovered=False),
         values=values,
         notes=notes,
         stored_curves={kind: table.reset_index(drop=True) for kind, table in curves.items() if len(table)},

@@ -142,7 +142,7 @@ def test_two_rtstructs_on_the_grid_of_the_scan():
         evaluate_files("pred", "ref")
     report = evaluate_files("pred", "ref", images="scans", **METRICS)
     assert_scores(report, PRED, TARGET, classes=ORGANS, **METRICS)
-    assert report.results.pictures[0].scan is not None
+    assert report.results.pictures[0].planes[0].scan is not None
 
 
 @pytest.mark.parametrize("name", ["RS.dcm", "structures/1.2.840"])

@@ -69,7 +69,7 @@ def test_masks_of_another_shape_are_refused():
         lambda: host.join_masks([mask], (1, 5, 4)),
         lambda: host.stack_masks([mask, other], (2, 4, 5)),
         lambda: host.stack_masks([mask], (2, 4, 5)),
-        lambda: host.errors_by_slice([mask], [other], 1),
+        lambda: host.error_centre(mask, other),
         lambda: host.object_overlaps(host.components(mask), host.components(other)),
     ):
         with pytest.raises(ValueError, match="shape"):
@@ -140,27 +140,54 @@ def test_overlaps_and_distances_of_linked_objects(monkeypatch, runs_at_once):
 
 
 @every_shape
-@pytest.mark.parametrize("axis", [0, 1, 2])
-def test_slices_are_read_without_unpacking(shape, axis):
-    labels = [brute.blobs(seed, shape, smoothness=4) for seed in (2, 3)]
-    pred, reference = (host.split_masks(packed(side[None], 3)) for side in labels)
-    wrong = sum((labels[0] == label) != (labels[1] == label) for label in (1, 2))
-    expected = wrong.sum(axis=tuple({0, 1, 2} - {axis}))
-    np.testing.assert_array_equal(host.errors_by_slice(pred, reference, axis), expected)
+def test_corners_are_those_of_the_bounding_box(shape):
+    random = np.random.default_rng(0)
+    dense = [random.random(shape) < share for share in (0.004, 0.01, 0.5, 1)]
+    dense.append(np.broadcast_to(np.arange(shape[2]) == min(63, shape[2] - 2), shape).copy())  # a word's sign bit
+    *corners, of_nothing = host.corner_voxels([*map(mask_of, dense), mask_of(np.zeros(shape, bool))])
+    for mask, (first, last) in zip(dense, corners, strict=True):
+        assert first.tolist() == np.argwhere(mask).min(axis=0).tolist()
+        assert last.tolist() == np.argwhere(mask).max(axis=0).tolist()
+    assert of_nothing.tolist() == [list(shape), [-1, -1, -1]]
 
-    for level in range(0, shape[axis], 5):
-        voxels = np.argwhere(labels[0] == 1)
-        voxels = voxels[voxels[:, axis] == level].T
-        extent = host.slice_extent(pred[0], axis, level)
-        assert bool(extent.size) == bool(voxels.size)
-        if voxels.size:
-            np.testing.assert_array_equal([extent.min(1), extent.max(1)], [voxels.min(1), voxels.max(1)])
 
-    grid = np.indices(shape).take(shape[axis] // 2, axis=1 + axis)
-    samples = [labels[0][tuple(grid)] == label for label in (1, 2, 3)]
-    np.testing.assert_array_equal(host.sample_masks(pred, grid), samples)
+@every_shape
+@pytest.mark.parametrize("seed", range(3))
+def test_the_centre_of_the_errors_is_deep_in_them_and_its_planes_hold_many(shape, seed):
+    pred, reference = (brute.blobs(2 * seed + side, shape, smoothness=4) == 1 for side in range(2))
+    wrong = pred != reference
+    depths = ndimage.distance_transform_cdt(np.pad(wrong.squeeze(), 1), "taxicab")
+    depths = depths[(slice(1, -1),) * depths.ndim].reshape(shape)
+    weights = depths.astype(float) ** 2
+    for others in ((1, 2), (0, 2), (0, 1)):
+        weights *= wrong.sum(axis=others, keepdims=True)
+    assert weights[host.error_centre(mask_of(pred), mask_of(reference))] == weights.max() > 0
+    assert reference[host.error_centre(mask_of(reference), mask_of(reference))]
+
+
+@every_shape
+@pytest.mark.parametrize("seed", range(4))
+def test_planes_are_read_without_unpacking(shape, seed):
+    random = np.random.default_rng(seed)
+    pred, reference = (brute.blobs(2 * seed + side, shape, smoothness=4) == 1 for side in range(2))
+    first = random.integers(0, np.add(shape, 2) // 3)
+    step = random.integers(1, 4, 3)
+    number = random.integers(1, (shape - first - 1) // step + 2)
+    voxel = first + step * random.integers(0, number)
+    planes = host.planes_through(mask_of(pred), mask_of(reference), voxel, first, step, number)
+    for axis, plane in enumerate(planes):
+        shown = tuple(
+            slice(first[other], first[other] + number[other] * step[other], step[other])
+            for other in range(3)
+            if other != axis
+        )
+        expected = host.IN_PREDICTION * pred.take(voxel[axis], axis) + host.IN_REFERENCE * reference.take(
+            voxel[axis], axis
+        )
+        expected += host.IN_OUTLINE * reference.any(axis=axis)
+        np.testing.assert_array_equal(plane, expected[shown])
     with pytest.raises(IndexError):
-        host.sample_masks(pred, grid - 1)
+        host.planes_through(mask_of(pred), mask_of(reference), voxel, first, step, number + shape)
 
 
 @pytest.mark.parametrize("stray", [(4, 9, 12), (7, 28, 95)])
@@ -170,9 +197,9 @@ def test_the_farthest_point_is_the_stray_voxel(stray):
     reference[0, 5:7, 2:8, 3:9] = 1
     pred = reference.copy()
     pred[0][stray] = 2
-    first, second = (host.split_masks(packed(side, 3)) for side in (pred, reference))
-    for sides in ((first, second), (second, first)):
-        distance, index, voxel = host.farthest_point(*sides, SPACING)
-        assert distance == pytest.approx(brute.scores(pred[0] == 2, reference[0] == 2, SPACING)["hd"])
-        assert (index, tuple(voxel)) == (1, stray)
-    assert host.farthest_point(first, first, SPACING)[0] == 0
+    first, second = (host.split_masks(packed(side, 2)) for side in (pred, reference))
+    for direction, sides in enumerate([(first, second), (second, first)]):
+        distances, voxels = host.farthest_points(*sides, SPACING)
+        assert distances[1, direction] == pytest.approx(brute.scores(pred[0] == 2, reference[0] == 2, SPACING)["hd"])
+        assert tuple(voxels[1, direction]) == stray
+        assert np.count_nonzero(distances) == 1

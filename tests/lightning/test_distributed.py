@@ -41,12 +41,9 @@ def test_each_case_counts_once(by_size, kind, subtests):
             for report in everywhere(by_size, name):
                 brute.assert_same_report(report, expected)
                 assert report.confusion.equals(expected.confusion)
-                if report.results.pictures or "metric class" not in name:
-                    assert [one.case for one in report.results.pictures] in (
-                        [],
-                        [one.case for one in expected.results.pictures],
-                    )
-    assert len(by_size[3][2]["plain"].results.pictures) == 3
+                if report.results.pictures:
+                    brute.assert_same_pictures(report, expected)
+    assert len(by_size[3][2]["plain"].results.pictures) >= 3 * len(expected.classes)
 
 
 @pytest.mark.parametrize(

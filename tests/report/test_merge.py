@@ -20,9 +20,7 @@ def assert_same(merged, whole):
     pd.testing.assert_frame_equal(merged.agreement, whole.agreement)
     if whole.confusion is not None:
         pd.testing.assert_frame_equal(merged.confusion, whole.confusion)
-    assert [picture.case for picture in merged.results.pictures] == [one.case for one in whole.results.pictures]
-    for picture, expected in zip(merged.results.pictures, whole.results.pictures, strict=True):
-        np.testing.assert_array_equal(picture.masks, expected.masks)
+    brute.assert_same_pictures(merged, whole)
 
 
 @pytest.mark.parametrize("worst_cases", [1, 4])

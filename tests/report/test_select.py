@@ -14,15 +14,15 @@ KEPT = "dice hd95 auc dice_pooled pixel_accuracy generalized_dice lesion_f1"
 
 def test_some_cases_equal_a_run_over_them_and_nothing_comes_from_the_whole(tmp_path):
     items = scenes.with_ids(scenes.cases(7))
-    whole = reopened(scenes.expected(items, metrics=f"{KEPT} auc_pooled", worst_cases=2), tmp_path)
+    whole = reopened(scenes.expected(items, metrics=f"{KEPT} auc_pooled", worst_cases="all"), tmp_path)
     part = whole.select(cases=["case4", "case0", "case2"])
-    alone = scenes.expected(items[:5:2], metrics=KEPT, worst_cases=1)
+    alone = scenes.expected(items[:5:2], metrics=KEPT, worst_cases="all")
     for copy in (part, reopened(part, tmp_path)):
         assert copy.scalars == alone.scalars
         pd.testing.assert_frame_equal(copy.summary, alone.summary)
         assert not copy.curves
         assert copy.confusion is None
-        assert [picture.case for picture in copy.results.pictures] == [alone.results.pictures[0].case]
+        brute.assert_same_pictures(copy, alone)
     for words in ("3 of 7 cases", "the curves, the confusion matrix", "auc_pooled"):
         assert words in " ".join(part.notes)
     assert whole.notes == []
@@ -45,10 +45,10 @@ def test_some_classes_equal_a_run_in_which_the_others_are_background(tmp_path):
     assert part.protocol == alone.protocol
     assert part.results.methods == alone.results.methods
     pd.testing.assert_frame_equal(part.confusion, alone.confusion)
-    assert not part.results.pictures
-    assert "the worst cases are left out" in " ".join(part.notes)
+    assert {picture.class_name for picture in part.results.pictures} == {"1", "3"}
+    brute.assert_same_pictures(part, alone)
     assert "all classes together: pixel\\_accuracy" in part.to_markdown()
-    assert "worst cases" not in part.to_markdown()
+    assert "count as background" not in part.to_markdown()
 
 
 def test_a_class_keeps_its_curves_and_pooled_scores():

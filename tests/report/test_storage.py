@@ -111,7 +111,15 @@ def test_reports_of_the_first_release_open_whole(data, tmp_path, name, saved_aga
     assert report.summary.query("metric in ('dice', 'hd95') and n > 1 and missed < n")[intervals].notna().all(axis=None)
     stored = json.loads((folder / "report.json").read_text())
     assert {kind: curve.to_dict("list") for kind, curve in report.curves.items()} == stored["curves"]
-    assert [picture.case for picture in report.results.pictures] == [one["case"] for one in stored["pictures"]]
+    pictures = {(picture.case, picture.class_name): picture for picture in report.results.pictures}
+    assert pictures.keys() == {(one["case"], name) for one in stored["pictures"] for name in one["classes"]}
+    for one in stored["pictures"]:
+        bits = np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(one["masks"]["zlib"])), np.uint8))
+        masks = bits[: np.prod(one["masks"]["shape"])].reshape(one["masks"]["shape"])
+        for name, sizes in zip(one["classes"], masks.sum(axis=(2, 3)).T.tolist(), strict=True):
+            (plane,) = pictures[one["case"], name].planes
+            assert [plane.pred.sum(), plane.reference.sum()] == sizes
+            assert (plane.scan is None) == (one["scan"] is None)
     if stored["confusion"] is not None:
         assert report.confusion.to_numpy().ravel().tolist() == np.ravel(stored["confusion"]).tolist()
 

@@ -1,4 +1,4 @@
-"""Finding where a case went wrong, and reading the masks there, without unpacking a whole volume."""
+"""Finding where a mask went wrong, and reading it there, without unpacking a whole volume."""
 
 from __future__ import annotations
 
@@ -7,71 +7,140 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..types import EDGES, DistanceRequest
+from .compiling import helper, kernel
 from .distances import distances_and_farthest
-from .layout import count_set_bits
 from .runtime import scratch
-from .single_masks import Mask, end_voxels, join_masks, require_shape
+from .simd import lowest_bit, window
+from .single_masks import Mask, join_masks, require_shape
+
+# The flags of a pixel in a plane.
+IN_PREDICTION = 1
+IN_REFERENCE = 2
+IN_OUTLINE = 4  # the reference is here in this plane or in a parallel one
 
 
-def errors_by_slice(pred: Sequence[Mask], reference: Sequence[Mask], axis: int) -> np.ndarray:
-    """For each slice across the axis, the voxels that are in only one side's mask, added up over the classes."""
-    layout = pred[0].layout
-    require_shape([*pred, *reference], layout.shape)
-    errors = np.zeros(max(layout.shape[axis], 64 * layout.row), np.int64)
+@helper
+def _first_voxel(word: int, plane: int, row: int) -> tuple[int, int, int]:
+    """Of a word that is counted from the layout's origin."""
+    z = word // plane
+    y = (word - z * plane) // row
+    return z, y, 64 * (word - z * plane - y * row)
+
+
+@kernel
+def _find_corners(words: np.ndarray, origin: int, plane: int, row: int, corners: np.ndarray) -> None:
+    for index in range(len(words)):
+        z, y, x = _first_voxel(words[index, 0] - origin, plane, row)
+        bits = words[index, 1]
+        corners[0, 0] = min(corners[0, 0], z)
+        corners[0, 1] = min(corners[0, 1], y)
+        corners[0, 2] = min(corners[0, 2], x + lowest_bit(bits))
+        corners[1, 0] = max(corners[1, 0], z)
+        corners[1, 1] = max(corners[1, 1], y)
+        while corners[1, 2] < x + 63 and bits >> max(corners[1, 2] + 1 - x, 0):  # a bit is set beyond the corner
+            corners[1, 2] += 1
+
+
+def corner_voxels(masks: Sequence[Mask]) -> np.ndarray:
+    """The first and the last voxel of each mask's bounding box, as `(masks, 2, 3)`.
+
+    For an empty mask the first is the shape, and the last is -1.
+    """
+    corners = np.full((len(masks), 2, 3), -1)
+    for mask, own in zip(masks, corners, strict=True):
+        layout = mask.layout
+        own[0] = mask.shape
+        _find_corners(mask.words, layout.origin, layout.plane, layout.row, own)
+    return corners
+
+
+@helper
+def _paint_difference(pred: np.ndarray, reference: np.ndarray, volume: np.ndarray) -> np.ndarray:
+    """Set the voxels that are in only one of the masks. Returns the words of either mask, each once."""
+    words = np.empty(len(pred) + len(reference), np.int64)
+    count = 0
+    for side in (pred, reference):
+        for index in range(len(side)):
+            words[count] = side[index, 0]
+            count += volume[side[index, 0]] == 0
+            volume[side[index, 0]] ^= side[index, 1]
+    return words[:count]
+
+
+@kernel
+def _find_error_centre(
+    pred: np.ndarray,
+    reference: np.ndarray,
+    shape: tuple[int, int, int],
+    origin: int,
+    plane: int,
+    row: int,
+    volume: np.ndarray,
+) -> tuple[int, int, int]:
+    words = _paint_difference(pred, reference, volume)
+    errors = np.zeros((3, max(shape)))  # by axis and slice
+    for word in words:
+        z, y, x = _first_voxel(word - origin, plane, row)
+        bits = volume[word]
+        while bits:
+            errors[0, z] += 1
+            errors[1, y] += 1
+            errors[2, x + lowest_bit(bits)] += 1
+            bits &= bits - 1
+
+    # Peel the errors layer by layer, which also leaves the volume empty.
+    next_plane = plane if shape[0] > 1 else 0
+    next_row = row if shape[1] > 1 else 0
+    inner = np.empty(len(words), np.int64)
+    count = len(words)
+    depth = 0
+    best = 0.0
+    centre = (0, 0, 0)
+    while count:
+        depth += 1
+        for index in range(count):
+            word = words[index]
+            inner[index] = volume[word] & window(volume, word, -1) & window(volume, word, 1)
+            inner[index] &= volume[word - next_row] & volume[word + next_row]
+            inner[index] &= volume[word - next_plane] & volume[word + next_plane]
+        kept = 0
+        for index in range(count):
+            word = words[index]
+            z, y, x = _first_voxel(word - origin, plane, row)
+            bits = volume[word] & ~inner[index]
+            while bits:
+                weight = depth * depth * errors[0, z] * errors[1, y] * errors[2, x + lowest_bit(bits)]
+                if weight > best:
+                    best = weight
+                    centre = (z, y, x + lowest_bit(bits))
+                bits &= bits - 1
+            volume[word] = inner[index]
+            words[kept] = word
+            kept += inner[index] != 0
+        count = kept
+    return centre
+
+
+def error_centre(pred: Mask, reference: Mask) -> tuple[int, int, int]:
+    """A voxel in the main part of the errors: it lies deep in them, and its three planes hold many.
+
+    Of the voxels that are in only one mask, it has the largest product of the planes' errors and its squared depth.
+    If the masks are equal, it is such a voxel of the mask itself.
+    """
+    require_shape([pred], reference.shape)
+    layout = reference.layout
+    is_equal = len(pred.words) == len(reference.words) and np.array_equal(pred.words, reference.words)
+    words = pred.words[:0] if is_equal else pred.words
     with scratch(layout.size) as volume:
-        for pair in zip(pred, reference, strict=True):
-            sides = [mask.words.T for mask in pair if not mask.is_empty]
-            for words, bits in sides:
-                volume[words] ^= bits
-            for words, _ in sides:
-                wrong = volume[words]
-                volume[words] = 0  # so that a word of both sides counts once
-                levels = layout.voxel_of(64 * words)[axis]
-                if axis < 2:
-                    np.add.at(errors, levels, count_set_bits(wrong))
-                    continue
-                for x in np.unique(levels):
-                    voxels = np.unpackbits(wrong[levels == x].view(np.uint8), bitorder="little")
-                    errors[x : x + 64] += voxels.reshape(-1, 64).sum(axis=0, dtype=np.int64)
-    return errors[: layout.shape[axis]]
+        return _find_error_centre(words, reference.words, layout.shape, layout.origin, layout.plane, layout.row, volume)
 
 
-def slice_extent(mask: Mask, axis: int, level: int) -> np.ndarray:
-    """`(3, n)` voxels of the mask that have the same bounding box as its part of one slice. `n` is 0 if it has none."""
-    voxels = mask.layout.voxel_of(64 * mask.words[:, 0])
-    if axis < 2:
-        return end_voxels(mask.words[voxels[axis] == level], mask.layout)
-    bit = level % 64
-    voxels[2] += bit
-    return voxels[:, (voxels[2] == level) & (mask.words[:, 1] >> bit & 1 == 1)]
-
-
-def sample_masks(masks: Sequence[Mask], voxels: np.ndarray) -> np.ndarray:
-    """Whether each mask holds each of the `(3, ...)` voxels, as `(len(masks), ...)`."""
-    samples = np.zeros((len(masks), *voxels.shape[1:]), np.bool_)
-    if not samples.size:
-        return samples
-    layout = masks[0].layout
-    require_shape(masks, layout.shape)
-    z, y, x = voxels.astype(np.int64, copy=False)
-    if any(along.min() < 0 or along.max() >= size for along, size in zip((z, y, x), layout.shape, strict=True)):
-        raise IndexError(f"Some voxels lie outside the shape {layout.shape}.")
-    words = layout.origin + z * layout.plane + y * layout.row + (x >> 6)
-    bits = x & 63
-    with scratch(layout.size) as volume:
-        for index, mask in enumerate(masks):
-            volume[mask.words[:, 0]] = mask.words[:, 1]
-            samples[index] = volume[words] >> bits & 1
-            volume[mask.words[:, 0]] = 0
-    return samples
-
-
-def farthest_point(
+def farthest_points(
     pred: Sequence[Mask], reference: Sequence[Mask], spacing: np.ndarray
-) -> tuple[float, int, np.ndarray]:
-    """The largest distance from an edge voxel to the other side's edge, with that voxel's class and coordinates.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The largest distance from an edge voxel to the other mask's edge, and that voxel. No mask may be empty.
 
-    Classes with an empty side are left out. If the distance is 0, the class and the coordinates are 0 too.
+    They are by pair of masks and by direction, from the prediction first: `(pairs, 2)` and `(pairs, 2, 3)`.
     """
     if len(pred) != len(reference):
         raise ValueError(f"The prediction has {len(pred)} masks, but the reference has {len(reference)}.")
@@ -82,9 +151,67 @@ def farthest_point(
         np.asarray(spacing, np.float64)[None],
         DistanceRequest(EDGES, percentiles=(1.0,)),
     )
-    longest = directed.percentiles[0, :, :, 0]
-    index, direction = divmod(int(longest.argmax()), 2)
-    distance = float(longest[index, direction])
-    if not distance:
-        return 0.0, 0, np.zeros(3, np.int64)
-    return distance, index, pred[0].layout.voxel_of(positions[0, index, direction])
+    return directed.percentiles[0, :, :, 0], np.moveaxis(pred[0].layout.voxel_of(positions[0]), 0, -1)
+
+
+@kernel
+def _fill_planes(
+    sides: tuple[np.ndarray, np.ndarray],
+    origin: int,
+    plane: int,
+    row: int,
+    voxel: np.ndarray,
+    first: np.ndarray,
+    step: np.ndarray,
+    planes: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    across_z, across_y, across_x = planes
+    counts = (across_x.shape[0], across_x.shape[1], across_z.shape[1])
+    pixel_of = np.full((3, max(plane // row, 64 * row, first[0] + counts[0] * step[0])), -1)  # by axis and coordinate
+    for axis in range(3):
+        for pixel in range(counts[axis]):
+            pixel_of[axis, first[axis] + pixel * step[axis]] = pixel
+
+    for side in range(2):
+        words = sides[side]
+        inside = IN_REFERENCE | IN_OUTLINE if side else IN_PREDICTION
+        elsewhere = IN_OUTLINE if side else 0
+        for index in range(len(words)):
+            z, y, x = _first_voxel(words[index, 0] - origin, plane, row)
+            bits = words[index, 1]
+            z_pixel = pixel_of[0, z] if z < pixel_of.shape[1] else -1
+            y_pixel = pixel_of[1, y]
+            if z_pixel >= 0 and y_pixel >= 0:
+                is_inside = x <= voxel[2] < x + 64 and (bits >> (voxel[2] - x)) & 1
+                across_x[z_pixel, y_pixel] |= inside if is_inside else elsewhere
+            z_flags = 0 if y_pixel < 0 else inside if z == voxel[0] else elsewhere
+            y_flags = 0 if z_pixel < 0 else inside if y == voxel[1] else elsewhere
+            while bits and (z_flags or y_flags):
+                x_pixel = pixel_of[2, x + lowest_bit(bits)]
+                if x_pixel >= 0 and z_flags:
+                    across_z[y_pixel, x_pixel] |= z_flags
+                if x_pixel >= 0 and y_flags:
+                    across_y[z_pixel, x_pixel] |= y_flags
+                bits &= bits - 1
+
+
+def planes_through(
+    pred: Mask, reference: Mask, voxel: np.ndarray, first: np.ndarray, step: np.ndarray, count: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The flags of the three planes through a voxel, one across each axis.
+
+    Along each axis they show `count` voxels from `first`, `step` apart. The voxel must be one of those.
+    """
+    require_shape([pred], reference.shape)
+    layout = reference.layout
+    for start, stride, number, size in zip(first.tolist(), step.tolist(), count.tolist(), layout.shape, strict=True):
+        if start < 0 or stride < 1 or start + (number - 1) * stride >= size:
+            raise IndexError(f"Some voxels lie outside the shape {layout.shape}.")
+    depth, height, width = count.tolist()
+    planes = (
+        np.zeros((height, width), np.uint8),
+        np.zeros((depth, width), np.uint8),
+        np.zeros((depth, height), np.uint8),
+    )
+    _fill_planes((pred.words, reference.words), layout.origin, layout.plane, layout.row, voxel, first, step, planes)
+    return planes

@@ -12,12 +12,12 @@ from ...engine.formulas import values_of
 from ...engine.records import COUNTS, GEOMETRY, Records
 from ...engine.results import Results
 from ...engine.tables import CaseTable, Groups, PooledTable, Table
-from ...engine.worst_cases import Picture
 from ...inputs.batch import Sources
 from ...inputs.spacing import Unit
 from ...metrics import Metric, MetricInfo, find_metric
 from ...metrics.confusion import agreement, confusion, rows_of
 from .json_arrays import Json, curve_tables, metric_values, read_array
+from .slice_pictures import with_slice_pictures
 
 _NOT_RECORDED = "not recorded"
 _LONGEST_SIDE = 320  # of a picture, in pixels
@@ -43,7 +43,7 @@ def decode(stored: Json) -> Results:
         prediction_format=stored["reading"],
         notes=stored["notes"],
         failures=stored["failures"],
-        worst_cases=len(records.pictures),
+        worst_cases=len(stored["pictures"]),
         stored_curves=curve_tables(stored["curves"]),
     )
     _check(results)
@@ -107,15 +107,15 @@ def _records(stored: Json) -> Records:
         tables[confusion.__name__] = PooledTable(
             total=cast(Groups, rows_of(matrix, classes)), in_total=list(range(cases))
         )
-    pictures = {stored["cases"].index(picture["case"]): _picture(picture, names) for picture in stored["pictures"]}
+    slices = {stored["cases"].index(picture["case"]): _slice(picture, names) for picture in stored["pictures"]}
     sources = frozenset([Sources(*[_NOT_RECORDED] * len(Sources._fields))])
     # Classes that are named by their labels, and that all occur, are what finding the labels gives.
     all_occur = (counts["predicted"] + counts["reference"]).any(axis=0).all()
     discovered = bool(all_occur) and classes == Classes.numbered(own[0] for own in labels)
-    return Records(stored["cases"], classes, discovered, tables, sources, pictures)
+    return with_slice_pictures(Records(stored["cases"], classes, discovered, tables, sources), slices, protocol["unit"])
 
 
-def _picture(stored: Json, classes: tuple[str, ...]) -> Picture:
+def _slice(stored: Json, classes: tuple[str, ...]) -> Json:
     """Its sizes are checked before anything is unpacked, because a wrong size could fill the memory."""
     sides, layers, height, width = stored["masks"]["shape"]
     known = set(stored["classes"]) & set(classes)
@@ -123,4 +123,4 @@ def _picture(stored: Json, classes: tuple[str, ...]) -> Picture:
         raise ValueError("a picture does not fit the report")
     masks = read_array(stored["masks"]["zlib"], np.dtype(bool), stored["masks"]["shape"])
     scan = stored["scan"] and read_array(stored["scan"]["zlib"], np.dtype(np.uint8), (height, width))
-    return Picture(**stored | {"masks": masks, "scan": scan})
+    return stored | {"masks": masks, "scan": scan}

@@ -1,0 +1,181 @@
+"""From the masks of a case to its pictures: the place of the error, the crop, and the planes through it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..inputs.batch import CaseBatch
+from ..inputs.geometry import Geometry
+from ..kernels import host
+from ..kernels.types import Array
+from .pictures import Picture, Plane
+from .scan_windows import Window, ct_window, window_of_scan
+from .views import View, views_of
+from .worst_cases import Candidates
+
+_MOST_PIXELS = 112  # along a side of each of three planes
+_MOST_PIXELS_IF_FLAT = 320
+_FEWEST_VOXELS = 24  # along a side, so that a tiny structure has some surroundings
+_MARGIN = 1.25  # the side of a picture over that of the structure
+_LEAST_DICE = 0.05  # below it, as with noise, the masks are wrong everywhere and the farthest point says nothing
+
+
+class _Crop(NamedTuple):
+    """The voxels that are shown, along the kernels' axes. For several pictures, each array has a row for each."""
+
+    voxel: np.ndarray  # the place of the error, through which the planes go
+    first: np.ndarray
+    step: np.ndarray
+    number: np.ndarray
+
+
+def take_pictures(
+    batch: CaseBatch, chosen: Candidates, distance_name: str, scans: Array | None
+) -> dict[tuple[int, str], Picture]:
+    """By the case's row and the class's name. `scans` is like the batch's `image`."""
+    pred, reference = map(host.split_masks, batch.host_masks)
+    class_places = {name: place for place, name in enumerate(batch.classes.names)}
+    pictures = {}
+    for case in np.unique(chosen.case).tolist():
+        own = chosen.take(chosen.case == case)
+        places = [case * len(class_places) + class_places[name] for name in own.class_name]
+        scan = None if scans is None else host.on_host(scans[case, 0])
+        masks = [pred[place] for place in places], [reference[place] for place in places]
+        for picture in _pictures_of_case(batch.geometry, case, own, *masks, scan):
+            picture.case = batch.cases.ids[case] or ""
+            picture.distance_name = distance_name
+            pictures[case, picture.class_name] = picture
+    return pictures
+
+
+def _pictures_of_case(
+    geometry: Geometry,
+    case: int,
+    chosen: Candidates,
+    pred: Sequence[host.Mask],
+    reference: Sequence[host.Mask],
+    scan: np.ndarray | None,
+) -> list[Picture]:
+    spacing = geometry.spacing[case]
+    frame = geometry.frame_of(case)
+    views = views_of(geometry, frame)
+    voxels, farthest = _places_of_errors(chosen, pred, reference, geometry, spacing)
+    crops = _crops(voxels, host.corner_voxels(pred), host.corner_voxels(reference), geometry.shape, spacing)
+    indices = np.rint(geometry.user_indices(voxels, case)).astype(int).tolist()
+    world = geometry.world_positions(voxels, case)
+    window = None if scan is None else window_of_scan(scan)
+
+    pictures = []
+    for row, crop in enumerate(map(_Crop, *crops)):
+        flags = host.planes_through(pred[row], reference[row], *crop)
+        planes = _planes(flags, crop, views, spacing)
+        note = ""
+        if scan is not None:
+            planes, note = _with_scan(planes, _scan_planes(scan, crop, views), window)
+        picture = Picture(
+            case="",
+            class_name=chosen.class_name[row],
+            tp=int(chosen.tp[row]),
+            predicted=int(chosen.predicted[row]),
+            reference=int(chosen.reference[row]),
+            planes=planes,
+            distance=_number_or_none(chosen.distance[row]),
+            voxel=indices[row],
+            in_file=frame.in_file,
+            world=None if world is None else world[row].tolist(),
+            farthest=_number_or_none(farthest[row]),
+            note=note,
+        )
+        pictures.append(picture)
+    return pictures
+
+
+def _number_or_none(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
+def _places_of_errors(
+    chosen: Candidates,
+    pred: Sequence[host.Mask],
+    reference: Sequence[host.Mask],
+    geometry: Geometry,
+    spacing: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A voxel for each pair and, if it is a farthest point, its distance.
+
+    The farthest point is taken if it explains the pair's distance metric: it is at least that far, and at most twice.
+    A stray voxel that HD95 ignores is thus ignored here too. Otherwise the main part of the errors is taken.
+    """
+    voxels = np.zeros((len(pred), 3), int)
+    farthest = np.full(len(pred), np.nan)
+    to_a_neighbour = np.linalg.norm(spacing[geometry.long_axes])
+    overlaps = 2 * chosen.tp >= _LEAST_DICE * (chosen.predicted + chosen.reference)
+    far = np.flatnonzero(overlaps & (chosen.distance > to_a_neighbour * (1 + 1e-6))).tolist()
+    if far:
+        lengths, points = host.farthest_points([pred[row] for row in far], [reference[row] for row in far], spacing)
+        least = np.minimum(chosen.distance[far], lengths.max(axis=1))
+        directions = np.where(lengths >= least[:, None], lengths, np.inf).argmin(axis=1)
+        lengths = lengths[np.arange(len(far)), directions]
+        voxels[far] = points[np.arange(len(far)), directions]
+        farthest[far] = np.where((lengths > 0) & (lengths <= 2 * chosen.distance[far]), lengths, np.nan)
+    for row in np.flatnonzero(np.isnan(farthest)).tolist():
+        voxels[row] = host.error_centre(pred[row], reference[row])
+    return voxels, farthest
+
+
+def _crops(
+    voxels: np.ndarray, pred: np.ndarray, reference: np.ndarray, shape: tuple[int, ...], spacing: np.ndarray
+) -> _Crop:
+    """A cube around each structure and the place of its error. `pred` and `reference` are the masks' corners."""
+    is_spurious = reference[:, 1, :1] < 0
+    low = np.minimum(np.where(is_spurious, pred[:, 0], reference[:, 0]), voxels)
+    high = np.maximum(np.where(is_spurious, pred[:, 1], reference[:, 1]), voxels)
+    # The prediction may widen the crop only so far, or one stray voxel would make the structure a dot.
+    reach = _longest_side(low, high, spacing) / 3 / spacing
+    low = np.clip(pred[:, 0], low - reach, low)
+    high = np.clip(pred[:, 1], high, high + reach)
+
+    is_long = np.array(shape) > 1
+    side = _MARGIN * _longest_side(low, high, spacing * is_long)
+    side = np.maximum(side, _FEWEST_VOXELS * spacing[is_long].min(initial=spacing.max()))
+    lengths = np.minimum(np.ceil(side / spacing).astype(int) + 2, shape)
+    starts = np.clip(np.rint((low + high + 1 - lengths) / 2).astype(int), 0, shape - lengths)
+    steps = -(-lengths // (_MOST_PIXELS if is_long.all() else _MOST_PIXELS_IF_FLAT))
+    first = starts + (voxels - starts) % steps  # so that the place of the error is among the voxels that are shown
+    return _Crop(voxels, first, steps, -((first - starts - lengths) // steps))
+
+
+def _longest_side(low: np.ndarray, high: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    return ((high - low + 1) * spacing).max(axis=1, keepdims=True)
+
+
+def _planes(flags: Sequence[np.ndarray], crop: _Crop, views: Sequence[View], spacing: np.ndarray) -> list[Plane]:
+    sizes = (crop.step * spacing).tolist()
+    marks = ((crop.voxel - crop.first) // crop.step).tolist()
+    planes = []
+    for view in views:
+        turned = view.turn(flags[view.across])
+        row = range(turned.shape[0])[:: view.row_step][marks[view.down]]
+        column = range(turned.shape[1])[:: view.column_step][marks[view.along]]
+        planes.append(Plane(view.title, turned, (sizes[view.down], sizes[view.along]), (row, column), view.letters))
+    return planes
+
+
+def _scan_planes(scan: np.ndarray, crop: _Crop, views: Sequence[View]) -> list[np.ndarray]:
+    shown = scan[tuple(map(slice, crop.first, crop.first + crop.number * crop.step, crop.step))]
+    levels = (crop.voxel - crop.first) // crop.step
+    return [view.turn(shown[(slice(None),) * view.across + (levels[view.across],)]) for view in views]
+
+
+def _with_scan(planes: list[Plane], values: list[np.ndarray], window: Window | None) -> tuple[list[Plane], str]:
+    """A CT has no window of its own, and gets that of the structure's tissue. Its name is returned too."""
+    if window is None:
+        has_reference = any(plane.reference.any() for plane in planes)
+        masks = [plane.reference if has_reference else plane.pred for plane in planes]
+        window = ct_window([own[mask] for own, mask in zip(values, masks, strict=True)])
+    note = window.name and f"The CT has the {window.name} window, {window.low} to {window.high} HU."
+    return [plane._replace(scan=window.greys(own)) for plane, own in zip(planes, values, strict=True)], note

@@ -20,6 +20,7 @@ from ..metrics import METRICS
 from ..version import __version__
 from .flags import add_flags, read_options
 from .reports import add_report_commands, run_report_command
+from .starting import import_for_scoring
 
 if TYPE_CHECKING:
     from ..report.report import Report
@@ -140,6 +141,7 @@ def _evaluate(arguments: argparse.Namespace) -> int:
 
 
 def main(argv: list[str] | None = None) -> int:
+    owns_the_process = argv is None
     argv = sys.argv[1:] if argv is None else argv
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class name that the terminal lacks must not cost the run
@@ -150,7 +152,11 @@ def main(argv: list[str] | None = None) -> int:
             run.demo(argv[1:]) if argv[0] == "demo" else run.run(argv)
             return 0
         arguments = _parse(argv)
-        return _evaluate(arguments) if arguments.command == "evaluate" else run_report_command(arguments)
+        if arguments.command != "evaluate":
+            return run_report_command(arguments)
+        if owns_the_process:
+            import_for_scoring()
+        return _evaluate(arguments)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

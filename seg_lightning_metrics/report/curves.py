@@ -14,6 +14,7 @@ from ..metrics.probabilities import calibration, probability_of_bins
 Curve = dict[str, np.ndarray]  # its columns
 
 _POINTS = 200  # on a ROC or precision-recall curve
+_LOWEST_RATE = 1e-8  # of false positives that a figure shows
 _THRESHOLDS = np.linspace(0, 1, 101)
 
 
@@ -83,7 +84,8 @@ def _threshold_curves(histogram: np.ndarray) -> dict[str, Curve]:
 def _points_to_show(recall: np.ndarray, fpr: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """Points at even steps along the curves. The point before a jump is added, to keep the corner."""
     precision_moved = np.concatenate([[0], np.abs(np.diff(precision)).cumsum()])
-    length = recall + fpr + precision_moved / 2
+    decades = np.log10(np.maximum(fpr, _LOWEST_RATE) / _LOWEST_RATE)  # the ROC is drawn on a logarithmic axis
+    length = recall + fpr / 2 + decades / -np.log10(_LOWEST_RATE) + precision_moved / 2
     points = np.searchsorted(length, np.linspace(0, length[-1], _POINTS))
     steps = np.diff(length, prepend=0)[points]
     jumps = points[steps > length[-1] / _POINTS]

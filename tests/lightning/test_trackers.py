@@ -6,6 +6,7 @@ import json
 import re
 import zipfile
 
+import fsspec
 import lightning.pytorch as L
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from tensorboard.util.tensor_util import make_ndarray
 from torch.utils.data import DataLoader
 
 from seg_lightning_metrics import SegmentationCallback
+from seg_lightning_metrics.integrations.trackers.class_runs import write_class_runs
 
 CLASSES = ["background", "肝", "=a/b"]
 KEYS = ["肝", "=a_b"]
@@ -98,10 +100,31 @@ def test_tensorboard(logs):
     assert "| 4 | 肝 |" in make_ndarray(events.Tensors("val/tables/cases/text_summary")[0].tensor_proto)[0].decode()
     (layout,) = events.Tensors("custom_scalars__config__")
     charts = Layout.FromString(layout.tensor_proto.string_val[0]).category[0].chart
-    shown = [tag for tag in events.Tags()["scalars"] if re.match(charts[0].multiline.tag[0], tag)]
-    assert set(shown) == {"val/dice/mean", *(f"val/dice/{key}" for key in KEYS)}
+    assert re.match(charts[0].multiline.tag[0], "by_class/val/dice")
     tags = [tag for kind in ("scalars", "images", "tensors", "histograms") for tag in events.Tags()[kind]]
     assert not [tag for tag in tags for other in tags if other.startswith(f"{tag}/")]
+
+
+def test_tensorboard_has_a_run_and_so_a_colour_for_each_class(logs):
+    runs = {
+        run.name: EventAccumulator(str(run)).Reload() for run in (logs / "tensorboard/version_0/by_class").iterdir()
+    }
+    assert runs.keys() == {"mean", *KEYS}
+    for key, events in runs.items():
+        for metric in EXPECTED.metrics:
+            assert [(event.step, event.value) for event in events.Scalars(f"by_class/val/{metric}")] == [
+                (step, pytest.approx(EXPECTED.scalars[f"{metric}/{key}"])) for step in STEPS
+            ]
+
+
+def test_the_runs_of_classes_stay_in_a_remote_log_folder_whatever_their_names(tmp_path):
+    names = ["mean", "..", "a:b", "a%3Ab", "x" * 300]
+    for step in (1, 2):
+        write_class_runs(f"memory://{tmp_path}", {f"val/dice/{name}": step / 4 for name in names}, step)
+    fsspec.filesystem("memory").get(f"{tmp_path}/by_class", str(tmp_path / "copy"), recursive=True)
+    runs = [EventAccumulator(str(run)).Reload() for run in (tmp_path / "copy").iterdir()]
+    values = [[event.value for event in run.Scalars("by_class/val/dice")] for run in runs]
+    assert values == [[0.25, 0.5]] * len(names)
 
 
 def test_csv(logs):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
@@ -12,13 +11,14 @@ from ...report.names import key_names
 from ...report.report import Report
 from ..lightning.history import LoaderHistory
 from . import senders
-from .log_folder import folder_of_logger, log_folder, save_report, writing_to
+from .class_runs import write_class_runs
+from .log_folder import folder_of_logger, log_folder, save_report, shortened, writing_to
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
     from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
-_LONGEST_MLFLOW_KEY = 250
+_LONGEST_MLFLOW_KEY = 250  # MLflow refuses all scalars of a call if one key is longer
 
 
 @contextmanager
@@ -42,6 +42,7 @@ class Trackers:
         self.trainer = trainer
         self.enabled = not vars(trainer)["fast_dev_run"]
         self.loggers = trainer.loggers if self.enabled else []
+        self._is_fitting = trainer.state.fn == "fit"
 
     def mlflow_keys(self, prefix: str, report: Report) -> dict[str, str]:
         """If MLflow is among the loggers, a replacement for each key that it would refuse."""
@@ -52,7 +53,8 @@ class Trackers:
         replacements = {}
         for key in report.scalars:
             metric, slash, name = key.partition("/")
-            plain_key = _shortened(f"{plain_path(prefix)}/{metric}{slash}{plain_names.get(name, name)}")
+            plain_key = f"{plain_path(prefix)}/{metric}{slash}{plain_names.get(name, name)}"
+            plain_key = shortened(plain_key, _LONGEST_MLFLOW_KEY)
             if plain_key != f"{prefix}/{key}":
                 replacements[f"{prefix}/{key}"] = plain_key
         return replacements
@@ -67,6 +69,8 @@ class Trackers:
             with warn_on_error(f"write to {type(logger).__name__}"):
                 logger.log_metrics(entries, step)
                 logger.save()
+        if self._is_fitting:
+            self._log_by_class(scalars, step)
 
     def lay_out_charts(self, metrics: list[str]) -> None:
         for logger in self.loggers:
@@ -78,6 +82,8 @@ class Trackers:
         """Draw each figure once, and send it to every logger."""
         if not self.loggers:
             return
+        if not self._is_fitting:  # Lightning itself has sent these scalars, so `log` has not seen them
+            self._log_by_class({f"{prefix}/{key}": value for key, value in report.scalars.items()}, step)
         with warn_on_error("draw its figures"):
             media = senders.Media.of(report, history)
             for logger in self.loggers:
@@ -90,6 +96,12 @@ class Trackers:
             with warn_on_error("save its report"):
                 return save_report(log_folder(self.trainer), plain_path(prefix), report)
         return None
+
+    def _log_by_class(self, scalars: Mapping[str, float], step: int) -> None:
+        for logger in self.loggers:
+            if _kind(logger) == "TensorBoardLogger":
+                with warn_on_error("write TensorBoard's curves by class"):
+                    write_class_runs(str(logger.log_dir), scalars, step)
 
     def _send(self, logger: Logger, prefix: str, media: senders.Media, step: int) -> None:
         kind = _kind(logger)
@@ -106,11 +118,3 @@ def _kind(logger: Logger) -> str:
     """The name of the known logger that this one derives from. Names are the same in both Lightning packages."""
     names = [base.__name__ for base in type(logger).__mro__]
     return next((name for name in names if name in senders.BY_LOGGER), "")
-
-
-def _shortened(key: str) -> str:
-    """MLflow refuses all scalars of a call if one key is too long. A checksum keeps shortened keys apart."""
-    if len(key) <= _LONGEST_MLFLOW_KEY:
-        return key
-    checksum = f"_{zlib.crc32(key.encode()):08x}"
-    return key[: _LONGEST_MLFLOW_KEY - len(checksum)] + checksum

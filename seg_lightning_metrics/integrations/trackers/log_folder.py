@@ -5,8 +5,10 @@ from __future__ import annotations
 import itertools
 import posixpath
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fsspec.core import url_to_fs
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from pytorch_lightning.loggers import Logger
 
     from ...report.report import Report
+
+_LONGEST_RUN_NAME = 80
 
 
 def folder_of_logger(trainer: Trainer, logger: Logger) -> str:
@@ -39,10 +43,12 @@ def log_folder(trainer: Trainer) -> str:
 
 
 @contextmanager
-def writing_to(folder: str) -> Iterator[str]:
-    """Gives a local folder. Afterwards its files are copied to `folder`."""
-    with tempfile.TemporaryDirectory() as draft:
-        yield draft
+def writing_to(folder: str, name: str = "draft") -> Iterator[str]:
+    """Gives a local folder with that `name`. Afterwards its files are copied to `folder`."""
+    with tempfile.TemporaryDirectory() as parent:
+        draft = Path(parent, name)
+        draft.mkdir()
+        yield str(draft)
         system, path = url_to_fs(folder)
         system.makedirs(path, exist_ok=True)
         system.put(f"{draft}/", path, recursive=True)
@@ -50,7 +56,7 @@ def writing_to(folder: str) -> Iterator[str]:
 
 def save_report(folder: str, name: str, report: Report) -> str:
     """Save it in `reports/<name>`, and return that path. A report that was there moves to `reports/earlier`."""
-    with writing_to(f"{folder}/reports/{name}") as draft:
+    with writing_to(f"{folder}/reports/{name}", _run_name(folder, name)) as draft:  # the page shows its folder's name
         report.save(draft)
         system, reports = url_to_fs(f"{folder}/reports")
         # Only the files move, because a subfolder holds the report of another loader or callback.
@@ -74,6 +80,21 @@ def save_text(folder: str, name: str, text: str) -> None:
         system.mv(path, next(place for place in places if not system.exists(place)))
     system.makedirs(root, exist_ok=True)
     system.pipe_file(path, text.encode())
+
+
+def shortened(name: str, most: int) -> str:
+    """At most `most` characters. A checksum keeps shortened names apart."""
+    if len(name) <= most:
+        return name
+    checksum = f"_{zlib.crc32(name.encode()):08x}"
+    return name[: most - len(checksum)] + checksum
+
+
+def _run_name(folder: str, name: str) -> str:
+    """Such as "lightning_logs, version_0, test"."""
+    _, path = url_to_fs(folder)
+    parts = [*path.strip("/").split("/")[-2:], *name.split("/")]
+    return shortened(", ".join(parts), _LONGEST_RUN_NAME)
 
 
 def _default_folder(trainer: Trainer) -> str:

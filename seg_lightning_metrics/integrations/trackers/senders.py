@@ -16,9 +16,10 @@ import numpy as np
 
 from ...metrics.columns import ratio
 from ...report.names import key_names
-from ...report.render import tables
+from ...report.render import status, tables
 from ...report.report import Report
 from ..lightning.history import LoaderHistory
+from . import class_runs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,11 +42,17 @@ class Media(NamedTuple):
     @classmethod
     def of(cls, report: Report, history: LoaderHistory | None) -> Media:
         from ...report.render.figures import draw_history
-        from ...report.render.page import worst_rows
 
         figures = {"history": draw_history(report, **history)} if history else {}
-        cases = worst_rows(report, _MOST_ROWS)
+        cases = _worst_cases(report, _MOST_ROWS)
         return cls(report, figures | report.figures, {"cases": cases, "summary": report.summary})
+
+
+def _worst_cases(report: Report, most: int) -> pd.DataFrame:
+    """The rows of `Report.cases`. If there are more than `most`, each class's worst by every metric."""
+    results = report.results
+    rows = status.worst_rows(results, status.statuses(results, status.outliers(results)), most)
+    return report.cases.iloc[np.sort(rows)]
 
 
 def lay_out_tensorboard(logger: TensorBoardLogger, metrics: list[str]) -> None:
@@ -56,7 +63,8 @@ def lay_out_tensorboard(logger: TensorBoardLogger, metrics: list[str]) -> None:
     _writers_with_layout.add(writer)
     layout = {}
     for stage in ("val", "test"):
-        layout[stage] = {metric: ["Multiline", [f"^{stage}/(.*/)?{re.escape(metric)}/[^/]+$"]] for metric in metrics}
+        start = f"^{class_runs.FOLDER}/{stage}/(.*/)?"
+        layout[stage] = {metric: ["Multiline", [f"{start}{re.escape(metric)}$"]] for metric in metrics}
     writer.add_custom_scalars(layout)
 
 
@@ -86,9 +94,7 @@ def _add_pr_curves(writer: SummaryWriter, prefix: str, report: Report, step: int
 
 
 def _worst_cases_as_markdown(report: Report) -> str:
-    from ...report.render.page import worst_rows
-
-    cases = worst_rows(report, _MOST_TEXT_ROWS)
+    cases = _worst_cases(report, _MOST_TEXT_ROWS)
     names = cases.columns[2:]
     metrics = [report.results.metrics[name] for name in names]
     headings = ["case", "class", *(tables.heading(report, name) for name in names)]

@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from ..agreement import volumes_of
 from ..data import ReportData
 from .choice import worst_classes_first
-from .style import Margins, add_caption, colours_of, label, panels
+from .style import Margins, add_caption, colours_of, fitted, label, panels, use_plain_numbers
+from .words import counted
 
 _MOST_CLASSES = 24
 _MOST_COLUMNS = 4
@@ -25,8 +25,8 @@ def agreement_figure(report: ReportData) -> Figure:
     colours = colours_of(report.classes)
     columns = min(len(shown), _MOST_COLUMNS)
     size = (max(2.1, 4.6 / columns), 1.9)
-    margins = Margins(left=0.8, right=0.25, top=0.7, bottom=0.55)
-    figure, all_axes = panels(math.ceil(len(shown) / columns), columns, size, margins, (0.65, 0.8))
+    margins = Margins(left=0.95, right=0.35, top=0.8, bottom=0.55)
+    figure, all_axes = panels(math.ceil(len(shown) / columns), columns, size, margins, (0.75, 0.9))
     for place, index in enumerate(shown):
         axes = all_axes[place]
         name = report.classes[index]
@@ -41,14 +41,19 @@ def agreement_figure(report: ReportData) -> Figure:
         if row["n"] > 1:
             axes.axhline(row["lower_limit"], color="k", lw=0.8, linestyle="--")
             axes.axhline(row["upper_limit"], color="k", lw=0.8, linestyle="--")
-        axes.set(title=label(name), xlabel=f"mean of the two ({volumes.unit})")
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.set(title=fitted(label(name), size[0] + 0.5), xlabel=f"mean of the two ({volumes.unit})")
+        use_plain_numbers(axes.xaxis)
+        use_plain_numbers(axes.yaxis)
         if place % columns == 0:
             axes.set_ylabel("predicted − reference")
     for axes in all_axes[len(shown) :]:
         axes.remove()
     caption = "Solid: the bias. Dashed: the limits of agreement."
     if len(present) > len(shown):
-        caption += f" Not shown: {len(present) - len(shown)} classes with a higher Dice."
+        caption += f" Not shown: {counted(len(present) - len(shown), 'class')} with a higher Dice or no reference."
     add_caption(figure, caption)
+    figure.set_label(
+        f"Bland-Altman plots of {counted(len(shown), 'class')}: each case's predicted minus reference volume against "
+        f"their mean, in {volumes.unit}. {caption}"
+    )
     return figure

@@ -1,20 +1,23 @@
-"""Which metrics and classes the figures show, when there is no room for all."""
+"""Which metrics and classes come first, where there is no room for all."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from ...metrics import MetricInfo
 from ..data import ReportData
 
-MOST_METRICS = 4
-MOST_CLASSES = 130  # in the spread and the confusion matrix
+MOST_METRICS = 4  # side by side in one figure
 
 
-def shown_metrics(report: ReportData) -> list[str]:
-    """Metrics that have a value for each case and class. Counts and volumes come last."""
-    metrics = [metric for metric in report.results.metrics.values() if not metric.pooled and not metric.overall]
-    metrics.sort(key=lambda metric: metric.unit in ("count", "volume"))
-    return [metric.name for metric in metrics[:MOST_METRICS]]
+def scores_first(report: ReportData) -> list[MetricInfo]:
+    """All metrics, with the counts and volumes last."""
+    return sorted(report.results.metrics.values(), key=lambda metric: metric.unit in ("count", "volume"))
+
+
+def leading_metric(report: ReportData) -> MetricInfo | None:
+    """The first by which one class can be called weaker than another."""
+    return next((metric for metric in scores_first(report) if metric.better and not metric.overall), None)
 
 
 def worst_classes_first(report: ReportData) -> list[str]:

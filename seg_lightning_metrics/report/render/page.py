@@ -4,86 +4,92 @@ from __future__ import annotations
 
 import base64
 import io
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import jinja2
 import numpy as np
+from jinja2.utils import htmlsafe_json_dumps
 from PIL.Image import Image
 
-from ...metrics.columns import ratio
-from ...version import __version__
+from ...options.settings import ALL_CASES
 from ..data import ReportData
-from . import remarks, tables
+from . import page_tables, remarks, tables
+from .case_rows import columns_of, pictures_in_turn, shown_rows
+from .findings import findings
+from .methods import methods
+from .mix_ups import mix_ups
+from .status import Status, outliers, statuses
+from .words import counted
 
-if TYPE_CHECKING:
-    import pandas as pd
+MOST_ROWS = 5000  # of a table that is written out in a page; more would make a browser slow
+_MOST_BYTES = 19_000_000
+_MOST_BYTES_WITH_ALL_PICTURES = 200_000_000
+_MOST_MIX_UPS = 20
+_SOURCES = {"prediction": "Prediction", "reference": "Reference", "spacing": "Spacing", "case_id": "Ids"}
+_SECTIONS = {  # by the start of a figure's name
+    "sensitivity_by_size": "Lesions",
+    "froc": "Lesions",
+    "lesion_pr": "Lesions",
+    "case_roc": "Lesions",
+    "spread": "Spread over cases",
+    "roc": "Curves of the voxels",
+    "pr": "Curves of the voxels",
+    "reliability": "Curves of the voxels",
+    "dice_threshold": "Curves of the voxels",
+    "confusion": "Confusion",
+    "agreement": "Agreement of volumes",
+}
 
-MOST_ROWS = 5000  # of a table on a page; more would make a browser slow
+
+def needs_figures(report: ReportData) -> bool:
+    """For one case of labels, the page's tables hold every number that a figure would."""
+    results = report.results
+    return len(results.cases) > 1 or bool(results.histograms or results.stored_curves)
 
 
-def page_of(report: ReportData, figures: Mapping[str, Image]) -> str:
-    cases = worst_rows(report, MOST_ROWS)
-    metrics = [report.results.metrics[name] for name in cases.columns[2:]]
-    rows = []
-    for case, name, *values in cases.itertuples(index=False):
-        cells = [(value, tables.number(value, metric)) for value, metric in zip(values, metrics, strict=True)]
-        rows.append((case, name, cells))
+def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | None = None) -> str:
+    """The run is named after the `folder` that the page is saved in."""
+    results = report.results
+    by_metric = outliers(results)
+    status = statuses(results, by_metric)
+    rows = shown_rows(report, status)
+    columns = columns_of(report, status, rows)
+    sections = _by_section(figures)
+    confused = mix_ups(results)
+    paragraph = " ".join(methods(report))
+    data = {
+        "columns": columns,
+        "faults": [kind.word for kind in Status if kind < Status.FOUND],
+        "emptyStatuses": [kind.word for kind in Status if kind > Status.FOUND],
+        "hasAllPictures": results.worst_cases == ALL_CASES,
+        "copies": _copies(report) | {"methods": paragraph},
+    }
+    most_bytes = _MOST_BYTES_WITH_ALL_PICTURES if results.worst_cases == ALL_CASES else _MOST_BYTES
+    taken = len(htmlsafe_json_dumps(data)) + sum(len(url) for group in sections.values() for _, url in group)
+    data["pictures"] = _pictures(report, rows, most_bytes - taken)
     return template("page.html").render(
-        summary=tables.grid(report, intervals=True),
-        remarks=remarks.remarks(report) + remarks.on_intervals(report),
-        agreement=_agreement_rows(report) if "agreement" in figures else [],
-        figures={name: data_url(image) for name, image in figures.items()},
-        headings=["case", "class", *(tables.heading(report, metric.name) for metric in metrics)],
-        rows=rows,
-        all_rows=len(report.cases),
-        methods=" ".join(methods(report)),
+        name=folder.resolve().name if folder else report.sources.get("prediction", ""),
+        scored=remarks.what_was_scored(report),
+        sources={title: report.sources[part] for part, title in _SOURCES.items() if report.sources.get(part)},
+        on_failures=remarks.on_failures(report),
+        causes=remarks.causes(report),
+        findings=findings(report, status, by_metric),
+        notes=report.notes,
+        has_pictures=bool(results.pictures),
+        summary=page_tables.summary(report),
+        has_intervals=len(results.cases) > 1,
+        on_intervals=remarks.on_intervals(report),
+        columns=columns,
+        left_out=_on_left_out_rows(rows, status),
+        figures=sections,
+        mix_ups=page_tables.confusion(confused[:_MOST_MIX_UPS]) if confused else [],
+        more_mix_ups=counted(len(confused) - _MOST_MIX_UPS, "pair") if len(confused) > _MOST_MIX_UPS else "",
+        agreement=page_tables.agreement(report) if "agreement" in figures else [],
+        methods=paragraph,
+        data=htmlsafe_json_dumps(data, separators=(",", ":")),
     )
-
-
-def methods(report: ReportData) -> list[str]:
-    """The sentences of a paragraph for a paper."""
-    protocol = report.protocol
-    preset = f", under the preset {protocol['preset']}" if protocol["preset"] else ""
-    is_weighted = len(set(report.weights.tolist())) > 1
-    weights = f" with the weights {protocol['class_weights']}" if is_weighted else ""
-    absent = "is left out" if protocol["both_empty"] == "skip" else "scores as perfect"
-    sentences = [
-        f"{len(report.results.cases)} cases were scored with seg_lightning_metrics {__version__}{preset}.",
-        "A class's score is the mean over the cases in which it is defined, and the overall score is the mean over "
-        f"classes{weights}.",
-        f"A class that is in neither mask {absent}.",
-        *report.results.methods,
-    ]
-    prediction = report.results.prediction_format
-    if ("sigmoid" in prediction and "labels" not in prediction) or protocol["threshold"] != 0.5:
-        sentences.append(f"A probability above {protocol['threshold']} is foreground.")
-    if protocol["smooth"]:
-        sentences.append(f"{protocol['smooth']} is added to the numerator and denominator of Dice and IoU.")
-    if protocol["ignore_index"] is not None:
-        sentences.append(f"Voxels with the reference label {protocol['ignore_index']} are left out of both masks.")
-    sentences.append(
-        f"The 95% intervals come from a bootstrap over {remarks.what_is_resampled(report)}, and each limit is the "
-        "wider of a t limit and an expanded percentile. Where the score of a miss is known, the interval of a mean is "
-        "widened to allow for as many misses as an exact binomial limit does."
-    )
-    return sentences
-
-
-def worst_rows(report: ReportData, most: int) -> pd.DataFrame:
-    """The rows of `Report.cases`. If there are more than `most`, those with the lowest Dice."""
-    counts = report.results.counts
-    dice = ratio(2 * counts.tp, counts.predicted + counts.reference)
-    worst = np.argsort(dice.ravel(), kind="stable")[:most]  # absent classes are NaN, which sorts last
-    return report.cases.iloc[np.sort(worst)]
-
-
-def _agreement_rows(report: ReportData) -> tables.Grid:
-    unit = report.agreement["unit"].iloc[0]
-    rows = [["class", f"bias ({unit})", "lower limit", "upper limit", "ICC(2,1)", "n"]]
-    for name, *values, cases, _ in report.agreement.itertuples(index=False):
-        rows.append([name, *("–" if np.isnan(value) else f"{value:.3f}" for value in values), str(cases)])
-    return rows
 
 
 def template(name: str) -> jinja2.Template:
@@ -98,3 +104,43 @@ def png_of(image: Image) -> bytes:
 
 def data_url(image: Image) -> str:
     return "data:image/png;base64," + base64.b64encode(png_of(image)).decode()
+
+
+def _by_section(figures: Mapping[str, Image]) -> dict[str, list[tuple[str, str]]]:
+    """The alt text and the address of each figure."""
+    sections = defaultdict(list)
+    for start, section in _SECTIONS.items():
+        for name, image in figures.items():
+            if name.startswith(start):
+                sections[section].append((image.info["description"], data_url(image)))
+    return dict(sections)
+
+
+def _pictures(report: ReportData, rows: np.ndarray, room: int) -> dict[int, dict[str, str]]:
+    """The `url` and `caption` of each picture, by its place in `rows`. Those after `room` bytes have neither."""
+    from .worst_cases import picture_caption, picture_image
+
+    unit = str(report.protocol["unit"])
+    entries: dict[int, dict[str, str]] = {}
+    for place, picture in pictures_in_turn(report, rows).items():
+        entries[place] = {}
+        if room > 0:
+            entries[place]["url"] = data_url(picture_image(picture, unit))
+            entries[place]["caption"] = picture_caption(picture, unit)
+            room -= sum(map(len, entries[place].values()))
+    return entries
+
+
+def _copies(report: ReportData) -> dict[str, str]:
+    grid = tables.grid(report, intervals=True)
+    notes = remarks.footnotes(report, intervals=True)
+    return {"latex": tables.latex(grid, notes), "markdown": tables.markdown(grid, notes=notes)}
+
+
+def _on_left_out_rows(rows: np.ndarray, status: np.ndarray) -> str:
+    if len(rows) == status.size:
+        return ""
+    return (
+        f"This page holds {len(rows):,} of the {status.size:,} rows: each class's worst cases by every metric. "
+        "cases.csv has all."
+    )

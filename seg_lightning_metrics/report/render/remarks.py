@@ -9,23 +9,33 @@ from ...errors import listed
 from ..changes import ON_FIGURES
 from ..data import ReportData
 from ..patients import PATIENT, count_patients, patient_names, patients_of, sample_sizes
+from .status import missed, spurious
+from .words import counted
 
 FEW = 10  # cases or patients. With fewer, an interval is too wide to tell much
 
 
 def remarks(report: ReportData) -> list[str]:
     """What was scored, the notes, and the cause of each failure."""
-    counts = report.results.counts
-    cases = len(report.results.cases)
-    missed = int(((counts.predicted == 0) & (counts.reference > 0)).sum())
-    spurious = int(((counts.predicted > 0) & (counts.reference == 0)).sum())
-    line = f"{cases} {'case' if cases == 1 else 'cases'}; {missed} missed, {spurious} spurious."
-    for metric in report.results.metrics.values():
+    return [what_was_scored(report), *report.notes, *causes(report)]
+
+
+def causes(report: ReportData) -> list[str]:
+    return [f"Not scored: {case}: {cause}" for case, cause in report.failures.items()]
+
+
+def what_was_scored(report: ReportData) -> str:
+    results = report.results
+    structures = counted(int(np.count_nonzero(results.counts.reference)), "structure")
+    line = (
+        f"{counted(len(results.cases), 'case')}, {counted(len(results.classes), 'class')}. "
+        f"Missed: {missed(results).sum():,} of {structures}. Spurious: {spurious(results).sum():,}."
+    )
+    for metric in results.metrics.values():
         if "convention" in metric.options and (metric.unit == "distance" or "tolerance" in metric.options):
             unit = "mm" if report.protocol["unit"] == "mm" else "voxels, as no spacing is known"
-            line += f" Distances follow {report.protocol['convention']} and are in {unit}."
-            break
-    return [line, *report.notes, *(f"Not scored: {case}: {cause}" for case, cause in report.failures.items())]
+            return f"{line} Distances follow {report.protocol['convention']} and are in {unit}."
+    return line
 
 
 def footnotes(report: ReportData, intervals: bool) -> list[str]:
@@ -38,7 +48,8 @@ def on_failures(report: ReportData) -> list[str]:
     failed = len(report.failures)
     if not failed:
         return []
-    return [f"Not scored: {failed} of {failed + len(report.results.cases)} cases ({listed(report.failures)})."]
+    total = counted(failed + len(report.results.cases), "case")
+    return [f"Not scored: {failed:,} of {total} ({listed(report.failures)})."]
 
 
 def on_intervals(report: ReportData) -> list[str]:
@@ -47,13 +58,13 @@ def on_intervals(report: ReportData) -> list[str]:
     patients = patients_of(results.records)
     lines = []
     if patients is not None:
-        lines.append(f"Intervals are over {count_patients(patients, len(results.cases))} patients.")
+        lines.append(f"Intervals are over {counted(count_patients(patients, len(results.cases)), 'patient')}.")
         unknown = patient_names(results.records).count("")
         if unknown:
-            lines.append(f"{unknown} cases have no patient, and each of them counts as one.")
+            lines.append(f"The patient is not known for {counted(unknown, 'case')}. Each such case counts as one.")
     sizes = sample_sizes(results.counts.predicted + results.counts.reference > 0, patients)
     rare = np.flatnonzero((sizes > 0) & (sizes < FEW))
-    if len(rare):
+    if len(rare) and len(results.cases) > 1:
         classes = listed(f"{report.classes[index]} ({sizes[index]})" for index in rare)
         lines.append(f"Too few {what_is_resampled(report)} for a useful interval: {classes}.")
     return lines

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import matplotlib
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 from PIL import Image
 
 from .tables import printable
@@ -32,6 +35,8 @@ _FALLBACK_FONTS = (
     "Nirmala UI",
 )
 _LONGEST_NAME = 28
+_LETTER_WIDTH = 0.0088  # inches for each point of the font's size
+_LONGEST_LINEAR = 40  # on an axis of distances
 _SETTINGS = {
     "font.size": 9,
     "text.parse_math": False,
@@ -98,20 +103,64 @@ def panels(
 
 
 def add_caption(figure: Figure, text: str) -> None:
-    """A grey line at the top left, which says how to read the figure."""
-    figure.text(0.01, 1 - 0.2 / figure.get_figheight(), text, size=8, color="0.35")
+    """Grey text at the top left, which says how to read the figure."""
+    width, height = figure.get_size_inches()
+    figure.text(0.1 / width, 1 - 0.08 / height, fitted(text, width - 0.2, 7.2), size=8, color="0.35", va="top")
+
+
+def fitted(text: str, width: float, font_size: float = 10) -> str:
+    """The text in as many lines as it needs to be at most `width` inches wide."""
+    return textwrap.fill("".join(map(_drawable, text)), int(width / (font_size * _LETTER_WIDTH)))
+
+
+def use_plain_numbers(axis: Axis) -> None:
+    """Few ticks, each with its whole value. Matplotlib would put a common factor or offset where the titles are."""
+    axis.axes.autoscale_view()
+    lowest, highest = axis.get_view_interval()
+    size = max(abs(lowest), abs(highest))
+    has_many_digits = highest - lowest < max(size / 200, 0.005)
+    axis.set_major_locator(MaxNLocator(2 if has_many_digits else 4, steps=[1, 2, 2.5, 5, 10]))
+    if size >= 10_000:
+        axis.set_major_formatter(EngFormatter(sep=""))
+    else:
+        axis.set_major_formatter("{x:.10g}")
+
+
+def use_log_if_wide(axis: Axis) -> None:
+    """For distances. On a linear axis, one miss would squeeze all other cases together."""
+    axes = cast(Axes, axis.axes)
+    is_across = axis is axes.xaxis
+    _, highest = axis.get_view_interval()
+    if highest > _LONGEST_LINEAR:
+        set_scale = axes.set_xscale if is_across else axes.set_yscale
+        set_scale("symlog", linthresh=1, linscale=0.5)
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_locator(NullLocator())
+    set_limits = axes.set_xlim if is_across else axes.set_ylim
+    set_limits(0, None)
+
+
+def use_log_marks(axes: Axes, limits: tuple[float, float], marks: dict[float, str]) -> None:
+    """A logarithmic x axis with only these ticks."""
+    axes.set_xlim(limits)
+    axes.set_xscale("log")
+    axes.set_xticks(list(marks), list(marks.values()))
+    axes.xaxis.set_minor_locator(NullLocator())
 
 
 def width_of(labels: list[str], font_size: float = 8) -> float:
     """Enough inches for the longest of the labels."""
     lengths = [sum(1 if character.isascii() else 1.7 for character in text) for text in labels]
-    return max(lengths, default=0) * font_size * 0.0088
+    return max(lengths, default=0) * font_size * _LETTER_WIDTH
 
 
 def to_image(figure: Figure) -> Image.Image:
+    """The figure's label becomes the image's description."""
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    image.info["description"] = figure.get_label()
+    return image
 
 
 @cache

@@ -14,6 +14,7 @@ from ..data import ReportData
 
 Grid = list[list[str]]  # a row of headings, then the other rows
 
+UNDEFINED = "–"
 _DIGITS = {"count": 1, "distance": 2}  # by unit; the others have 4
 _LEAST_NOTE_WIDTH = 50  # characters
 _LATEX = str.maketrans(
@@ -36,19 +37,21 @@ _LATEX = str.maketrans(
 )
 
 
+def unit(report: ReportData, metric: str) -> str:
+    """That of a distance or a volume. Other metrics have none."""
+    entry = {"distance": "unit", "volume": "volume_unit"}.get(report.results.metrics[metric].unit)
+    return str(report.protocol[entry]) if entry else ""
+
+
 def heading(report: ReportData, metric: str) -> str:
     """The metric's name, with its unit."""
-    unit = report.results.metrics[metric].unit
-    if unit == "distance":
-        return f"{metric} ({report.protocol['unit']})"
-    if unit == "volume":
-        return f"{metric} ({report.protocol['volume_unit']})"
-    return metric
+    own_unit = unit(report, metric)
+    return f"{metric} ({own_unit})" if own_unit else metric
 
 
 def number(value: float, metric: MetricInfo, digits: int | None = None) -> str:
     if math.isnan(value):
-        return "–"
+        return UNDEFINED
     if digits is None:
         digits = _DIGITS.get(metric.unit, 4)
     return f"{value:.{digits}f}"
@@ -68,7 +71,7 @@ def grid(report: ReportData, intervals: bool = False) -> Grid:
     for name, (mean, scores) in report.means.items():
         metric = report.results.metrics[name]
         cells = [number(score, metric) for score in (*scores, mean)]
-        if intervals:
+        if intervals and len(report.results.cases) > 1:
             limits = report.summary.loc[report.summary["metric"] == name, ["ci_low", "ci_high"]].to_numpy()
             cells = [cell + interval(low, high, metric) for cell, (low, high) in zip(cells, limits, strict=True)]
         blanks = [""] * (len(names) - len(cells))  # a metric of all classes together has only the last row

@@ -1,0 +1,114 @@
+"""The methods paragraph: how a report's numbers were made, in sentences for a paper."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from ...metrics import MetricInfo
+from ...version import __version__
+from ..data import ReportData
+from . import remarks, tables
+from .words import counted, joined
+
+_HAUSDORFF = re.compile(r"(.*_)?hd([0-9.]*)")
+_PARTS = {"lesion_": "lesion-wise ", "instance_": "matched instances' "}
+_IN_WORDS = {
+    "dice": "the Dice coefficient",
+    "iou": "the intersection over union",
+    "nsd": "the normalised surface Dice",
+    "assd": "the average symmetric surface distance",
+    "masd": "the mean average surface distance",
+    "ahd": "the average Hausdorff distance",
+    "auc": "the area under the voxels' ROC curve",
+    "ap": "the voxels' average precision",
+    "ece": "the expected calibration error",
+    "brier": "the Brier score",
+    "mcc": "Matthews' correlation coefficient",
+    "kappa": "Cohen's kappa",
+    "cldice": "the centreline Dice",
+    "pq": "the panoptic quality",
+    "sq": "the segmentation quality",
+    "aji": "the aggregated Jaccard index",
+}
+
+
+def methods(report: ReportData) -> list[str]:
+    protocol = report.protocol
+    cases = len(report.results.cases)
+    preset = f", under the preset {protocol['preset']}" if protocol["preset"] else ""
+    metrics = [_in_words(report, metric) for metric in report.results.metrics.values()]
+    absent = "is left out" if protocol["both_empty"] == "skip" else "scores as perfect"
+    sentences = [
+        f"{counted(cases, 'case')} {'was' if cases == 1 else 'were'} scored with seg_lightning_metrics "
+        f"{__version__}{preset}.",
+        *remarks.footnotes(report, intervals=False),
+        f"The {'metric is' if len(metrics) == 1 else 'metrics are'} {joined(metrics)}.",
+        "A class's score is the mean over the cases in which it is defined, and the overall score is the mean over "
+        f"classes{_weights(report)}.",
+        f"A class that is in neither mask {absent}.",
+        *report.results.methods,
+        *_on_input(report),
+    ]
+    if cases > 1:
+        sentences.append(
+            f"The 95% intervals come from a bootstrap over {remarks.what_is_resampled(report)}, and each limit is the "
+            "wider of a t limit and an expanded percentile. Where the score of a miss is known, the interval of a mean "
+            "is widened to allow for as many misses as an exact binomial limit does."
+        )
+    return sentences
+
+
+def _in_words(report: ReportData, metric: MetricInfo) -> str:
+    """Such as "the 95th percentile of the Hausdorff distance (hd95, in mm)"."""
+    unit = tables.unit(report, metric.name)
+    details = [f"in {unit}"] if unit else []
+    if metric.pooled:
+        details.append("over all cases together")
+    words = _known_words(metric.name.removesuffix("_pooled")) if metric.built_in else ""
+    if words:
+        details.insert(0, metric.name)
+    elif metric.description:
+        description = metric.description.partition(". ")[0].rstrip(".").replace("`", "")
+        details.insert(0, re.sub(r"^[A-Z](?=[a-z ])(?!ice)", lambda capital: capital[0].lower(), description))
+    name = words or metric.name
+    return f"{name} ({', '.join(details)})" if details else name
+
+
+def _known_words(name: str) -> str:
+    hausdorff = _HAUSDORFF.fullmatch(name)
+    if not hausdorff:
+        return _IN_WORDS.get(name, "")
+    part, percentile = hausdorff.groups("")
+    distance = f"the {_PARTS.get(part, part.replace('_', ' '))}Hausdorff distance"
+    if not percentile:
+        return distance
+    ending = {"1": "st", "2": "nd", "3": "rd"}.get(percentile[-1], "th") if percentile[-2:-1] != "1" else "th"
+    return f"the {percentile}{ending} percentile of {distance}"
+
+
+def _weights(report: ReportData) -> str:
+    by_weight = defaultdict(list)
+    for name, weight in zip(report.classes, report.weights.tolist(), strict=True):
+        by_weight[weight].append(name)
+    if len(by_weight) < 2:
+        return ""
+    groups = [f"{weight:g} for {joined(names)}" for weight, names in by_weight.items() if weight != 1]
+    if 1 in by_weight:
+        groups.append("1 for any other class")
+    return f", with a weight of {'; '.join(groups)}"
+
+
+def _on_input(report: ReportData) -> list[str]:
+    protocol = report.protocol
+    sentences = []
+    prediction = report.results.prediction_format
+    if ("sigmoid" in prediction and "labels" not in prediction) or protocol["threshold"] != 0.5:
+        sentences.append(f"A probability above {protocol['threshold']} is foreground.")
+    if protocol["smooth"]:
+        sentences.append(f"{protocol['smooth']} is added to the numerator and denominator of Dice and IoU.")
+    ignored = protocol["ignore_index"]
+    if ignored is not None:
+        labels = " or ".join(map(str, ignored)) if isinstance(ignored, list | tuple) else ignored
+        sentences.append(f"Voxels with the reference label {labels} are left out of both masks.")
+    return sentences

@@ -1,0 +1,88 @@
+"""Which classes are taken for each other, from the confusion matrix. Its first row and column are the background."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine.results import Results
+from ...metrics.columns import ratio
+from .status import in_both_masks
+from .words import percent
+
+_MOST_SIZE_RATIO = 2  # between a swapped structure and the one whose label it got
+
+
+class MixUp(NamedTuple):
+    """The voxels of one reference class that were predicted as another class."""
+
+    reference: str
+    predicted: str
+    voxels: int
+    share_of_reference: float
+    share_of_prediction: float
+    between_structures: bool  # neither is the background
+
+    def in_words(self) -> str:
+        return f"{percent(self.share_of_reference)} of {self.reference} is predicted as {self.predicted}"
+
+
+class Swap(NamedTuple):
+    first: str
+    second: str
+    cases: list[str]
+
+
+def matrix_names(results: Results) -> list[str]:
+    classes = results.records.classes
+    return [classes.background or "background", *classes.foreground.names]
+
+
+def shares(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell as a share of its reference class, and as a share of its predicted class."""
+    return ratio(matrix, matrix.sum(axis=1, keepdims=True), 0.0), ratio(matrix, matrix.sum(axis=0), 0.0)
+
+
+def mix_ups(results: Results) -> list[MixUp]:
+    """The largest share first."""
+    matrix = results.confusion
+    if matrix is None:
+        return []
+    names = matrix_names(results)
+    of_reference, of_prediction = shares(matrix)
+    found = []
+    for row, column in np.argwhere(matrix).tolist():
+        if row != column:
+            cell = row, column
+            voxels = int(matrix[cell])
+            found.append(
+                MixUp(names[row], names[column], voxels, of_reference[cell], of_prediction[cell], 0 not in cell)
+            )
+    return sorted(found, key=lambda one: -max(one.share_of_reference, one.share_of_prediction))
+
+
+def swaps(results: Results) -> list[Swap]:
+    """Pairs of classes that have each other's label in some cases. The pair with the most cases comes first.
+
+    The matrix is a sum over all cases, so the cases are found by their counts: both classes are mostly wrong, and each
+    has about the other's size. The matrix must then hold at least half of their voxels, in both directions.
+    """
+    if (matrix := results.confusion) is None:
+        return []
+    names = matrix_names(results)[1:]
+    columns = [results.classes.index(name) for name in names]
+    counts = results.counts
+    predicted = counts.predicted[:, columns]
+    reference = counts.reference[:, columns]
+    is_wrong = (in_both_masks(results) & (2 * counts.tp < counts.reference))[:, columns]
+    between = matrix[1:, 1:]
+    found = []
+    for first, second in np.argwhere(np.triu((between > 0) & (between.T > 0), 1)).tolist():
+        pair = [first, second]
+        cases = np.flatnonzero(is_wrong[:, first] & is_wrong[:, second])
+        sizes = predicted[cases][:, pair] / reference[cases][:, pair[::-1]]
+        cases = cases[(np.maximum(sizes, 1 / sizes) <= _MOST_SIZE_RATIO).all(axis=1)]
+        if len(cases) and (2 * between[pair, pair[::-1]] >= reference[cases][:, pair].sum(axis=0)).all():
+            found.append(Swap(names[first], names[second], [results.cases[case] for case in cases]))
+    return sorted(found, key=lambda swap: -len(swap.cases))

@@ -1,0 +1,28 @@
+"""Numbers and lists in plain English."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 case" and "1,200 classes"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}{'es' if noun.endswith('s') else 's'}"
+
+
+def joined(items: Iterable[object]) -> str:
+    """Such as "a, b and c"."""
+    words = [str(item) for item in items]
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def percent(share: float) -> str:
+    """A share that is near 0 or 1 is not rounded to it."""
+    nearest = min(share, 1 - share)
+    digits = max(1, -math.floor(math.log10(100 * nearest))) if nearest > 0 else 0
+    return f"{share:.{digits}%}"

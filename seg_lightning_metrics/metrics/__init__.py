@@ -1,6 +1,17 @@
 """Every metric, with one file for each family. A statistic is declared beside the formulas that read it."""
 
-from . import confusion, counts, lesions, probabilities, skeletons, surfaces  # noqa: F401 - they declare their metrics
+from . import (  # noqa: F401 - they declare their metrics
+    boundaries,
+    centres,
+    confusion,
+    counts,
+    lesions,
+    probabilities,
+    skeletons,
+    surfaces,
+    topology,
+    volumes,
+)
 from .declarations import Metric, MetricInfo, Statistic
 from .registry import METRICS, STATISTICS, find_metric
 

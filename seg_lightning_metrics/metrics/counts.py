@@ -89,6 +89,12 @@ def specificity(counts: Counts) -> np.ndarray:
     return ratio(tn(counts), counts.voxels - counts.reference)
 
 
+@metric("counts")
+def npv(counts: Counts) -> np.ndarray:
+    """TN / (TN + FN), and 0 where the prediction fills the image."""
+    return ratio(tn(counts), counts.voxels - counts.predicted, 0.0)
+
+
 @metric("counts", better=-1)
 def fpr(counts: Counts) -> np.ndarray:
     """FP / (TN + FP)"""
@@ -154,6 +160,23 @@ def generalized_dice(counts: Counts) -> np.ndarray:
     both = (weights * counts.tp).sum(axis=1, keepdims=True)
     either = (weights * (counts.predicted + counts.reference)).sum(axis=1, keepdims=True)
     return ratio(2 * both, either)
+
+
+def _of_all_classes(counts: Counts) -> Counts:
+    names = ("tp", "predicted", "reference")
+    return Counts({name: getattr(counts, name).sum(axis=1, keepdims=True) for name in names})
+
+
+@metric("counts", overall=True, pooled=True)
+def dice_micro(counts: Counts, *, smooth: float) -> np.ndarray:
+    """Dice of the counts of all cases and classes together."""
+    return dice(_of_all_classes(counts), smooth=smooth)
+
+
+@metric("counts", overall=True, pooled=True)
+def iou_micro(counts: Counts, *, smooth: float) -> np.ndarray:
+    """IoU of the counts of all cases and classes together."""
+    return iou(_of_all_classes(counts), smooth=smooth)
 
 
 @metric("counts", perfect=None, unit="volume", better=0)

@@ -46,13 +46,13 @@ def test_an_outlier_is_far_from_its_own_class_and_a_miss_does_not_hide_it():
     distances = np.array([[1, 1, 1, 1, 1, 1.4, 20, 500, 500, 500], np.arange(15, 25)]).T
     report = with_values({"hd95": distances}, missed=distances == 500, spacing=(1, 0.7))
     assert np.argwhere(status_of(report) == Status.OUTLIER).tolist() == [[6, 0]]
-    assert said(report)["Outliers"] == ["1 in case 6 (hd95 20.00 mm)"]
-    assert said(report)["Missed"] == ["1 in cases 7, 8, 9"]
-    assert said(report)["Weakest class"] == ["1 (hd95 152.64 mm)"]
+    assert said(report)["Outliers"] == ["class 1 in case 6 (hd95 20.00 mm)"]
+    assert said(report)["Missed"] == ["class 1 in cases 7, 8, 9"]
+    assert said(report)["Weakest class"] == ["class 1 (hd95 152.64 mm)"]
 
 
 def test_the_classes_of_one_case_are_compared_with_each_other():
-    assert said(with_dice([[19, 18, 19, 20, 4, 18, 19]]))["Outliers"] == ["5 (dice 0.3333)"]
+    assert said(with_dice([[19, 18, 19, 20, 4, 18, 19]]))["Outliers"] == ["class 5 (dice 0.3333)"]
 
 
 def test_a_perfect_prediction_has_no_findings():

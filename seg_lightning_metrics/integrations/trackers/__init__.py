@@ -42,7 +42,6 @@ class Trackers:
         self.trainer = trainer
         self.enabled = not vars(trainer)["fast_dev_run"]
         self.loggers = trainer.loggers if self.enabled else []
-        self._is_fitting = trainer.state.fn == "fit"
 
     def mlflow_keys(self, prefix: str, report: Report) -> dict[str, str]:
         """If MLflow is among the loggers, a replacement for each key that it would refuse."""
@@ -69,7 +68,7 @@ class Trackers:
             with warn_on_error(f"write to {type(logger).__name__}"):
                 logger.log_metrics(entries, step)
                 logger.save()
-        if self._is_fitting:
+        if self.trainer.state.fn == "fit":
             self._log_by_class(scalars, step)
 
     def lay_out_charts(self, metrics: list[str]) -> None:
@@ -82,7 +81,7 @@ class Trackers:
         """Draw each figure once, and send it to every logger."""
         if not self.loggers:
             return
-        if not self._is_fitting:  # Lightning itself has sent these scalars, so `log` has not seen them
+        if self.trainer.state.fn == "validate":  # Lightning itself has sent these scalars, so `log` has not seen them
             self._log_by_class({f"{prefix}/{key}": value for key, value in report.scalars.items()}, step)
         with warn_on_error("draw its figures"):
             media = senders.Media.of(report, history)

@@ -56,16 +56,14 @@ def _worst_cases(report: Report, most: int) -> pd.DataFrame:
 
 
 def lay_out_tensorboard(logger: TensorBoardLogger, metrics: list[str]) -> None:
-    """One chart for all classes of a metric. A writer accepts only one layout, so it covers both stages."""
+    """One chart for all classes of a metric. A writer accepts only one layout."""
     writer = logger.experiment
     if writer in _writers_with_layout:
         return
     _writers_with_layout.add(writer)
-    layout = {}
-    for stage in ("val", "test"):
-        start = f"^{class_runs.FOLDER}/{stage}/(.*/)?"
-        layout[stage] = {metric: ["Multiline", [f"{start}{re.escape(metric)}$"]] for metric in metrics}
-    writer.add_custom_scalars(layout)
+    start = f"^{class_runs.FOLDER}/val/(.*/)?"
+    charts = {metric: ["Multiline", [f"{start}{re.escape(metric)}$"]] for metric in metrics}
+    writer.add_custom_scalars({"val": charts})
 
 
 def _to_tensorboard(logger: TensorBoardLogger, prefix: str, media: Media, step: int) -> None:

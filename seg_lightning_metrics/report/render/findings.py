@@ -12,7 +12,7 @@ from . import tables
 from .choice import leading_metric
 from .mix_ups import mix_ups, swaps
 from .status import Status
-from .words import counted
+from .words import class_in_words, counted
 
 _MOST_ITEMS = 5  # in one finding
 _MOST_CASES = 3  # that one item names
@@ -36,15 +36,14 @@ class Item(NamedTuple):
 class Finding(NamedTuple):
     title: str
     start: str
-    items: list[Item]  # all of them, the gravest first
+    items: list[Item]  # the gravest first
+    more: str = ""  # what is not among them
 
-    @property
-    def shown(self) -> list[Item]:
-        return self.items[:_MOST_ITEMS]
-
-    @property
-    def more(self) -> int:
-        return len(self.items[_MOST_ITEMS:])
+    @classmethod
+    def of(cls, title: str, start: str, items: list[Item], noun: str, total: int = 0) -> Finding:
+        """With the first few items, of `total` if there are more than those given."""
+        rest = max(total, len(items)) - _MOST_ITEMS
+        return cls(title, start, items[:_MOST_ITEMS], counted(rest, f"more {noun}") if rest > 0 else "")
 
 
 def findings(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndarray]) -> list[Finding]:
@@ -62,7 +61,7 @@ def _wrong_labels(report: ReportData) -> list[Finding]:
     swapped = []
     pairs = set()
     for first, second, cases in swaps(report.results):
-        swapped.append(Item(f"{first} and {second} {_in_cases(report, cases)}".rstrip(), first, cases[0]))
+        swapped.append(Item(f"{class_in_words(first)} and {_where(report, second, cases)}", first, cases[0]))
         pairs |= {(first, second), (second, first)}
     taken = []
     for one in sorted(mix_ups(report.results), key=lambda one: -one.share_of_reference):
@@ -70,8 +69,8 @@ def _wrong_labels(report: ReportData) -> list[Finding]:
         if is_large and (one.reference, one.predicted) not in pairs:
             taken.append(Item(one.in_words(), one.reference))
     return [
-        Finding("Swapped labels", "these classes seem to have each other's label", swapped),
-        Finding("Taken for another class", "", taken),
+        Finding.of("Swapped labels", "these classes seem to have each other's label", swapped, "pair"),
+        Finding.of("Taken for another class", "", taken, "pair"),
     ]
 
 
@@ -83,9 +82,9 @@ def _fault(report: ReportData, status: np.ndarray, kind: Status) -> Finding:
     for column in np.argsort(-by_class, kind="stable")[: np.count_nonzero(by_class)]:
         cases = [report.results.cases[row] for row in np.flatnonzero(has_fault[:, column])]
         name = classes[column]
-        items.append(Item(f"{name} {_in_cases(report, cases)}".rstrip(), name, status=kind.word))
+        items.append(Item(_where(report, name, cases), name, status=kind.word))
     title, meaning = _FAULTS[kind]
-    return Finding(title, f"{counted(by_class.sum(), 'structure')} {meaning}", items)
+    return Finding.of(title, f"{counted(by_class.sum(), 'structure')} {meaning}", items, "class")
 
 
 def _outliers(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndarray]) -> Finding:
@@ -96,13 +95,14 @@ def _outliers(report: ReportData, status: np.ndarray, outliers: dict[str, np.nda
         names = list(outliers)
         classes = report.classes
         excess = np.stack([outliers[name][rows, columns] for name in names])
-        for place in np.argsort(-excess.max(axis=0), kind="stable"):
+        for place in np.argsort(-excess.max(axis=0), kind="stable")[:_MOST_ITEMS]:
             metric = names[excess[:, place].argmax()]
             case = report.results.cases[rows[place]]
             name = classes[columns[place]]
             score = _score(report, metric, report.results.values[metric][rows[place], columns[place]])
-            items.append(Item(f"{name} {_in_cases(report, [case])}".rstrip() + f" ({score})", name, case))
-    return Finding("Outliers", f"{counted(len(rows), 'structure')} far worse than is usual here", items)
+            items.append(Item(f"{_where(report, name, [case])} ({score})", name, case))
+    start = f"{counted(len(rows), 'structure')} far worse than is usual here"
+    return Finding.of("Outliers", start, items, "structure", len(rows))
 
 
 def _weakest_classes(report: ReportData) -> Finding:
@@ -116,19 +116,21 @@ def _weakest_classes(report: ReportData) -> Finding:
         for column in order[: min(_MOST_ITEMS, len(order) // 2)]:
             if scores[column] != scores[order[-1]]:
                 name = classes[column]
-                items.append(Item(f"{name} ({_score(report, metric.name, scores[column])})", name))
+                items.append(Item(f"{class_in_words(name)} ({_score(report, metric.name, scores[column])})", name))
     return Finding("Weakest classes" if len(items) > 1 else "Weakest class", "", items)
 
 
-def _in_cases(report: ReportData, cases: list[str]) -> str:
+def _where(report: ReportData, name: str, cases: list[str]) -> str:
+    """A class, and the cases that are meant."""
+    subject = class_in_words(name)
     total = len(report.results.cases)
     if total == 1:
-        return ""
+        return subject
     if len(cases) == total:
-        return "in every case"
+        return f"{subject} in every case"
     if len(cases) > _MOST_CASES:
-        return f"in {counted(len(cases), 'case')}"
-    return f"in {'case' if len(cases) == 1 else 'cases'} {listed(cases)}"
+        return f"{subject} in {counted(len(cases), 'case')}"
+    return f"{subject} in {'case' if len(cases) == 1 else 'cases'} {listed(cases)}"
 
 
 def _score(report: ReportData, metric: str, value: float) -> str:

@@ -43,7 +43,7 @@ def history_figure(report: ReportData, epochs: list[float], scalars: Mapping[str
         if metric.unit == "distance":
             use_log_if_wide(axes.yaxis)
         axes.set(title=fitted(heading(report, metric.name), _PANEL[0]), xlabel=axis)
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     for axes in all_axes[len(metrics) :]:
         axes.remove()
     figure.set_label(f"Lines of {joined(by_metric)} by {axis}, for the mean and for {class_lines.in_words()}.")

@@ -9,7 +9,7 @@ import numpy as np
 from ...engine.results import Results
 from ...metrics.columns import ratio
 from .status import in_both_masks
-from .words import percent
+from .words import class_in_words, percent
 
 _MOST_SIZE_RATIO = 2  # between a swapped structure and the one whose label it got
 
@@ -25,7 +25,8 @@ class MixUp(NamedTuple):
     between_structures: bool  # neither is the background
 
     def in_words(self) -> str:
-        return f"{percent(self.share_of_reference)} of {self.reference} is predicted as {self.predicted}"
+        share = percent(self.share_of_reference)
+        return f"{share} of {class_in_words(self.reference)} is predicted as {class_in_words(self.predicted)}"
 
 
 class Swap(NamedTuple):

@@ -119,7 +119,8 @@ def use_plain_numbers(axis: Axis) -> None:
     lowest, highest = axis.get_view_interval()
     size = max(abs(lowest), abs(highest))
     has_many_digits = highest - lowest < max(size / 200, 0.005)
-    axis.set_major_locator(MaxNLocator(2 if has_many_digits else 4, steps=[1, 2, 2.5, 5, 10]))
+    gaps_across = 2 if has_many_digits else 4
+    axis.set_major_locator(MaxNLocator(gaps_across if axis is axis.axes.xaxis else 6, steps=[1, 2, 2.5, 5, 10]))
     if size >= 10_000:
         axis.set_major_formatter(EngFormatter(sep=""))
     else:

@@ -13,6 +13,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'es' if noun.endswith('s') else 's'}"
 
 
+def class_in_words(name: str) -> str:
+    """A bare number would read as a count."""
+    return f"class {name}" if name.isdecimal() else name
+
+
 def joined(items: Iterable[object]) -> str:
     """Such as "a, b and c"."""
     words = [str(item) for item in items]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 
 from .types import Members
@@ -30,3 +32,16 @@ def flatten(members: Members) -> tuple[np.ndarray, np.ndarray]:
     starts = np.cumsum([0, *map(len, members)])
     flat = np.array([member for group in members for member in group], np.int64)
     return starts, flat
+
+
+@lru_cache(64)
+def channel_lists(members: Members, channels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Two flattened lists for each class: its channels, and all other channels.
+
+    The second is left empty for a single channel among many, whose log-odds come from the softmax's totals.
+    """
+    lists = []
+    for own in members:
+        lists_others = len(own) > 1 or channels == 2
+        lists += [own, tuple(sorted(set(range(channels)) - set(own))) if lists_others else ()]
+    return flatten(tuple(lists))

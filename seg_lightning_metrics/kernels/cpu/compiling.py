@@ -7,24 +7,28 @@ all three.
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import logging
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 import numba
+import numpy as np
+from llvmlite.binding import Linkage
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.serialize import dumps
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Whole = int | np.int64  # the same type in a kernel
 
 logger = logging.getLogger("seg_lightning_metrics")
-
-_FLAGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
 
 @cache
@@ -92,14 +96,75 @@ class _KernelCache(FunctionCache):
             logger.debug("Could not write a compiled kernel to %s: %r", self.cache_path, error)
 
 
+class _HelperLibrary(JITCodeLibrary):
+    """The code of a helper, which is only linked into its callers.
+
+    Numba would optimise it and make machine code of it, and do both again in each caller up to the kernel.
+    """
+
+    def _optimize_final_module(self) -> None:
+        if "_shared_module" not in vars(self):  # this version of Numba links in another way
+            super()._optimize_final_module()
+            return
+        self._shared_module = self._final_module.clone()
+        for shared, own in zip(self._shared_module.functions, self._final_module.functions, strict=True):
+            if not own.is_declaration:
+                own.linkage = Linkage.available_externally  # for which LLVM makes no machine code
+                if shared.linkage == Linkage.external:
+                    shared.linkage = Linkage.linkonce_odr
+
+
+class _HelperCompiler(Compiler):
+    def define_pipelines(self) -> object:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), "helper")
+        return super().define_pipelines()
+
+
+class _KernelCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., object]) -> object:
+        """Compiling makes millions of objects. Each search for garbage among them would also go through all others."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
+_FLAGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_HELPER_FLAGS = _FLAGS | {"pipeline_class": _HelperCompiler, "no_cpython_wrapper": True}
+_KERNEL_FLAGS = _FLAGS | {"pipeline_class": _KernelCompiler}
+_LEAN_FLAGS = {"_nrt": False, "no_rewrites": True}
+
+
 def helper(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Compile a function that only kernels call. Calling it from Python would crash."""
-    return numba.njit(no_cpython_wrapper=True, **_FLAGS)(function)
+    return numba.njit(**_HELPER_FLAGS)(function)
+
+
+def lean_helper(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A helper that makes and returns no array. It counts no references, so it compiles and runs faster."""
+    return numba.njit(**_HELPER_FLAGS, **_LEAN_FLAGS)(function)
+
+
+def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A lean helper that is copied into its callers, so that lanes stay in registers."""
+    return numba.njit(forceinline=True, **_HELPER_FLAGS, **_LEAN_FLAGS)(function)
 
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Compile a function that Python calls, and keep the machine code on disk if that is possible."""
-    compiled = numba.njit(**_FLAGS)(function)
+    return _kept_on_disk(function, _KERNEL_FLAGS)
+
+
+def lean_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A kernel that makes and returns no array, and calls only lean helpers."""
+    return _kept_on_disk(function, _KERNEL_FLAGS | _LEAN_FLAGS)
+
+
+def _kept_on_disk(function: Callable[Arguments, Result], flags: Mapping[str, object]) -> Callable[Arguments, Result]:
+    compiled = numba.njit(**flags)(function)
     try:
         compiled._cache = _KernelCache(function)
     except Exception as error:  # usually because neither the install nor the home folder can be written

@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from .compiling import helper, kernel
+from .arrays import empty
+from .compiling import Whole, kernel, lean_helper, lean_kernel
 from .masks import HostMasks
 from .runtime import scratch
 from .simd import popcount
@@ -15,7 +16,7 @@ from .simd import popcount
 @kernel
 def _overlap(pred_starts: np.ndarray, pred: np.ndarray, ref_starts: np.ndarray, ref: np.ndarray) -> np.ndarray:
     """Each mask's words rise, so one walk along both sides finds the words that they share."""
-    counts = np.empty((3, len(pred_starts) - 1), np.int64)
+    counts = empty((3, len(pred_starts) - 1), np.int64)
     for mask in range(len(pred_starts) - 1):
         both = 0
         predicted = 0
@@ -41,10 +42,8 @@ def overlap(pred: HostMasks, reference: HostMasks) -> np.ndarray:
     return _overlap(pred.starts, pred.words, reference.starts, reference.words).reshape(3, pred.cases, -1)
 
 
-@helper
-def _add_cell(
-    cells: np.ndarray, made: int, case: int, referenced: int | np.int64, predicted: int | np.int64, voxels: int
-) -> int:
+@lean_helper
+def _add_cell(cells: np.ndarray, made: Whole, case: int, referenced: Whole, predicted: Whole, voxels: Whole) -> Whole:
     """Append a cell unless it is empty, and return the new number of cells."""
     if not voxels or made == len(cells):  # only classes that overlap could fill the table
         return made
@@ -55,7 +54,7 @@ def _add_cell(
     return made + 1
 
 
-@kernel
+@lean_kernel
 def _confusion(
     pred_starts: np.ndarray,
     pred: np.ndarray,
@@ -68,7 +67,7 @@ def _confusion(
     shared: np.ndarray,
     met: np.ndarray,
     cells: np.ndarray,
-) -> int:
+) -> Whole:
     """Fill `cells`, and return how many of its rows are used. The five arrays before it are scratch memory.
 
     The predicted rows of one word form a chain, which each reference row of that word follows. `newest[word]` is the
@@ -77,7 +76,7 @@ def _confusion(
     By predicted class, `unmatched` counts the voxels that are in no reference mask so far, and `shared` those in the
     current reference mask. `met` lists the classes for which `shared` is not 0.
     """
-    made = 0
+    made: Whole = np.int64(0)
     for case in range((len(pred_starts) - 1) // classes):
         first_mask = case * classes
         for predicted in range(classes):
@@ -92,7 +91,7 @@ def _confusion(
             unmatched[predicted] = voxels
         for referenced in range(classes):
             met_count = 0
-            missed = 0
+            missed = np.int64(0)
             for row in range(ref_starts[first_mask + referenced], ref_starts[first_mask + referenced + 1]):
                 bits = ref[row, 1]
                 missed += popcount(bits)

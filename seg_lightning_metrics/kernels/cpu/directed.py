@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiling import helper
+from .arrays import empty, zeros
+from .compiling import helper, lean_helper
 from .nearest import points_of, search, tree_of
 from .percentiles import percentile_position, value_at
 from .ranges import indices
@@ -35,7 +36,7 @@ class SearchSettings(NamedTuple):
     all_exact: bool  # whether every distance is needed, as for a sum
 
 
-@helper
+@lean_helper
 def _area(words: np.ndarray, row: int, bits: int, codes: np.ndarray, areas: np.ndarray) -> float:
     """The area of some points of one word."""
     total = 0.0
@@ -63,8 +64,8 @@ def _probe(
     Returns rows of (distance, weight); rows of (word, bits, row in `words`) for the points that still matter; and the
     bit position of the last point settled.
     """
-    settled = np.empty((len(offsets), 2))
-    remaining = np.empty((len(words), 3), np.int64)
+    settled = empty((len(offsets), 2), np.float64)
+    remaining = empty((len(words), 3), np.int64)
     for row in range(len(words)):
         remaining[row, 0] = words[row, 0]
         remaining[row, 1] = words[row, 1]
@@ -119,9 +120,9 @@ def _bound_tiles(queries: np.ndarray, weights: np.ndarray, points: np.ndarray, b
     """
     count = (len(weights) + LANES - 1) // LANES
     tiles_of_middles = indices((count + LANES - 1) // LANES)
-    middles = np.empty((len(tiles_of_middles) * LANES, 3))
-    found = np.empty(len(middles))
-    bounds = np.empty((2, count, 2))
+    middles = empty((len(tiles_of_middles) * LANES, 3), np.float64)
+    found = empty(len(middles), np.float64)
+    bounds = empty((2, count, 2), np.float64)
     for tile in range(len(middles)):
         first = min(tile, count - 1) * LANES
         for axis in range(3):
@@ -154,7 +155,7 @@ def _tiles_that_matter(
     """Whether each tile's range of distances meets the possible range of a percentile, or the tolerance."""
     lows = bounds[0]
     highs = bounds[1]
-    matters = np.zeros(len(lows), np.int64)
+    matters = zeros(len(lows), np.int64)
     for index in range(len(percentiles) + 1):  # the last turn is for the tolerance
         low = tolerance
         high = tolerance
@@ -208,11 +209,11 @@ def directed_distances(
     queries, sources = points_of(remaining, settings.origin, settings.plane_words, settings.row_words, settings.spacing)
     points, _ = points_of(targets, settings.origin, settings.plane_words, settings.row_words, settings.spacing)
     boxes = tree_of(points)
-    weights = np.empty(len(sources))
+    weights = empty(len(sources), np.float64)
     for query in range(len(sources)):
         source = sources[query]
         weights[query] = _area(words, remaining[source >> 6, 2], 1 << (source & 63), codes, areas) if by_area else 1.0
-    rows = np.empty((len(settled) + len(sources), 2))
+    rows = empty((len(settled) + len(sources), 2), np.float64)
     settled_weight = 0.0
     for row in range(len(settled)):
         rows[row, 0] = settled[row, 0]
@@ -237,7 +238,7 @@ def directed_distances(
         tiles = tiles[:kept]
 
     # Last, search for each point of the other tiles.
-    found = np.empty(len(queries))
+    found = empty(len(queries), np.float64)
     longest = 0.0
     search(queries, tiles, points, boxes, found)
     for index in range(len(tiles)):

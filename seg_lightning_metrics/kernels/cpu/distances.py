@@ -11,6 +11,7 @@ import numpy as np
 
 from ..tables import nearest_offsets
 from ..types import DistanceRequest, Distances
+from .arrays import empty
 from .compiling import kernel
 from .directed import SearchSettings, directed_distances
 from .layout import MARGIN, Layout
@@ -47,7 +48,7 @@ def _summarize_jobs(
 
     If `pooled`, a mask's direction 1 must follow its direction 0, and gets the percentiles of both together.
     """
-    earlier_rows = np.empty((0, 2))
+    earlier_rows = empty((0, 2), np.float64)
     for index in range(len(jobs)):
         mask = jobs[index] >> 1
         direction = jobs[index] & 1
@@ -70,7 +71,7 @@ def _summarize_jobs(
             earlier_rows = rows
             continue
         if pooled:
-            both = np.empty((len(earlier_rows) + len(rows), 2))
+            both = empty((len(earlier_rows) + len(rows), 2), np.float64)
             for row in range(len(both)):
                 for column in range(2):
                     both[row, column] = rows[row, column] if row < len(rows) else earlier_rows[row - len(rows), column]
@@ -89,8 +90,8 @@ def _summarize_jobs(
 @kernel
 def _list_jobs(pred_starts: np.ndarray, ref_starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Whether each mask has voxels on both sides, and the two jobs of each one that has."""
-    wanted = np.empty(len(pred_starts) - 1, np.bool_)
-    jobs = np.empty(2 * len(pred_starts), np.int64)
+    wanted = empty(len(pred_starts) - 1, np.bool_)
+    jobs = empty(2 * len(pred_starts), np.int64)
     made = 0
     for mask in range(len(wanted)):
         wanted[mask] = pred_starts[mask + 1] > pred_starts[mask] and ref_starts[mask + 1] > ref_starts[mask]

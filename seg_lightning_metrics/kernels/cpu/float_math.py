@@ -1,72 +1,62 @@
-"""Functions of floats that LLVM can vectorise: exp, log, and the bin of a score.
-
-For float32, exp and log are short series of float32 precision. For float64 they are those of the C library.
-"""
+"""Functions of lanes: exp, log, and the bin of a score. They are short polynomials, which give float32."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-
-import numpy as np
-from numba import types
-from numba.extending import overload
-from numpy import float32 as f32
 
 from ..types import BIN_BASE, BIN_CEILING, BIN_FLOOR, BIN_SHIFT, BINS
-from .compiling import helper
-from .simd import bits_of_float, float_of_bits
+from .compiling import inlined
+from .lanes import Lanes, absolute, as_float32, bits_of, floats_of, maximum, minimum, split_exponent, where
 
-Real = float | np.floating
-
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
 _LN2 = math.log(2)
-_SQRT_HALF_BITS = int(f32(math.sqrt(0.5)).view(np.int32))
+_ROUNDING = 1.5 * 2**23  # added to a float32, it leaves the nearest whole number in the lowest bits
+_LEAST_EXPONENT = -60.0  # this keeps results far from subnormal numbers, which are slow
+_LEVEL_DEPTH = 14.0  # beyond it, log(2 - exp(-depth)) is log(2)
 
 
-def exp(x: Real) -> Real:
-    """For x <= 0."""
-    return math.exp(x)
+@inlined
+def exp(x: Lanes) -> Lanes:
+    """For x <= 0, within 1e-7 of its size. NaN counts as minus infinity.
+
+    exp(x) = 2 ** power * exp(r), where r is small.
+    """
+    bounded = maximum(as_float32(x), _LEAST_EXPONENT)
+    power = bounded * (1 / _LN2) + _ROUNDING
+    r = bounded - (power - _ROUNDING) * _LN2
+    series = 0.166676364 + r * (0.0418979646 + r * 0.00829031263)
+    series = 1 + r * (0.999999707 + r * (0.499991493 + r * series))
+    return floats_of(bits_of(series) + (bits_of(power) << 23))
 
 
-def log(x: Real) -> Real:
-    """For x > 0."""
-    return math.log(x)
-
-
-def _exp32(x: Real) -> Real:
-    """exp(x) = 2 ** power * exp(r), where r is small enough for a Taylor series."""
-    x = x if x > f32(-60) else f32(-60)  # this keeps the result far from subnormal numbers, which are slow
-    power = np.floor(x * f32(1 / _LN2) + f32(0.5))
-    r = x - power * f32(_LN2)
-    series = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
-    return (f32(1) + r * (f32(1) + r * (f32(0.5) + r * series))) * float_of_bits((np.int32(power) + 127) << 23)
-
-
-def _log32(x: Real) -> Real:
-    """log(x) = power * log(2) + 2 * atanh(s), where s is small enough for a Taylor series."""
-    power = np.int32(np.int32(bits_of_float(x) - _SQRT_HALF_BITS) >> 23)
-    mantissa = float_of_bits(bits_of_float(x) - (power << 23))
-    s = (mantissa - f32(1)) / (mantissa + f32(1))
+@inlined
+def log(x: Lanes) -> Lanes:
+    """For x > 0. log(x) = power * log(2) + 2 * atanh(s), where s is small enough for a Taylor series."""
+    mantissa, power = split_exponent(x)
+    s = (mantissa - 1) / (mantissa + 1)
     square = s * s
-    return f32(power) * f32(_LN2) + s * (f32(2) + square * (f32(2 / 3) + square * (f32(2 / 5) + square * f32(2 / 7))))
+    return power * _LN2 + s * (2 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
 
 
-# These have the same parameters as the functions they return, as Numba demands. Here `x` is a Numba type.
-@overload(exp, jit_options=_OPTIONS)
-def _choose_exp(x: Real) -> Callable[[Real], Real]:
-    return _exp32 if x == types.float32 else exp
+@inlined
+def _steps_from_zero(size: Lanes) -> Lanes:
+    return (bits_of(minimum(size, BIN_CEILING) + BIN_FLOOR) - BIN_BASE) >> BIN_SHIFT
 
 
-@overload(log, jit_options=_OPTIONS)
-def _choose_log(x: Real) -> Callable[[Real], Real]:
-    return _log32 if x == types.float32 else log
+@inlined
+def bin_below_half(depth: Lanes) -> Lanes:
+    """The bin of the probability `exp(-depth) / 2`, for a depth of at least 0.
+
+    Its log-odds are `-depth - log(2 - exp(-depth))`. A fitted ratio stands for that logarithm, and saves a third of the
+    whole pass. The log-odds are within 4e-6 of their size, which is a thirtieth of a bin.
+    """
+    t = minimum(depth, _LEVEL_DEPTH)
+    above = 1 + t * (1.34477875 + t * (0.150608886 + t * (0.0493804942 + t * -9.13934475e-5)))
+    below = 1 + t * (2.34481461 + t * (1.49411591 + t * (0.289394258 + t * 0.0661712171)))
+    return BINS // 2 - _steps_from_zero(depth + t * above / below)
 
 
-@helper
-def bin_of(log_odds: Real) -> np.int32:
+@inlined
+def bin_of(log_odds: Lanes) -> Lanes:
     """The histogram bin of a score. `types.py` describes the bins."""
-    size = abs(f32(log_odds))
-    size = size if size < f32(BIN_CEILING) else f32(BIN_CEILING)
-    steps = np.int32(np.int32(bits_of_float(size + f32(BIN_FLOOR)) - BIN_BASE) >> BIN_SHIFT)
-    return np.int32(BINS // 2 + steps if log_odds > 0 else BINS // 2 - steps)
+    steps = _steps_from_zero(absolute(log_odds))
+    return BINS // 2 + where(log_odds > 0, steps, 0 - steps)

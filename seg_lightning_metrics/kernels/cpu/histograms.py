@@ -10,70 +10,64 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..types import BINS, Histograms
-from .compiling import helper, kernel
+from .arrays import empty, zeros
+from .compiling import Whole, kernel, lean_helper, lean_kernel
 from .float_math import bin_of
+from .lanes import WIDTH, as_float32, load, store
 from .runtime import run, scratch
-from .simd import equal_bits, lowest_bit, popcount
+from .simd import equal_bits, lowest_bit
 
-# A dense table has three parts: the voxels by bin, the positives by bin, and a flag for each block of 64 bins in use.
-POSITIVES = BINS
-FLAGS = 2 * BINS
-TABLE_WORDS = FLAGS + BINS // 64
+# A dense table is `(2, BINS)`: the voxels and the positives. It comes with a flag for each block of 64 bins, which must
+# be set if the block is in use.
+BLOCKS = BINS // 64
 
 _ROWS_WORTH_A_THREAD = 100_000
 
 
-@helper
-def take_histogram(table: np.ndarray) -> np.ndarray:
-    """The histogram in a dense table. The table is set back to zero."""
-    used_blocks = np.empty(BINS // 64, np.int64)
-    block_count = 0
-    bin_count = 0
-    for first_block in range(0, BINS // 64, 64):
-        flagged = ~equal_bits(table, FLAGS + first_block, 0)
+@lean_helper
+def take_histogram(table: np.ndarray, flags: np.ndarray, rows: np.ndarray, first_row: Whole) -> Whole:
+    """Write a dense table's histogram into `rows`, and return where it ends. Table and flags are set back to zero."""
+    row = np.uint64(first_row)  # unsigned indices need no test for their sign
+    for first_block in range(0, BLOCKS, 64):
+        flagged = ~equal_bits(flags, first_block, 0)
         while flagged:
             block = first_block + lowest_bit(flagged)
             flagged &= flagged - 1
-            table[FLAGS + block] = 0
-            used_blocks[block_count] = block
-            block_count += 1
-            bin_count += popcount(~equal_bits(table, 64 * block, 0))
-    histogram = np.empty((bin_count, 3), np.int64)
-    made = 0
-    for index in range(block_count):
-        first_bin = 64 * used_blocks[index]
-        used_bins = ~equal_bits(table, first_bin, 0)
-        while used_bins:
-            used = first_bin + lowest_bit(used_bins)
-            used_bins &= used_bins - 1
-            histogram[made, 0] = used
-            histogram[made, 1] = table[used]
-            histogram[made, 2] = table[POSITIVES + used]
-            made += 1
-            table[used] = 0
-            table[POSITIVES + used] = 0
-    return histogram
+            flags[block] = 0
+            used_bins = ~equal_bits(table, 64 * block, 0)
+            while used_bins:
+                used = np.uint64(64 * block + lowest_bit(used_bins))
+                used_bins &= used_bins - 1
+                rows[row, 0] = used
+                rows[row, 1] = table[0, used]
+                rows[row, 2] = table[1, used]
+                row += np.uint64(1)
+                table[0, used] = 0
+                table[1, used] = 0
+    return np.int64(row)
 
 
-@kernel
-def _add_to_table(table: np.ndarray, histogram: np.ndarray) -> None:
-    for row in range(len(histogram)):  # unsigned indices need no test for their sign
-        table[np.uint64(histogram[row, 0])] += histogram[row, 1]
-        table[np.uint64(POSITIVES + histogram[row, 0])] += histogram[row, 2]
-        table[np.uint64(FLAGS + (histogram[row, 0] >> 6))] = 1
+@lean_kernel
+def _add_to_table(table: np.ndarray, flags: np.ndarray, histogram: np.ndarray) -> None:
+    for row in range(len(histogram)):
+        used = np.uint64(histogram[row, 0])
+        table[0, used] += histogram[row, 1]
+        table[1, used] += histogram[row, 2]
+        flags[used >> np.uint64(6)] = 1
 
 
-@kernel
-def _take_histogram_from_python(table: np.ndarray) -> np.ndarray:
-    return take_histogram(table)
+@lean_kernel
+def _take_histogram_from_python(table: np.ndarray, flags: np.ndarray, rows: np.ndarray, first_row: Whole) -> Whole:
+    return take_histogram(table, flags, rows, first_row)
 
 
 @kernel
 def bins_of(log_odds: np.ndarray) -> np.ndarray:
     """The bin of each value."""
-    bins = np.empty(len(log_odds), np.int64)
-    for index in range(len(bins)):
-        bins[index] = bin_of(log_odds[index])
+    count = len(log_odds)
+    bins = empty(count, np.int32)
+    for at in range(0, count, WIDTH):
+        store(bins, at, count - at, bin_of(as_float32(load(log_odds, at, count - at))))
     return bins
 
 
@@ -81,10 +75,14 @@ def add_histograms(cases: Sequence[Histograms]) -> Histograms:
     """Add up, class by class, the histograms of several cases or slabs."""
 
     def add_class(histograms: tuple[np.ndarray, ...]) -> np.ndarray:
-        with scratch(TABLE_WORDS) as table:
+        flags = np.zeros(BLOCKS, np.uint8)
+        with scratch(2 * BINS) as memory:
+            table = memory.reshape(2, BINS)
             for histogram in histograms:
-                _add_to_table(table, histogram)
-            return _take_histogram_from_python(table)
+                _add_to_table(table, flags, histogram)
+            rows = np.empty((64 * np.count_nonzero(flags), 3), np.int64)
+            rows.resize((_take_histogram_from_python(table, flags, rows, 0), 3), refcheck=False)
+            return rows
 
     if len(cases) == 1:
         return cases[0]
@@ -92,7 +90,7 @@ def add_histograms(cases: Sequence[Histograms]) -> Histograms:
     return run(add_class, list(zip(*cases, strict=True)), rows > _ROWS_WORTH_A_THREAD)
 
 
-@kernel
+@lean_kernel
 def ranking_sums(histogram: np.ndarray) -> tuple[float, float, float, float]:
     """Positives, negatives, the pairs of them in the right order, and the sum of the positives' precisions.
 
@@ -120,7 +118,7 @@ def calibration_sums(histogram: np.ndarray, probabilities: np.ndarray, steps: in
 
     `probabilities` holds the probability of each bin.
     """
-    sums = np.zeros((4, steps))
+    sums = zeros((4, steps), np.float64)
     for row in range(len(histogram)):
         probability = probabilities[histogram[row, 0]]
         voxels = histogram[row, 1]

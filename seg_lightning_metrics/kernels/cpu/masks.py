@@ -9,6 +9,7 @@ import numpy as np
 
 from ..tables import flatten
 from ..types import Members
+from .arrays import empty, zeros
 from .compiling import kernel
 from .layout import Layout
 from .packing import HostIgnored, HostLabels, ignored_bits
@@ -55,10 +56,10 @@ def _sort_by_mask(
 
     Mask `i` uses slot `i + 1` of `ends`, so that `ends` finally holds where each mask starts.
     """
-    ends = np.zeros(cases * classes + 1, np.int64)
-    words = np.empty((0, 2), np.int64)
+    ends = zeros(cases * classes + 1, np.int64)
+    words = empty((0, 2), np.int64)
     for filling in range(2):
-        last_word = np.zeros(len(ends), np.int64)
+        last_word = zeros(len(ends), np.int64)
         case = 0
         channel = 0
         volume_start = 0
@@ -94,7 +95,7 @@ def _sort_by_mask(
                 count = ends[slot]
                 ends[slot] = total
                 total += count
-            words = np.empty((total, 2), np.int64)
+            words = empty((total, 2), np.int64)
     return ends, words
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..types import IGNORED, MAX_LABEL, Array, BadValueError
-from .compiling import helper, kernel
+from .arrays import empty, zeros
+from .compiling import inlined, kernel, lean_kernel
 from .layout import Layout, count_set_bits, layout_of
 from .runtime import even_ranges, on_host, read_only, run, threads
 from .simd import equal_bits, lowest_bit
@@ -33,16 +34,18 @@ class HostIgnored(NamedTuple):
     counts: np.ndarray  # by case
 
 
-@helper
-def _equal_bits_near_end(values: np.ndarray, start: int, value: float) -> int:
-    """`equal_bits` where fewer than 64 values are left."""
+@inlined
+def _equal_bits_within(values: np.ndarray, start: int, value: float) -> int:
+    """`equal_bits` that reads nothing beyond the end of the array."""
+    if start + 64 <= len(values):
+        return equal_bits(values, start, value)
     bits = 0
     for offset in range(len(values) - start):
-        bits |= int(values[start + offset] == value) << offset
+        bits |= (values[start + offset] == value) << offset
     return bits
 
 
-@kernel
+@lean_kernel
 def _pack_rows(
     values: np.ndarray,
     entries: np.ndarray,
@@ -57,7 +60,7 @@ def _pack_rows(
     volume = first_row // (depth * height)
     z = first_row // height % depth
     y = first_row % height
-    last_full_start = len(values) - 64
+    zero = values.dtype.type(0)
     made = 0
     for row in range(first_row, end_row):
         if made + width > len(entries):
@@ -67,21 +70,15 @@ def _pack_rows(
             start = row * width + x
             remaining = -1 if width - x >= 64 else (1 << (width - x)) - 1
             if not background:
-                remaining &= ~(
-                    equal_bits(values, start, 0) if start <= last_full_start else _equal_bits_near_end(values, start, 0)
-                )
+                remaining &= ~_equal_bits_within(values, start, zero)
             while remaining:  # each turn takes all voxels that have the value of the first one
                 value = values[start + lowest_bit(remaining)]
-                label = int(value) if 0 <= value <= MAX_LABEL else -1
+                label = np.int64(value) if 0 <= value <= MAX_LABEL else -1
                 if value == ignore:
                     label = IGNORED
                 elif label < 0 or label != value:
                     return made, row, np.float64(value)
-                bits = remaining & (
-                    equal_bits(values, start, value)
-                    if start <= last_full_start
-                    else _equal_bits_near_end(values, start, value)
-                )
+                bits = remaining & _equal_bits_within(values, start, value)
                 entries[made, 0] = label
                 entries[made, 1] = word + (x >> 6)
                 entries[made, 2] = bits
@@ -100,8 +97,8 @@ def _pack_rows(
 @kernel
 def _labels_in(entries: np.ndarray) -> np.ndarray:
     """The distinct labels, in the order in which they first occur."""
-    seen = np.zeros(IGNORED // 64 + 1, np.int64)  # a bit for each label
-    found = np.empty(min(len(entries), IGNORED + 1), np.int64)
+    seen = zeros(IGNORED // 64 + 1, np.int64)  # a bit for each label
+    found = empty(min(len(entries), IGNORED + 1), np.int64)
     count = 0
     for entry in range(len(entries)):
         label = entries[entry, 0]
@@ -112,7 +109,7 @@ def _labels_in(entries: np.ndarray) -> np.ndarray:
     return found[:count]
 
 
-@kernel
+@lean_kernel
 def _copy_in_tiles(source: np.ndarray, target: np.ndarray) -> None:
     """Copy a source whose first axis is the fast one. NumPy would fetch a cache line for each value."""
     for y in range(source.shape[1]):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from ..types import AREA_SLACK
-from .compiling import helper
+from .arrays import empty
+from .compiling import helper, lean_helper
 
 _BUCKETS = 256
 
 
-@helper
+@lean_helper
 def percentile_position(share: float, total: float, by_area: bool) -> tuple[float, float, float]:
     """The two cumulative weights between which a percentile lies, and how far it is towards the second.
 
@@ -29,8 +30,8 @@ def value_at(rows: np.ndarray, cumulative_weight: float) -> float:
 
     Each round sorts the values into buckets and keeps one bucket. That has no branch which the CPU would mispredict.
     """
-    weights = np.empty(_BUCKETS)
-    kept = np.empty((len(rows), 2))
+    weights = empty(_BUCKETS, np.float64)
+    kept = empty((len(rows), 2), np.float64)
     while True:
         low = np.inf
         high = -np.inf
@@ -43,7 +44,7 @@ def value_at(rows: np.ndarray, cumulative_weight: float) -> float:
         for bucket in range(_BUCKETS):
             weights[bucket] = 0
         for row in range(len(rows)):
-            weights[int((rows[row, 0] - low) * scale)] += rows[row, 1]
+            weights[np.uint64((rows[row, 0] - low) * scale)] += rows[row, 1]
         bucket = 0
         while bucket < _BUCKETS - 1 and (weights[bucket] < cumulative_weight or weights[bucket] == 0):
             cumulative_weight -= weights[bucket]
@@ -54,5 +55,5 @@ def value_at(rows: np.ndarray, cumulative_weight: float) -> float:
             weight = rows[row, 1]
             kept[count, 0] = value
             kept[count, 1] = weight
-            count += int((value - low) * scale) == bucket
+            count += np.int64((value - low) * scale) == bucket
         rows = kept[:count]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from .arrays import empty
 from .compiling import helper
 
 
 @helper
 def indices(count: int) -> np.ndarray:
     """The numbers from 0 to `count - 1`."""
-    numbers = np.empty(count, np.int64)
+    numbers = empty(count, np.int64)
     for index in range(count):
         numbers[index] = index
     return numbers

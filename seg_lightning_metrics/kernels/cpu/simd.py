@@ -26,18 +26,18 @@ _I64 = ir.IntType(64)
 _TILE_ROW = ir.VectorType(ir.DoubleType(), LANES)
 
 
-def _address(
+def address_of(
     context: BaseContext, builder: ir.IRBuilder, array_type: types.Array, array: ir.Value, offset: ir.Value
 ) -> ir.Value:
     """The address of an array's item at a flat offset."""
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
 
 
-def _load_vector(builder: ir.IRBuilder, address: ir.Value, vector: ir.VectorType) -> ir.Value:
+def load_vector(builder: ir.IRBuilder, address: ir.Value, vector: ir.VectorType) -> ir.Value:
     return builder.load(builder.bitcast(address, vector.as_pointer()), align=1, typ=vector)
 
 
-def _repeat(builder: ir.IRBuilder, value: ir.Value, count: int) -> ir.Value:
+def repeat(builder: ir.IRBuilder, value: ir.Value, count: int) -> ir.Value:
     """A vector of `count` copies of a value."""
     vector = ir.VectorType(value.type, count)
     first = builder.insert_element(ir.Constant(vector, ir.Undefined), value, _I32(0))
@@ -63,7 +63,7 @@ def window(typing: Context, words: types.Array, word: types.Type, shift: types.T
     def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         array, index, bits = args
         offset = builder.add(index, builder.ashr(bits, _I64(6)))
-        address = _address(context, builder, words, array, offset)
+        address = address_of(context, builder, words, array, offset)
         high = builder.load(builder.gep(address, [_I64(1)]))
         low = builder.load(address)
         shift_pair = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_I64, [_I64] * 3), "llvm.fshr.i64")
@@ -78,28 +78,12 @@ def equal_bits(typing: Context, values: types.Array, start: types.Type, value: t
 
     def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         array, offset, wanted = args
-        address = _address(context, builder, values, array, offset)
-        loaded = _load_vector(builder, address, ir.VectorType(wanted.type, 64))
+        address = address_of(context, builder, values, array, offset)
+        loaded = load_vector(builder, address, ir.VectorType(wanted.type, 64))
         compare = builder.fcmp_ordered if isinstance(values.dtype, types.Float) else builder.icmp_unsigned
-        return builder.bitcast(compare("==", loaded, _repeat(builder, wanted, 64)), _I64)
+        return builder.bitcast(compare("==", loaded, repeat(builder, wanted, 64)), _I64)
 
     return types.int64(values, types.int64, values.dtype), emit
-
-
-@intrinsic
-def bits_of_float(typing: Context, value: types.Type) -> Definition:
-    """The bit pattern of a float32."""
-    return types.int32(types.float32), lambda context, builder, signature, args: builder.bitcast(args[0], _I32)
-
-
-@intrinsic
-def float_of_bits(typing: Context, bits: types.Type) -> Definition:
-    """The float32 that has this bit pattern."""
-
-    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
-        return builder.bitcast(args[0], ir.FloatType())
-
-    return types.float32(types.int32), emit
 
 
 class _Tile:
@@ -111,16 +95,16 @@ class _Tile:
     def __init__(self, context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
         tile_type, operands_type, _ = signature.args
         tile, operands, offset = args
-        rows = [_address(context, builder, tile_type, tile, _I64(row * LANES)) for row in range(4)]
+        rows = [address_of(context, builder, tile_type, tile, _I64(row * LANES)) for row in range(4)]
         self.builder = builder
-        self.coordinates = [_load_vector(builder, row, _TILE_ROW) for row in rows[:3]]
+        self.coordinates = [load_vector(builder, row, _TILE_ROW) for row in rows[:3]]
         self.best_address = rows[3]
-        self.best = _load_vector(builder, self.best_address, _TILE_ROW)
-        self.operands = _address(context, builder, operands_type, operands, offset)
+        self.best = load_vector(builder, self.best_address, _TILE_ROW)
+        self.operands = address_of(context, builder, operands_type, operands, offset)
 
     def operand(self, index: int) -> ir.Value:
         """One operand, in every lane."""
-        return _repeat(self.builder, self.builder.load(self.builder.gep(self.operands, [_I64(index)])), LANES)
+        return repeat(self.builder, self.builder.load(self.builder.gep(self.operands, [_I64(index)])), LANES)
 
     def minimum(self, first: ir.Value, second: ir.Value) -> ir.Value:
         return self.builder.select(self.builder.fcmp_ordered("<", first, second), first, second)

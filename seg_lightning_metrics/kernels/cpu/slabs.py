@@ -8,53 +8,124 @@ from typing import NamedTuple
 import numpy as np
 
 from ..types import Array
-from .runtime import even_ranges, on_host, read_only, threads
+from .compiling import lean_kernel
+from .lanes import BFLOAT16, FLOAT16, reads_float16
+from .runtime import even_ranges, read_only, threads
 
-CHUNK = 2048  # a kernel goes through its slab so many voxels at a time, to stay in the CPU's fastest cache
+CHUNK = 1024  # a kernel goes through its slab so many voxels at a time, to stay in the CPU's fastest cache
 
-_SLAB_VOXELS = 1 << 20
+_SLAB_VOXELS = 1 << 21
 _COPIED_SLAB_VALUES = 1 << 23  # over all channels, where the values must be converted first
 _VALUES_WORTH_A_THREAD = 1 << 17
-
-
-def _needs_no_copy(case: Array) -> bool:
-    return isinstance(case, np.ndarray) and case.flags.c_contiguous and case.dtype != np.float16
+_TILE = 32  # voxels that are transposed together
 
 
 class Slab(NamedTuple):
-    """Some rows of one case, counted through all its planes. A 3D case is cut only between planes."""
+    """Several whole cases, or some rows of one, counted through all its planes. A 3D case is cut between planes."""
 
-    case: int
+    first_case: int
+    end_case: int
     first_row: int
     end_row: int
 
-    def read(self, scores: Array) -> tuple[np.ndarray, int, int]:
-        """`(channels, voxels)` values, and the start and end of the slab in them."""
-        channels, depth, height, width = scores.shape[1:]
-        part = scores[self.case]
-        if _needs_no_copy(part):
-            start = self.first_row * width
-        elif depth > 1:
-            part = part[:, self.first_row // height : self.end_row // height]
-            start = 0
-        else:
-            part = part[:, :, self.first_row : self.end_row]
-            start = 0
-        values = read_only(on_host(part).reshape(channels, -1))
-        return values, start, start + (self.end_row - self.first_row) * width
+
+class SlabValues(NamedTuple):
+    """A slab as kernels read it. It is `values[:, :, start:start + voxels]`."""
+
+    values: np.ndarray  # (cases, channels, voxels), for `lanes.load`
+    start: int
+    voxels: int
+    first_case: int  # in the batch
+    first_voxel: int  # in its case
 
 
-def slabs_of(scores: Array) -> tuple[list[Slab], bool]:
-    """The slabs of one case after another, and whether they are worth threads."""
-    cases, channels, depth, height, width = scores.shape
-    voxels = depth * height * width
-    parallel = cases * channels * voxels > _VALUES_WORTH_A_THREAD
-    largest = _SLAB_VOXELS if _needs_no_copy(scores[0]) else min(_SLAB_VOXELS, _COPIED_SLAB_VALUES // channels)
-    count = math.ceil(voxels / largest)
-    if parallel and cases < threads():
-        count = math.ceil(count / threads()) * threads()
-    if depth > 1:
-        rows = [(first * height, end * height) for first, end in even_ranges(depth, count)]
+def _as_loadable(scores: Array) -> np.ndarray:
+    """The values in host memory, in a dtype that `lanes.load` reads. For floats on the host, this is only a view."""
+    if not isinstance(scores, np.ndarray):
+        import torch
+
+        tensor = scores.cpu()
+        if tensor.dtype == torch.bfloat16:
+            return tensor.view(torch.int16).numpy().view(BFLOAT16)
+        scores = (tensor.float() if tensor.is_floating_point() and tensor.element_size() < 2 else tensor).numpy()
+    if scores.dtype == np.float16 and reads_float16():
+        return scores.view(FLOAT16)
+    if scores.dtype == np.bool_:
+        return scores.view(np.uint8)
+    return scores.astype(np.float32) if scores.itemsize == 2 else scores
+
+
+def _needs_no_copy(scores: Array) -> bool:
+    if isinstance(scores, np.ndarray):
+        return scores.flags.c_contiguous and (scores.itemsize != 2 or (scores.dtype.kind == "f" and reads_float16()))
+    return scores.is_cpu and scores.is_contiguous() and scores.element_size() == 2 and reads_float16()
+
+
+@lean_kernel
+def _move_channels_first(source: np.ndarray, target: np.ndarray) -> None:
+    """From (cases, voxels, channels) to (cases, channels, voxels). NumPy would fetch a cache line for each value."""
+    cases, voxels, channels = source.shape
+    for case in range(cases):
+        for first in range(0, voxels, _TILE):
+            for channel in range(channels):
+                for voxel in range(first, min(first + _TILE, voxels)):
+                    target[case, channel, np.uint64(voxel)] = source[case, np.uint64(voxel), channel]
+
+
+def _in_c_order(values: np.ndarray) -> np.ndarray:
+    cases, channels = values.shape[:2]
+    channels_last = np.moveaxis(values, 1, -1)
+    if values.flags.c_contiguous or not channels_last.flags.c_contiguous:
+        return np.ascontiguousarray(values)
+    ordered = np.empty((cases, channels, values[0, 0].size), values.dtype)
+    _move_channels_first(read_only(channels_last.reshape(cases, -1, channels)), ordered)
+    return ordered
+
+
+def read_slab(scores: Array, slab: Slab) -> SlabValues:
+    channels, depth, height, width = scores.shape[1:]
+    first_voxel = slab.first_row * width
+    part = scores[slab.first_case : slab.end_case]
+    start = 0
+    if _needs_no_copy(part):
+        start = first_voxel
+    elif depth > 1:
+        part = part[:, :, slab.first_row // height : slab.end_row // height]
     else:
-        rows = even_ranges(height, count)
-    return [Slab(case, first, end) for case in range(cases) for first, end in rows], parallel
+        part = part[:, :, :, slab.first_row : slab.end_row]
+    values = read_only(_in_c_order(_as_loadable(part)).reshape(len(part), channels, -1))
+    return SlabValues(values, start, slab.end_row * width - first_voxel, slab.first_case, first_voxel)
+
+
+def is_worth_threads(scores: Array) -> bool:
+    return math.prod(scores.shape) > _VALUES_WORTH_A_THREAD
+
+
+def slabs_of(scores: Array, shared: bool = False) -> list[Slab]:
+    """The slabs in the order of the cases, and enough for all threads.
+
+    If threads can share a slab, say `shared`. A case is then cut only if it is too large.
+    """
+    cases, _, depth, height, width = scores.shape
+    voxels = depth * height * width
+    workers = threads() if is_worth_threads(scores) else 1
+    largest = _most_voxels(scores[:1])
+    if voxels <= largest and cases >= workers:
+        groups = _multiple_above(cases / max(1, _most_voxels(scores) // voxels), workers)
+        return [Slab(first, end, 0, depth * height) for first, end in even_ranges(cases, groups)]
+    if voxels <= largest and shared and _needs_no_copy(scores):
+        return [Slab(0, cases, 0, depth * height)]
+    parts = _multiple_above(voxels / largest, workers if cases < workers else 1)
+    if depth > 1:
+        rows = [(first * height, end * height) for first, end in even_ranges(depth, parts)]
+    else:
+        rows = even_ranges(height, parts)
+    return [Slab(case, case + 1, first, end) for case in range(cases) for first, end in rows]
+
+
+def _most_voxels(scores: Array) -> int:
+    return _SLAB_VOXELS if _needs_no_copy(scores) else min(_SLAB_VOXELS, _COPIED_SLAB_VALUES // scores.shape[1])
+
+
+def _multiple_above(least: float, factor: int) -> int:
+    return math.ceil(least / factor) * factor

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..types import CORNERS, EDGES
-from .compiling import helper, kernel
+from .arrays import empty, zeros
+from .compiling import kernel, lean_helper
 from .masks import HostMasks
 from .runtime import scratch
 from .simd import lowest_bit, popcount, window
@@ -24,7 +25,7 @@ class Surfaces(NamedTuple):
     codes: np.ndarray  # for CORNERS, each point's 2x2x2 neighbourhood; otherwise empty
 
 
-@helper
+@lean_helper
 def paint(volume: np.ndarray, words: np.ndarray, mode: np.int64) -> None:
     """DRAW rows of (word, bits) into a packed volume, or ERASE them."""
     for row in range(len(words)):
@@ -42,8 +43,8 @@ def _voxels(
     edges_only: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each wanted mask's voxels, or only those that have a face neighbour outside it."""
-    found_starts = np.zeros(len(starts), np.int64)
-    found = np.empty((len(words), 3), np.int64)
+    found_starts = zeros(len(starts), np.int64)
+    found = empty((len(words), 3), np.int64)
     made = 0
     for mask in range(len(wanted)):
         if wanted[mask]:
@@ -77,13 +78,13 @@ def _corners(
     seen: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The corners whose eight voxels are neither all inside nor all outside. Corner x lies before voxel x."""
-    found_starts = np.zeros(len(starts), np.int64)
-    found = np.empty((8 * len(words), 3), np.int64)
+    found_starts = zeros(len(starts), np.int64)
+    found = empty((8 * len(words), 3), np.int64)
     most_points = 0
     for index in range(len(words)):
         most_points += 4 * popcount(words[index, 1] | (words[index, 1] << 1)) + 4
-    codes = np.empty(most_points, np.uint8)
-    around = np.empty(8, np.int64)  # for 64 corners, each of their eight voxels
+    codes = empty(most_points, np.uint8)
+    around = empty(8, np.int64)  # for 64 corners, each of their eight voxels
     made = 0
     points = 0
     for mask in range(len(wanted)):

@@ -7,73 +7,58 @@ import math
 import numpy as np
 
 from ..types import Array, BadValueError, ValueSummary
-from .compiling import kernel
+from .compiling import lean_kernel
+from .lanes import WIDTH, any_fraction, any_nan, float_dtype, load, maximum, minimum, store
 from .runtime import run
-from .slabs import CHUNK, Slab, slabs_of
+from .slabs import CHUNK, Slab, SlabValues, is_worth_threads, read_slab, slabs_of
+
+# Offsets into `state`. It has lanes for the least and the greatest value and sum, and then the sums of a chunk.
+_LOWS = 0
+_LEAST_SUMS = WIDTH
+_HIGHS = 2 * WIDTH
+_MOST_SUMS = 3 * WIDTH
+_SUMS = 4 * WIDTH
 
 
-@kernel
-def _summarize_slab(
-    values: np.ndarray, sums: np.ndarray, start: int, end: int
-) -> tuple[float, float, bool, float, float]:
-    """The fields of a `ValueSummary`, with NaN as `low` if a value is NaN. `sums` is scratch memory for one chunk.
-
-    The extremes are kept for each position in a chunk until the end, because LLVM can vectorise that.
-    """
-    lows = np.empty(CHUNK, sums.dtype)
-    highs = np.empty(CHUNK, sums.dtype)
-    least_sums = np.empty(CHUNK, sums.dtype)
-    most_sums = np.empty(CHUNK, sums.dtype)
-    for voxel in range(min(CHUNK, end - start)):
-        lows[voxel] = np.inf
-        highs[voxel] = -np.inf
-        least_sums[voxel] = np.inf
-        most_sums[voxel] = -np.inf
+@lean_kernel
+def _summarize_slab(slab: SlabValues, state: np.ndarray) -> tuple[int, bool]:
+    """Update `state`. Returns the first case that has a NaN, or -1, and whether any value is not a whole number."""
+    cases, channels, stride = slab.values.shape
     fractional = False
-    has_nan = False
-    for first in range(start, end, CHUNK):
-        count = min(CHUNK, end - first)
-        for voxel in range(count):
-            sums[voxel] = 0
-        for channel in range(len(values)):
-            row = values[channel, first : first + count]
-            for voxel in range(count):
-                value = sums.dtype.type(row[voxel])
-                lowest = min(lows[voxel], value)  # both loads come before the stores, which is much faster
-                highest = max(highs[voxel], value)
-                lows[voxel] = lowest
-                highs[voxel] = highest
-                sums[voxel] += value
-                fractional |= value != np.floor(value)
-                has_nan |= value != value
-        for voxel in range(count):
-            lowest = min(least_sums[voxel], sums[voxel])
-            highest = max(most_sums[voxel], sums[voxel])
-            least_sums[voxel] = lowest
-            most_sums[voxel] = highest
-    low = np.inf
-    high = -np.inf
-    least_sum = np.inf
-    most_sum = -np.inf
-    for voxel in range(min(CHUNK, end - start)):
-        low = min(low, lows[voxel])
-        high = max(high, highs[voxel])
-        least_sum = min(least_sum, least_sums[voxel])
-        most_sum = max(most_sum, most_sums[voxel])
-    return np.nan if has_nan else low, high, fractional, least_sum, most_sum
+    for case in range(cases):
+        for chunk in range(0, slab.voxels, CHUNK):
+            count = min(CHUNK, slab.voxels - chunk)
+            for channel in range(channels):
+                row = (case * channels + channel) * stride + slab.start + chunk
+                for at in range(0, count, WIDTH):
+                    value = load(slab.values, row + at, count - at)
+                    if any_nan(value):
+                        return slab.first_case + case, fractional
+                    fractional = fractional or any_fraction(value)
+                    store(state, _LOWS, count - at, minimum(value, load(state, _LOWS, WIDTH)))
+                    store(state, _HIGHS, count - at, maximum(value, load(state, _HIGHS, WIDTH)))
+                    store(state, _SUMS + at, WIDTH, value + load(state, _SUMS + at, WIDTH) if channel else value)
+            for at in range(0, count, WIDTH):
+                sums = load(state, _SUMS + at, WIDTH)
+                store(state, _LEAST_SUMS, count - at, minimum(sums, load(state, _LEAST_SUMS, WIDTH)))
+                store(state, _MOST_SUMS, count - at, maximum(sums, load(state, _MOST_SUMS, WIDTH)))
+    return -1, fractional
 
 
 def summarize_values(channels: Array) -> ValueSummary:
     """The range of the values and of their sums over channels. Raises `BadValueError` for NaN."""
 
     def summarize(slab: Slab) -> ValueSummary:
-        values, start, end = slab.read(channels)
-        sums = np.empty(CHUNK, np.promote_types(values.dtype, np.float32))
-        summary = ValueSummary(*_summarize_slab(values, sums, start, end))
-        if math.isnan(summary.low):
-            raise BadValueError(slab.case, math.nan)
-        return summary
+        values = read_slab(channels, slab)
+        state = np.empty(_SUMS + CHUNK, float_dtype(values.values))
+        state[:_HIGHS] = np.inf
+        state[_HIGHS:_SUMS] = -np.inf
+        case_with_nan, fractional = _summarize_slab(values, state)
+        if case_with_nan >= 0:
+            raise BadValueError(case_with_nan, math.nan)
+        lows, least_sums, highs, most_sums = state[:_SUMS].reshape(4, WIDTH).tolist()
+        return ValueSummary(min(lows), max(highs), fractional, min(least_sums), max(most_sums))
 
-    slabs, parallel = slabs_of(channels)
-    lows, highs, fractional, least_sums, most_sums = zip(*run(summarize, slabs, parallel), strict=True)
+    summaries = run(summarize, slabs_of(channels), is_worth_threads(channels))
+    lows, highs, fractional, least_sums, most_sums = zip(*summaries, strict=True)
     return ValueSummary(min(lows), max(highs), any(fractional), min(least_sums), max(most_sums))

@@ -10,8 +10,7 @@ import torch
 import triton
 import triton.language as tl
 
-from .. import types
-from ..tables import flatten
+from .. import tables, types
 from ..types import BadValueError, DecisionRule, Histograms, Members
 from .channels import load_scores, stride_arguments, voxel_offsets
 from .log_odds import BINS, LOGIT_LIMIT, add_logit, bin_of, clamp, class_log_odds, log_sum_exp
@@ -99,16 +98,8 @@ def _label_and_count(
 
 @lru_cache(64)
 def _constants(members: Members, channels: int, cut: float, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """The kernel's `cut` and `channel_lists`.
-
-    Each class has two lists: its channels and, if it has several, all other channels. The tensor first says where in
-    it each list starts, and then holds the lists.
-    """
-    lists = []
-    for own in members:
-        others = tuple(sorted(set(range(channels)) - set(own))) if len(own) > 1 else ()
-        lists += [own, others]
-    starts, listed = flatten(tuple(lists))
+    """The kernel's `cut` and `channel_lists`. That first says where in it each list starts, and then holds them."""
+    starts, listed = tables.channel_lists(members, channels)
     channel_lists = torch.tensor([*(starts + len(starts)), *listed], dtype=torch.int32, device=device)
     return torch.tensor([cut], dtype=torch.float64, device=device), channel_lists
 

@@ -1,0 +1,102 @@
+"""From scores to labels. The same pass finds what a softmax needs for each voxel, so that none is stored.
+
+Both kernels work on the voxels `first` to `end` of each case of a slab. `labels` is `(cases, channels, voxels)`, for
+the whole batch. They return the first case that has a NaN, or -1.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .compiling import lean_kernel
+from .lanes import WIDTH, absolute, any_nan, load, maximum, minimum, prefetch, store, where
+from .slabs import CHUNK, SlabValues
+from .softmax import LOWEST, share_of, softmax_totals
+
+_GROUP = 8  # channels that are read side by side. The caches could not hold the rows of many more
+_AHEAD = 64  # how many voxels ahead memory is asked for scores
+
+# What is known of some lanes after the earlier groups, as offsets into their part of `state`.
+_TOP = 0
+_WINNER = WIDTH
+_SECOND = 2 * WIDTH
+_REST = 3 * WIDTH
+STATE_SIZE = 4 * CHUNK
+
+
+@lean_kernel
+def label_best_channel(
+    slab: SlabValues, first: int, end: int, labels: np.ndarray, totals: np.ndarray, state: np.ndarray
+) -> int:
+    """Write the first of the best channels. `state` is scratch memory.
+
+    Unless `totals` is empty, it gets both results of `softmax_totals`, as `(cases, 2, voxels)` of the slab.
+    """
+    values = slab.values
+    cases, channels, stride = values.shape
+    zeros = load(state, 0, 0)
+    for case in range(cases):
+        first_value = case * channels * stride + slab.start
+        first_label = (slab.first_case + case) * labels.shape[2] + slab.first_voxel
+        first_total = 2 * case * slab.voxels
+        for chunk in range(first, end, CHUNK):
+            chunk_end = min(chunk + CHUNK, end)
+            for group in range(0, channels, _GROUP):
+                group_end = min(group + _GROUP, channels)
+                for at in range(chunk, chunk_end, WIDTH):
+                    kept = 4 * (at - chunk)
+                    ahead = _AHEAD
+                    if at + _AHEAD >= chunk_end:  # the next rows to be read
+                        ahead += _GROUP * stride - CHUNK if group_end < channels else -group * stride
+                    top = load(state, kept + _TOP, WIDTH) if group else zeros - np.inf
+                    winner = load(state, kept + _WINNER, WIDTH) if group else zeros
+                    second = load(state, kept + _SECOND, WIDTH) if group else zeros + LOWEST
+                    sizes = zeros  # their sum is NaN only if a score is
+                    for channel in range(group, group_end):
+                        if not len(totals):
+                            prefetch(values, first_value + channel * stride + at + ahead)
+                        value = load(values, first_value + channel * stride + at, end - at)
+                        sizes = sizes + absolute(value)
+                        winner = where(value > top, channel, winner)
+                        second = maximum(minimum(value, top), second)
+                        top = maximum(value, top)
+                    if any_nan(sizes):
+                        return slab.first_case + case
+
+                    rest = zeros - 1
+                    if len(totals):
+                        if group:
+                            rescaling = share_of(load(state, kept + _SECOND, WIDTH), second)
+                            rest = rest + rescaling * load(state, kept + _REST, WIDTH)
+                            rest = rest + share_of(load(state, kept + _TOP, WIDTH), second)
+                        for channel in range(group, group_end):
+                            prefetch(values, first_value + channel * stride + at + ahead)
+                            rest = rest + share_of(load(values, first_value + channel * stride + at, end - at), second)
+
+                    if group_end < channels:
+                        store(state, kept + _TOP, WIDTH, top)
+                        store(state, kept + _WINNER, WIDTH, winner)
+                        store(state, kept + _SECOND, WIDTH, second)
+                        store(state, kept + _REST, WIDTH, rest)
+                        continue
+                    store(labels, first_label + at, end - at, winner)
+                    if len(totals):
+                        total, top_odds = softmax_totals(top, second, rest)
+                        store(totals, first_total + at, end - at, total)
+                        store(totals, first_total + slab.voxels + at, end - at, top_odds)
+    return -1
+
+
+@lean_kernel
+def label_each_channel(slab: SlabValues, first: int, end: int, labels: np.ndarray, cut: float) -> int:
+    """Write a mask for each channel, of the scores above `cut`."""
+    cases, channels, stride = slab.values.shape
+    for row in range(cases * channels):
+        first_value = row * stride + slab.start
+        first_label = (slab.first_case * channels + row) * labels.shape[2] + slab.first_voxel
+        for at in range(first, end, WIDTH):
+            value = load(slab.values, first_value + at, end - at)
+            if any_nan(value):
+                return slab.first_case + row // channels
+            store(labels, first_label + at, end - at, value > cut)
+    return -1

@@ -30,7 +30,7 @@ def evaluate(
         pred: Label maps of the shape `(B, *S)` or `(B, 1, *S)`. Or masks, logits or probabilities, `(B, C, *S)`.
         target: The references: label maps or masks, in any of those shapes.
         case_id: A name for each case. Without it, cases are numbered. A case that is given twice counts once.
-        image: The scans, to be drawn under the contours of the `worst_cases`.
+        image: The scans, to be drawn in the pictures of the `worst_cases`.
         **options: See `Options`.
 
     Returns:

@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import InputError, listed
 from ..inputs.batch import CaseBatch, Cases, WholePrediction
 from ..inputs.class_mapping import ClassMapping
+from ..inputs.frames import unknown_frame
 from ..inputs.geometry import Geometry
 from ..inputs.postprocessing import whole_prediction
 from ..inputs.reader import ArrayBatch, batch_array
@@ -131,7 +132,7 @@ def _slice_records(batch: CaseBatch, with_whole_prediction: bool) -> ScoredBatch
     names = batch.classes.names
     slices = []
     for row, key in enumerate(keys):
-        geometry = batch.geometry._replace(spacing=batch.geometry.spacing[row : row + 1])
+        geometry = batch.geometry._replace(spacing=batch.geometry.spacing[row : row + 1], frame_of=unknown_frame)
         slices.append(_Slice(key, geometry, batch.mapping.exclusive, batch.histograms is not None))
     masks = {}
     for side, packed in zip(("pred", "reference"), batch.host_masks, strict=True):

@@ -21,6 +21,7 @@ _MOST_PIXELS = 112  # along a side of each of three planes
 _MOST_PIXELS_IF_FLAT = 320
 _FEWEST_VOXELS = 24  # along a side, so that a tiny structure has some surroundings
 _MARGIN = 1.25  # the side of a picture over that of the structure
+_NEAR_VOXELS = 2.001  # up to this distance, a boundary is only a little off, and no point of it stands out
 _LEAST_DICE = 0.05  # below it, as with noise, the masks are wrong everywhere and the farthest point says nothing
 
 
@@ -112,9 +113,9 @@ def _places_of_errors(
     """
     voxels = np.zeros((len(pred), 3), int)
     farthest = np.full(len(pred), np.nan)
-    to_a_neighbour = np.linalg.norm(spacing[geometry.long_axes])
+    near = _NEAR_VOXELS * spacing[geometry.long_axes].max()
     overlaps = 2 * chosen.tp >= _LEAST_DICE * (chosen.predicted + chosen.reference)
-    far = np.flatnonzero(overlaps & (chosen.distance > to_a_neighbour * (1 + 1e-6))).tolist()
+    far = np.flatnonzero(overlaps & (chosen.distance > near)).tolist()
     if far:
         lengths, points = host.farthest_points([pred[row] for row in far], [reference[row] for row in far], spacing)
         least = np.minimum(chosen.distance[far], lengths.max(axis=1))

@@ -13,9 +13,10 @@ from ..engine.evaluator import Evaluator
 from ..errors import InputError
 from ..inputs.batch import CaseBatch, Cases, Sources
 from ..kernels.types import Array
-from .align import on_grid
+from .align import EXTENDED, is_blank, on_grid
 from .findings import UNUSABLE_SCAN, Findings
 from .formats.colours import ColourError
+from .frames import frame_on
 from .greys import mask_label
 from .label_maps import LabelMapReader
 from .layout.cases import Case
@@ -86,7 +87,17 @@ class CaseScorer:
         cases = Cases([case.name], [order], self.sources, metadata=metadata)
         pred, reference, scan = read_both(case)
         if isinstance(reference, Volume) and not isinstance(pred, dict):
-            return self.label_maps.read(pred, reference, cases, findings)
+            batch, grid = self.label_maps.read(pred, reference, cases, findings)
+            file_grid = grid if is_blank(reference) else reference.grid
+        else:
+            self._refuse_options_of_label_maps()
+            batch, grid = self.structures.read({} if pred is None else pred, reference, scan, cases, findings)
+            file_grid = None if EXTENDED in findings.notes else grid
+        # For a file that holds only a part of the scan, viewers count the voxels of the scan.
+        batch.geometry = batch.geometry._replace(frame_of=frame_on(grid, None if grid.cropped else file_grid))
+        return batch, grid
+
+    def _refuse_options_of_label_maps(self) -> None:
         settings = self.evaluator.settings
         wants_logits = settings.options["pred_type"] == "logits"
         if (
@@ -96,7 +107,6 @@ class CaseScorer:
             or settings.include_background
         ):
             raise InputError("Named structures have no scores, background or ignore label. Leave out those options.")
-        return self.structures.read({} if pred is None else pred, reference, scan, cases, findings)
 
     @cached_property
     def _label_of_references(self) -> int | None:

@@ -9,17 +9,20 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..options.checks import as_lists
+from .frames import Frame
 from .metadata import ImageMetadata, Operation
 from .spacing import NO_SPACING, Spacing, SpacingError, Unit, axis_orders, join_spacings, parse_spacing
 
 SOURCE = "the reference's affine"
 
 _FILE_WITHOUT_SPACING = re.compile(r"\.(png|jpe?g|bmp|gif|tiff?|np[yz])$", re.IGNORECASE)
+_NUMPY_FILE = re.compile(r"\.np[yz]$", re.IGNORECASE)
 # MONAI's transforms, by their names.
 _KEEPS_STEPS = re.compile(r".*(Crop|Pad|Flip)")
 _KEEPS_FIELD_OF_VIEW = re.compile(r"Orientation|SpatialResample|Resize$|Rotate90|Flip")
@@ -51,7 +54,41 @@ class AffineSpacing(NamedTuple):
         return self._replace(metadata=self.metadata[rows])
 
     def for_shape(self, shape: tuple[int, ...]) -> Spacing:
-        return join_spacings([_spacing_of_case(case, shape, self.trusted).for_shape(shape) for case in self.metadata])
+        spacings = [_spacing_of_case(case, shape, self.trusted).for_shape(shape) for case in self.metadata]
+        spacing = join_spacings(spacings)
+        return spacing._replace(frame_of=partial(self._frame, shape, spacing.unit == Unit.MM))
+
+    def _frame(self, shape: tuple[int, ...], in_mm: bool, case: int) -> Frame:
+        metadata = self.metadata[case]
+        if metadata.affine is None or not _places_voxels(metadata, shape):
+            return Frame()
+        dims = len(shape)
+        affine = _with_columns(metadata.affine, dims)
+        to_world = None
+        if in_mm:
+            signs = [[-1], [-1], [1]] if metadata.in_lps else 1
+            to_world = affine[:3] * signs * metadata.mm_per_unit
+        if metadata.file is None or _NUMPY_FILE.search(metadata.file):
+            return Frame(None, to_world)
+        if metadata.from_torchio:  # it has x first, but does not keep the file's affine
+            return Frame(np.eye(dims, dims + 1), to_world)
+        at_loading = _with_columns(np.eye(4) if metadata.file_affine is None else metadata.file_affine, dims)
+        return Frame((np.linalg.pinv(at_loading) @ affine)[:-1].round(6), to_world, in_file=True)
+
+
+def _places_voxels(metadata: ImageMetadata, shape: tuple[int, ...]) -> bool:
+    """Whether the affine tells where each voxel is. A slice keeps its volume's affine, without its own place in it."""
+    volume_axes = sum(size > 1 for size in metadata.file_shape) or 3
+    is_slice = sum(size > 1 for size in shape) < volume_axes and not metadata.from_torchio
+    return metadata.follows_transforms and not is_slice and affine_fits(metadata, shape)
+
+
+def _with_columns(affine: np.ndarray, dims: int) -> np.ndarray:
+    """An affine of 3 or 4 rows as one of 4 rows, with a column for each of the array's axes and one for the offset."""
+    columns = np.zeros((4, dims + 1))
+    columns[: len(affine) - 1] = affine[:-1, [*range(dims), -1]]
+    columns[-1, -1] = 1
+    return columns
 
 
 def affine_fits(metadata: ImageMetadata, shape: tuple[int, ...]) -> bool:

@@ -41,6 +41,8 @@ class ImageMetadata(NamedTuple):
     patch: int | None = None  # which crop of the image this is
     operations: tuple[Operation, ...] = ()
     from_torchio: bool = False
+    in_lps: bool = False  # the affine's x and y run as in DICOM, and not as in NIfTI
+    follows_transforms: bool = True  # an old `*_meta_dict` does not
 
 
 def read_metadata(images: object, cases: int) -> list[ImageMetadata] | None:
@@ -62,6 +64,9 @@ def read_metadata(images: object, cases: int) -> list[ImageMetadata] | None:
     files = _files_by_case(entries.get("filename_or_obj", entries.get("path")), cases)
     units = _mm_per_unit(entries, cases)
     operations = _operations_by_case(getattr(images, "applied_operations", []), cases)
+    from_torchio = "stem" in entries or "path" in entries
+    space = entries.get("space")
+    in_lps = "LPS" in (space if isinstance(space, list | tuple) else [space])
     return [
         ImageMetadata(
             affine=affines[case],
@@ -71,7 +76,9 @@ def read_metadata(images: object, cases: int) -> list[ImageMetadata] | None:
             mm_per_unit=units[case],
             patch=None if (patch := patches[case]) is None else int(patch),
             operations=operations[case],
-            from_torchio="stem" in entries or "path" in entries,
+            from_torchio=from_torchio,
+            in_lps=in_lps,
+            follows_transforms=from_torchio or entries is not images,
         )
         for case in range(cases)
     ]

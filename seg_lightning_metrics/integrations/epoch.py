@@ -123,7 +123,7 @@ class Epoch:
         real = slice(len(order))
         arrays = batch.arrays.take(real) if len(order) < len(batch.arrays.cases.ids) else batch.arrays
         arrays = arrays._replace(cases=arrays.cases._replace(order=order, keys=keys))
-        if not self.evaluator.worst_cases:
+        if not self.evaluator.worst_cases and not self.trial:  # a trial shows early if the scans do not fit
             arrays = arrays._replace(image=None)
         if self.stacker:
             if batch.ids is None:

@@ -36,7 +36,7 @@ class SegmentationHandler(Metric):
         target_key: The same for the reference.
         spacing_key: The same for the spacing. False means that there is none.
         case_id_key: The same for the case id. False means that there is none.
-        image_key: The same for the scan, to be drawn under the contours of the `worst_cases`.
+        image_key: The same for the scan, to be drawn in the pictures of the `worst_cases`.
         slice_key: The same for the index of a 2D slice. If it is set, slices are stacked and scored as volumes.
         metadata_keys: Entries of the batch that are kept with each case, such as its site.
         space: With 'original', predictions are scored against the reference's file, on that file's grid.

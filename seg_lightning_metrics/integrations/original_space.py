@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..files.align import Aligned, index_map, resample
 from ..files.formats.pillow import large_pictures
+from ..files.frames import frame_on
 from ..files.read import read_volume
 from ..files.volume import Grid, Volume
 from ..inputs.affines import affine_fits
@@ -38,7 +39,9 @@ def on_original_grids(
         with case.cases.naming_errors(), large_pictures():
             reference = read(Path(str(metadata[row].file)))
             restored = _on_original_grid(case, metadata[row], reference, settings)
-        yield restored._replace(spacing=NO_SPACING) if in_voxels else restored, reference.grid
+        spacing = NO_SPACING if in_voxels else _spacing(reference.grid, settings)
+        spacing = spacing._replace(frame_of=frame_on(reference.grid, reference.grid))
+        yield restored._replace(spacing=spacing), reference.grid
 
 
 def _on_original_grid(case: ArrayBatch, metadata: ImageMetadata, reference: Volume, settings: Settings) -> ArrayBatch:
@@ -66,7 +69,6 @@ def _on_original_grid(case: ArrayBatch, metadata: ImageMetadata, reference: Volu
         pred=pred.values[None],
         reference=_labels_of(reference, case, settings)[None],
         cases=case.cases._replace(sources=sources),
-        spacing=_spacing(grid, settings),
         image=None if case.image is None else restore(case.image, "image").values[None],
         spatial_dims=dims,
         outside=pred.outside,

@@ -10,6 +10,7 @@ import torch
 
 from ...inputs.affines import AffineSpacing, DoubtfulAffineError, steps_of, was_rescaled
 from ...inputs.arrays import is_array, is_case_list, is_float
+from ...inputs.frames import unknown_frame
 from ...inputs.metadata import ImageMetadata
 from ...inputs.spacing import NO_SPACING, Spacing, SpacingError, Unit, parse_spacing
 from ...kernels.types import Array
@@ -49,7 +50,10 @@ class FoundSpacing(NamedTuple):
                 f"The floats at {self.unnamed_floats} could be a spacing, or something else such as a point. Set "
                 f"spacing_key={self.unnamed_floats!r} if they are the spacing, or spacing_key=False if there is none."
             )
-        if self.move in ("none", "flipped", "cropped or padded"):
+        if self.move == "none":
+            return spacing
+        spacing = spacing._replace(frame_of=unknown_frame)
+        if self.move in ("flipped", "cropped or padded"):
             return spacing
         if spacing.unit != Unit.MM:
             return NO_SPACING
@@ -85,7 +89,7 @@ class FoundSpacing(NamedTuple):
                 f"A transform has resized or turned the reference, so the spacing in {entry.source} may be out of "
                 f"date. Set {use_entry} if it is right, or else set the option `spacing`."
             )
-        return entry
+        return entry._replace(frame_of=affine.frame_of)
 
 
 def read_entry(part: Part, cases: int, in_stacked_batch: bool, usual_collate: bool) -> Spacing:

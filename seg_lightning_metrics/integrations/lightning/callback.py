@@ -45,7 +45,7 @@ class SegmentationCallback(compat.Callback):
         target_key: The same for the reference.
         spacing_key: The same for the spacing, or for an affine. False means that there is none.
         case_id_key: The same for the case id. False means that there is none.
-        image_key: The same for the scan. Scans are drawn under the worst cases' contours only if it is set.
+        image_key: The same for the scan. Scans are drawn in the pictures of the worst cases only if it is set.
         slice_key: The same for the index of a 2D slice. If it is set, slices are stacked and scored as volumes.
         metadata_keys: Entries of the batch that are kept with each case in `Report.metadata`, such as its site.
         space: With 'original', predictions are scored against the reference's file, on that file's grid.
@@ -227,7 +227,7 @@ class SegmentationCallback(compat.Callback):
             raise InputError(f"{limit} leaves slices out of the patients. Limit the patients in the data set instead.")
         processes = runs.processes_of(trainer)
         may_be_shown = trial or runs.may_be_the_last(trainer) or self._figures_are_due(runs_ahead=1)
-        worst_cases = self.settings.worst_cases_to_show if may_be_shown else 0
+        worst_cases = self.settings.worst_cases_to_show if may_be_shown and not trainer.sanity_checking else 0
         stage_prefix = self._prefix("test" if trainer.testing else "val")
         self._scalars = {}
         self._epochs = {}

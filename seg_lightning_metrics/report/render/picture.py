@@ -18,7 +18,7 @@ FLAT_WIDTH = 464  # with a single plane
 FLAT_HEIGHT = 464
 MISSED_COLOUR = "#56B4E9"  # Okabe and Ito's sky blue and orange, which colour-blind readers can tell apart
 EXTRA_COLOUR = "#E69F00"
-_REFERENCE_COLOUR = "#009E73"
+_REFERENCE_COLOUR = "#00D68F"
 
 # The palette has three ramps: the greys, and those greys under each of the two colours.
 _MISSED = GREYS
@@ -109,7 +109,7 @@ def _colours(plane: Plane, width: int, height: int) -> np.ndarray:
     colours[reference & ~pred] += _MISSED
     colours[pred & ~reference] += _EXTRA
     if plane.scan is not None:
-        colours[_edge(reference)] = _REFERENCE_LINE
+        colours[_edge(reference) & pred] = _REFERENCE_LINE  # the line would hide a thin layer of missed voxels
     return colours
 
 

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 
 from ...engine.pictures import Picture
 from ..data import ReportData
-from .choice import worst_classes_first
 from .picture import picture_image, position_of
 from .style import label, width_of
 
@@ -53,10 +52,14 @@ def worst_cases_figure(report: ReportData) -> Figure:
         left = _GAP + column * cell_width
         top = height - row * cell_height - _TITLE
         figure.figimage(np.asarray(image.convert("RGB")), left, top - image.height, origin="upper")
-        title = f"{label(picture.class_name)} in {label(picture.case)}: {_verdict(picture, unit)}"
+        title = f"{_named('class', picture.class_name)} in {_named('case', picture.case)}: {_verdict(picture, unit)}"
         figure.text(left / width, (top + 6) / height, title, size=_font_size(title, image.width / dpi))
     figure.text(_GAP / width, _GAP / height, _what_is_shown(pictures, report), size=8, color="0.35")
     return figure
+
+
+def _named(kind: str, name: str) -> str:
+    return f"{kind} {label(name)}" if name.isdecimal() else label(name)
 
 
 def _verdict(picture: Picture, unit: str) -> str:
@@ -89,8 +92,17 @@ def _of_weakest_classes(report: ReportData) -> list[Picture]:
         by_class[picture.class_name].append(picture)
     for own in by_class.values():
         own[1:] = sorted(own[1:], key=lambda picture: -(picture.distance or 0))
-    turns = zip_longest(*(by_class[name] for name in worst_classes_first(report)))
+    turns = zip_longest(*(by_class[name] for name in _weakest_first(report)))
     return [picture for turn in turns for picture in turn if picture][:_MOST_PICTURES]
+
+
+def _weakest_first(report: ReportData) -> list[str]:
+    """By the mean Dice of the cases, in which a miss of a small structure counts as much as that of a large one."""
+    counts = report.results.counts
+    sizes = counts.predicted + counts.reference
+    means = (2 * counts.tp / np.maximum(sizes, 1)).sum(axis=0) / np.maximum(np.count_nonzero(sizes, axis=0), 1)
+    only_predicted = ~counts.reference.any(axis=0)
+    return [report.classes[place] for place in np.lexsort([means, only_predicted])]
 
 
 def _font_size(title: str, inches: float) -> float:

@@ -50,7 +50,7 @@ class Picture:
     voxel: list[int] | None = None  # the place of the error
     in_file: bool = False  # `voxel` is an index of the file, and not of the array
     world: list[float] | None = None  # the same place in RAS mm
-    farthest: float | None = None  # its distance to the other surface, if it was chosen for that
+    to_surface: float | None = None  # its distance to the other surface, if it was chosen for that
     note: str = ""
 
     @property

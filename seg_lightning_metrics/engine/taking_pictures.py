@@ -22,7 +22,7 @@ _MOST_PIXELS_IF_FLAT = 320
 _FEWEST_VOXELS = 24  # along a side, so that a tiny structure has some surroundings
 _MARGIN = 1.25  # the side of a picture over that of the structure
 _NEAR_VOXELS = 2.001  # up to this distance, a boundary is only a little off, and no point of it stands out
-_LEAST_DICE = 0.05  # below it, as with noise, the masks are wrong everywhere and the farthest point says nothing
+_LEAST_DICE = 0.05  # below it, as with noise, the masks are wrong everywhere and a far point says nothing
 
 
 class _Crop(NamedTuple):
@@ -64,7 +64,7 @@ def _pictures_of_case(
     spacing = geometry.spacing[case]
     frame = geometry.frame_of(case)
     views = views_of(geometry, frame)
-    voxels, farthest = _places_of_errors(chosen, pred, reference, geometry, spacing)
+    voxels, distances = _places_of_errors(chosen, pred, reference, geometry, spacing)
     crops = _crops(voxels, host.corner_voxels(pred), host.corner_voxels(reference), geometry.shape, spacing)
     indices = np.rint(geometry.user_indices(voxels, case)).astype(int).tolist()
     world = geometry.world_positions(voxels, case)
@@ -88,7 +88,7 @@ def _pictures_of_case(
             voxel=indices[row],
             in_file=frame.in_file,
             world=None if world is None else world[row].tolist(),
-            farthest=_number_or_none(farthest[row]),
+            to_surface=_number_or_none(distances[row]),
             note=note,
         )
         pictures.append(picture)
@@ -106,26 +106,21 @@ def _places_of_errors(
     geometry: Geometry,
     spacing: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A voxel for each pair and, if it is a farthest point, its distance.
+    """A voxel for each pair and, if it was chosen for its distance to the other surface, that distance.
 
-    The farthest point is taken if it explains the pair's distance metric: it is at least that far, and at most twice.
-    A stray voxel that HD95 ignores is thus ignored here too. Otherwise the main part of the errors is taken.
+    Where the distance metric is large, the voxel is among those that make it so. A stray voxel that HD95 ignores is
+    thus ignored here too. Elsewhere the voxel is in the main part of the errors.
     """
-    voxels = np.zeros((len(pred), 3), int)
-    farthest = np.full(len(pred), np.nan)
     near = _NEAR_VOXELS * spacing[geometry.long_axes].max()
     overlaps = 2 * chosen.tp >= _LEAST_DICE * (chosen.predicted + chosen.reference)
-    far = np.flatnonzero(overlaps & (chosen.distance > near)).tolist()
-    if far:
-        lengths, points = host.farthest_points([pred[row] for row in far], [reference[row] for row in far], spacing)
-        least = np.minimum(chosen.distance[far], lengths.max(axis=1))
-        directions = np.where(lengths >= least[:, None], lengths, np.inf).argmin(axis=1)
-        lengths = lengths[np.arange(len(far)), directions]
-        voxels[far] = points[np.arange(len(far)), directions]
-        farthest[far] = np.where((lengths > 0) & (lengths <= 2 * chosen.distance[far]), lengths, np.nan)
-    for row in np.flatnonzero(np.isnan(farthest)).tolist():
-        voxels[row] = host.error_centre(pred[row], reference[row])
-    return voxels, farthest
+    voxels = np.zeros((len(pred), 3), int)
+    distances = np.full(len(pred), np.nan)
+    for row, is_far in enumerate(overlaps & (chosen.distance > near)):
+        if is_far:
+            voxels[row], distances[row] = host.far_point(pred[row], reference[row], spacing, chosen.distance[row])
+        else:
+            voxels[row] = host.error_centre(pred[row], reference[row])
+    return voxels, distances
 
 
 def _crops(

@@ -10,7 +10,7 @@ from .cpu.inspection import (
     IN_REFERENCE,
     corner_voxels,
     error_centre,
-    farthest_points,
+    far_point,
     planes_through,
 )
 from .cpu.masks import HostMasks
@@ -47,7 +47,7 @@ __all__ = [
     "dense_mask",
     "dense_objects",
     "error_centre",
-    "farthest_points",
+    "far_point",
     "join_masks",
     "join_nearby",
     "linked_distances",

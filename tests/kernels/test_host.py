@@ -190,16 +190,17 @@ def test_planes_are_read_without_unpacking(shape, seed):
         host.planes_through(mask_of(pred), mask_of(reference), voxel, first, step, number + shape)
 
 
-@pytest.mark.parametrize("stray", [(4, 9, 12), (7, 28, 95)])
-def test_the_farthest_point_is_the_stray_voxel(stray):
-    reference = np.zeros((1, 8, 30, 100), np.uint8)
-    reference[0, 1:4, 2:8, 3:9] = 2
-    reference[0, 5:7, 2:8, 3:9] = 1
-    pred = reference.copy()
-    pred[0][stray] = 2
-    first, second = (host.split_masks(packed(side, 2)) for side in (pred, reference))
-    for direction, sides in enumerate([(first, second), (second, first)]):
-        distances, voxels = host.farthest_points(*sides, SPACING)
-        assert distances[1, direction] == pytest.approx(brute.scores(pred[0] == 2, reference[0] == 2, SPACING)["hd"])
-        assert tuple(voxels[1, direction]) == stray
-        assert np.count_nonzero(distances) == 1
+@every_shape
+@pytest.mark.parametrize("percent", [50, 95, 100])
+def test_a_far_point_has_the_median_of_the_large_distances(shape, percent):
+    dense = [brute.blobs(seed, shape, smoothness=4) == 1 for seed in (2, 3)]
+    edges = [(mask.squeeze() & ~ndimage.binary_erosion(mask.squeeze())).reshape(shape) for mask in dense]
+    there = np.where(edges[0], ndimage.distance_transform_edt(~edges[1], SPACING), np.nan)
+    back = np.where(edges[1], ndimage.distance_transform_edt(~edges[0], SPACING), np.nan)
+    least = np.nanpercentile([there, back], percent)
+    large = np.sort(np.concatenate([there[there >= least - 1e-9], back[back >= least - 1e-9]]))
+
+    voxel, distance = host.far_point(*map(mask_of, dense), SPACING, least)
+    assert distance == pytest.approx(large[len(large) // 2])
+    assert distance == pytest.approx(np.fmax(there, back)[tuple(voxel)])
+    assert host.far_point(*map(mask_of, dense), SPACING, 1e6)[1] == pytest.approx(large[-1])

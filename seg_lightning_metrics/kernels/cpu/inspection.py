@@ -6,17 +6,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..types import EDGES, DistanceRequest
+from ..types import EDGES
 from .compiling import helper, kernel
-from .distances import distances_and_farthest
+from .nearest import points_of, search, tree_of
+from .ranges import indices
 from .runtime import scratch
-from .simd import lowest_bit, window
+from .simd import LANES, lowest_bit, window
 from .single_masks import Mask, join_masks, require_shape
+from .surfaces import surfaces
 
 # The flags of a pixel in a plane.
 IN_PREDICTION = 1
 IN_REFERENCE = 2
 IN_OUTLINE = 4  # the reference is here in this plane or in a parallel one
+
+_ROUNDING = 1 - 1e-6  # a distance that was measured in another way may differ by this factor
 
 
 @helper
@@ -135,23 +139,33 @@ def error_centre(pred: Mask, reference: Mask) -> tuple[int, int, int]:
         return _find_error_centre(words, reference.words, layout.shape, layout.origin, layout.plane, layout.row, volume)
 
 
-def farthest_points(
-    pred: Sequence[Mask], reference: Sequence[Mask], spacing: np.ndarray
+@kernel
+def _measure_points(
+    words: np.ndarray, targets: np.ndarray, origin: int, plane: int, row: int, spacing: tuple[float, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The largest distance from an edge voxel to the other mask's edge, and that voxel. No mask may be empty.
+    """The points of one surface in mm, and the distance from each to the other surface."""
+    queries, sources = points_of(words, origin, plane, row, spacing)
+    points, _ = points_of(targets, origin, plane, row, spacing)
+    distances = np.empty(len(queries))
+    search(queries, indices(len(queries) // LANES), points, tree_of(points), distances)
+    return queries[: len(sources)], distances[: len(sources)]
 
-    They are by pair of masks and by direction, from the prediction first: `(pairs, 2)` and `(pairs, 2, 3)`.
+
+def far_point(pred: Mask, reference: Mask, spacing: np.ndarray, least: float) -> tuple[np.ndarray, float]:
+    """A typical one of the edge voxels that are at least that far from the other mask's edge, and its distance.
+
+    It is the one with the median distance. If none is that far, it is the farthest. Neither mask may be empty.
     """
-    if len(pred) != len(reference):
-        raise ValueError(f"The prediction has {len(pred)} masks, but the reference has {len(reference)}.")
-    shape = pred[0].shape
-    directed, positions = distances_and_farthest(
-        join_masks(pred, shape),
-        join_masks(reference, shape),
-        np.asarray(spacing, np.float64)[None],
-        DistanceRequest(EDGES, percentiles=(1.0,)),
-    )
-    return directed.percentiles[0, :, :, 0], np.moveaxis(pred[0].layout.voxel_of(positions[0]), 0, -1)
+    layout = reference.layout
+    edges = surfaces(join_masks([pred, reference], layout.shape), np.ones(2, bool), EDGES)
+    sides = edges.words[: edges.starts[1]], edges.words[edges.starts[1] :]
+    grid = layout.origin, layout.plane, layout.row, tuple(spacing.tolist())
+    there = _measure_points(sides[0], sides[1], *grid)
+    back = _measure_points(sides[1], sides[0], *grid)
+    points, distances = map(np.concatenate, zip(there, back, strict=True))
+    far = np.flatnonzero(distances >= min(least, distances.max()) * _ROUNDING)
+    median = far[np.argsort(distances[far], kind="stable")[len(far) // 2]]
+    return np.rint(points[median] / spacing).astype(int), float(distances[median])
 
 
 @kernel

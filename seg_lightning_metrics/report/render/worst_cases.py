@@ -72,8 +72,8 @@ def _verdict(picture: Picture, unit: str) -> str:
 
 
 def _place(picture: Picture, unit: str) -> str:
-    if picture.farthest is not None:
-        return f"a point {_length(picture.farthest)} {unit} from the other mask's surface"
+    if picture.to_surface is not None:
+        return f"a point {_length(picture.to_surface)} {unit} from the other mask's surface"
     return "the main error" if picture.wrong_voxels else "the structure"
 
 

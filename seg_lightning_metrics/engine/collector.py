@@ -39,7 +39,7 @@ class Collector:
     def __init__(self, format: PredictionFormat, worst_cases: int = 0) -> None:
         self.format = format
         self.separate_limit = SEPARATE_BYTES
-        self.worst = KeptPictures.none_yet(worst_cases)
+        self.worst = KeptPictures(worst_cases)
         self._parts: list[Records] = []
         self._kept = 0
         self._seen: dict[Hashable, SeenCase] = {}
@@ -120,7 +120,7 @@ class Collector:
 
     def _keep(self, records: Records) -> None:
         if records.pictures:
-            self.worst = self.worst.with_pictures(records.pictures, records.case_keys, self._kept)
+            self.worst.add(records.pictures, records.case_keys, self._kept)
             records = replace(records, pictures={})
         size = sum(table.separate_bytes for table in records.pooled.values())
         if size:

@@ -94,10 +94,11 @@ def _in_final_order(records: Records, worst_cases: int) -> Records:
         if rows != list(range(len(rows))):
             records = records.take(rows)
     names = unique_names(records.ids)
-    kept = KeptPictures.none_yet(worst_cases)
+    pictures = {}
     if records.pictures:
-        kept = kept.with_pictures(records.pictures, records.case_keys)
-    pictures = {cell: replace(picture, case=str(names[cell[0]])) for cell, picture in kept.pictures.items()}
+        worst = KeptPictures(worst_cases)
+        worst.add(records.pictures, records.case_keys)
+        pictures = {cell: replace(picture, case=str(names[cell[0]])) for cell, picture in worst.pictures.items()}
     return Records(names, records.classes, records.discovered, records.tables, records.sources, pictures)
 
 

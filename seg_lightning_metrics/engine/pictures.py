@@ -10,7 +10,7 @@ import numpy as np
 
 from ..kernels.host import IN_OUTLINE, IN_PREDICTION, IN_REFERENCE
 
-GREYS = 64  # the levels of a scan. More could not be seen, and would make reports larger
+GREYS = 32  # the levels of a scan. More would show little but noise, which makes reports and pages large
 
 
 class Plane(NamedTuple):

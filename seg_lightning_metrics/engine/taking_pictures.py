@@ -17,8 +17,8 @@ from .scan_windows import Window, ct_window, window_of_scan
 from .views import View, views_of
 from .worst_cases import Candidates
 
-_MOST_PIXELS = 112  # along a side of each of three planes
-_MOST_PIXELS_IF_FLAT = 320
+# Along a side of each plane, by whether the image is flat and whether it has a scan. A scan hardly compresses.
+_MOST_PIXELS = {(False, False): 160, (False, True): 88, (True, False): 432, (True, True): 216}
 _FEWEST_VOXELS = 24  # along a side, so that a tiny structure has some surroundings
 _MARGIN = 1.25  # the side of a picture over that of the structure
 _NEAR_VOXELS = 2.001  # up to this distance, a boundary is only a little off, and no point of it stands out
@@ -26,12 +26,10 @@ _LEAST_DICE = 0.05  # below it, as with noise, the masks are wrong everywhere an
 
 
 class _Crop(NamedTuple):
-    """The voxels that are shown, along the kernels' axes. For several pictures, each array has a row for each."""
+    """Along the kernels' axes."""
 
-    voxel: np.ndarray  # the place of the error, through which the planes go
-    first: np.ndarray
-    step: np.ndarray
-    number: np.ndarray
+    shown: list[range]  # the coordinates of the pixels
+    centre: list[int]  # the pixel at the place of the error, through which the planes go
 
 
 def take_pictures(
@@ -65,14 +63,15 @@ def _pictures_of_case(
     frame = geometry.frame_of(case)
     views = views_of(geometry, frame)
     voxels, distances = _places_of_errors(chosen, pred, reference, geometry, spacing)
-    crops = _crops(voxels, host.corner_voxels(pred), host.corner_voxels(reference), geometry.shape, spacing)
+    starts, lengths = _cubes(voxels, host.corner_voxels(pred), host.corner_voxels(reference), geometry.shape, spacing)
+    crops = _crops(voxels, starts, lengths, _MOST_PIXELS[len(views) == 1, scan is not None])
     indices = np.rint(geometry.user_indices(voxels, case)).astype(int).tolist()
     world = geometry.world_positions(voxels, case)
     window = None if scan is None else window_of_scan(scan)
 
     pictures = []
-    for row, crop in enumerate(map(_Crop, *crops)):
-        flags = host.planes_through(pred[row], reference[row], *crop)
+    for row, crop in enumerate(crops):
+        flags = host.planes_through(pred[row], reference[row], voxels[row], crop.shown)
         planes = _planes(flags, crop, views, spacing)
         note = ""
         if scan is not None:
@@ -123,10 +122,13 @@ def _places_of_errors(
     return voxels, distances
 
 
-def _crops(
+def _cubes(
     voxels: np.ndarray, pred: np.ndarray, reference: np.ndarray, shape: tuple[int, ...], spacing: np.ndarray
-) -> _Crop:
-    """A cube around each structure and the place of its error. `pred` and `reference` are the masks' corners."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first voxel and the size of a cube around each structure and the place of its error.
+
+    `pred` and `reference` are the corners of the masks.
+    """
     is_spurious = reference[:, 1, :1] < 0
     low = np.minimum(np.where(is_spurious, pred[:, 0], reference[:, 0]), voxels)
     high = np.maximum(np.where(is_spurious, pred[:, 1], reference[:, 1]), voxels)
@@ -140,9 +142,17 @@ def _crops(
     side = np.maximum(side, _FEWEST_VOXELS * spacing[is_long].min(initial=spacing.max()))
     lengths = np.minimum(np.ceil(side / spacing).astype(int) + 2, shape)
     starts = np.clip(np.rint((low + high + 1 - lengths) / 2).astype(int), 0, shape - lengths)
-    steps = -(-lengths // (_MOST_PIXELS if is_long.all() else _MOST_PIXELS_IF_FLAT))
-    first = starts + (voxels - starts) % steps  # so that the place of the error is among the voxels that are shown
-    return _Crop(voxels, first, steps, -((first - starts - lengths) // steps))
+    return starts, lengths
+
+
+def _crops(voxels: np.ndarray, starts: np.ndarray, lengths: np.ndarray, most_pixels: int) -> list[_Crop]:
+    """Every voxel of each cube, or every second, third and so on."""
+    steps = np.ceil(lengths / most_pixels).astype(int)
+    centres, skipped = np.divmod(voxels - starts, steps)  # so that the place of the error is among the pixels
+    ranges = np.stack([starts + skipped, starts + lengths, steps], axis=-1).tolist()
+    return [
+        _Crop([range(*along) for along in own], centre) for own, centre in zip(ranges, centres.tolist(), strict=True)
+    ]
 
 
 def _longest_side(low: np.ndarray, high: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -150,21 +160,19 @@ def _longest_side(low: np.ndarray, high: np.ndarray, spacing: np.ndarray) -> np.
 
 
 def _planes(flags: Sequence[np.ndarray], crop: _Crop, views: Sequence[View], spacing: np.ndarray) -> list[Plane]:
-    sizes = (crop.step * spacing).tolist()
-    marks = ((crop.voxel - crop.first) // crop.step).tolist()
+    sizes = [along.step * size for along, size in zip(crop.shown, spacing.tolist(), strict=True)]
     planes = []
     for view in views:
         turned = view.turn(flags[view.across])
-        row = range(turned.shape[0])[:: view.row_step][marks[view.down]]
-        column = range(turned.shape[1])[:: view.column_step][marks[view.along]]
+        row = range(turned.shape[0])[:: view.row_step][crop.centre[view.down]]
+        column = range(turned.shape[1])[:: view.column_step][crop.centre[view.along]]
         planes.append(Plane(view.title, turned, (sizes[view.down], sizes[view.along]), (row, column), view.letters))
     return planes
 
 
 def _scan_planes(scan: np.ndarray, crop: _Crop, views: Sequence[View]) -> list[np.ndarray]:
-    shown = scan[tuple(map(slice, crop.first, crop.first + crop.number * crop.step, crop.step))]
-    levels = (crop.voxel - crop.first) // crop.step
-    return [view.turn(shown[(slice(None),) * view.across + (levels[view.across],)]) for view in views]
+    shown = scan[tuple(slice(along.start, along.stop, along.step) for along in crop.shown)]
+    return [view.turn(shown[(slice(None),) * view.across + (crop.centre[view.across],)]) for view in views]
 
 
 def _with_scan(planes: list[Plane], values: list[np.ndarray], window: Window | None) -> tuple[list[Plane], str]:

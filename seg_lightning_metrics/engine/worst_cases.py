@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import NamedTuple, TypeVar
 
@@ -69,9 +69,6 @@ class Candidates(NamedTuple):
     def take(self, rows: np.ndarray) -> Candidates:
         return Candidates(*(column[rows] for column in self))
 
-    def joined(self, other: Candidates) -> Candidates:
-        return Candidates(*map(np.concatenate, zip(self, other, strict=True)))
-
     def are_worst(self, case_keys: Sequence[CaseKey], count: int) -> np.ndarray:
         """Whether each is among the `count` worst of its class by Dice, or among those by distance.
 
@@ -102,37 +99,38 @@ def _places_within(groups: np.ndarray, *keys: np.ndarray) -> np.ndarray:
     return places
 
 
-class KeptPictures(NamedTuple):
-    """The pictures of the worst cases so far. It never changes, so threads may read it while cases are added."""
+class KeptPictures:
+    """The pictures of the worst cases so far. Threads may call `would_keep` while another adds pictures."""
 
-    per_class: int
-    pictures: dict[tuple[int, str], Picture]  # by the case's row and the class's name
-    candidates: Candidates  # in the same order
-    case_keys: list[CaseKey]
-
-    @classmethod
-    def none_yet(cls, per_class: int) -> KeptPictures:
-        return cls(per_class, {}, Candidates.of_pictures([], []), [])
+    def __init__(self, per_class: int) -> None:
+        self.per_class = per_class
+        self.pictures: dict[tuple[int, str], Picture] = {}  # by the case's row and the class's name
+        self._rivals = _Rivals(Candidates.of_pictures([], []), [])  # in the same order, and always replaced as a whole
 
     def would_keep(self, new: Candidates, case_keys: Sequence[CaseKey], repeats: int = 0) -> np.ndarray:
         """Whether each would be among the worst. Up to `repeats` of their cases may yet be dropped."""
-        everyone = self.candidates.joined(new._replace(case=new.case + len(self.case_keys)))
-        return everyone.are_worst([*self.case_keys, *case_keys], self.per_class + repeats)[len(self.pictures) :]
+        everyone, all_keys = self._rivals.joined(new, case_keys)
+        return everyone.are_worst(all_keys, self.per_class + repeats)[len(everyone.case) - len(new.case) :]
 
-    def with_pictures(
-        self, new: dict[tuple[int, str], Picture], case_keys: Sequence[CaseKey], first_row: int = 0
-    ) -> KeptPictures:
+    def add(self, new: Mapping[tuple[int, str], Picture], case_keys: Sequence[CaseKey], first_row: int = 0) -> None:
         """`case_keys` has an entry for each row of the new pictures' records, which start at `first_row`."""
-        cases = [len(self.case_keys) + row for row, _ in new]
-        everyone = self.candidates.joined(Candidates.of_pictures(list(new.values()), cases))
-        all_keys = [*self.case_keys, *case_keys]
+        self.pictures.update({(first_row + row, name): picture for (row, name), picture in new.items()})
+        if self.per_class == ALL_CASES:
+            return
+        candidates = Candidates.of_pictures(list(new.values()), [row for row, _ in new])
+        everyone, all_keys = self._rivals.joined(candidates, case_keys)
         is_kept = everyone.are_worst(all_keys, self.per_class)
-        pictures = self.pictures | {(first_row + row, name): picture for (row, name), picture in new.items()}
+        self.pictures = dict(compress(self.pictures.items(), is_kept.tolist()))
         kept = everyone.take(is_kept)
-        used_cases, places = np.unique(kept.case, return_inverse=True)
-        return KeptPictures(
-            self.per_class,
-            dict(compress(pictures.items(), is_kept.tolist())),
-            kept._replace(case=places),
-            [all_keys[case] for case in used_cases.tolist()],
-        )
+        cases, places = np.unique(kept.case, return_inverse=True)
+        self._rivals = _Rivals(kept._replace(case=places), [all_keys[case] for case in cases.tolist()])
+
+
+class _Rivals(NamedTuple):
+    candidates: Candidates
+    case_keys: list[CaseKey]
+
+    def joined(self, new: Candidates, case_keys: Sequence[CaseKey]) -> _Rivals:
+        new = new._replace(case=new.case + len(self.case_keys))
+        everyone = Candidates(*map(np.concatenate, zip(self.candidates, new, strict=True)))
+        return _Rivals(everyone, [*self.case_keys, *case_keys])

@@ -124,8 +124,8 @@ def evaluate_files(
         reference: The references: a file, a folder or a pattern.
         manifest: In place of both paths, a CSV file with the columns case, prediction, reference and perhaps image.
             Its other columns become the report's `metadata`.
-        images: The scans, as a folder or a pattern. They are drawn under the worst cases, and give an RTSTRUCT its
-            grid.
+        images: The scans, as a folder or a pattern. They are drawn in the pictures of the worst cases, and give an
+            RTSTRUCT its grid.
         classes: A count, a list of names, or a mapping from a name to one label or several. Or the path of a file
             with them: YAML or JSON such as nnU-Net's dataset.json, a table of ITK-SNAP or Slicer, a CSV, or a list of
             names. By default, the labels or the structures that are found.

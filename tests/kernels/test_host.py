@@ -172,22 +172,16 @@ def test_planes_are_read_without_unpacking(shape, seed):
     pred, reference = (brute.blobs(2 * seed + side, shape, smoothness=4) == 1 for side in range(2))
     first = random.integers(0, np.add(shape, 2) // 3)
     step = random.integers(1, 4, 3)
-    number = random.integers(1, (shape - first - 1) // step + 2)
-    voxel = first + step * random.integers(0, number)
-    planes = host.planes_through(mask_of(pred), mask_of(reference), voxel, first, step, number)
+    shown = list(map(range, first, random.integers(first, shape) + 1, step))
+    voxel = np.array([random.choice(along) for along in shown])
+    planes = host.planes_through(mask_of(pred), mask_of(reference), voxel, shown)
     for axis, plane in enumerate(planes):
-        shown = tuple(
-            slice(first[other], first[other] + number[other] * step[other], step[other])
-            for other in range(3)
-            if other != axis
-        )
-        expected = host.IN_PREDICTION * pred.take(voxel[axis], axis) + host.IN_REFERENCE * reference.take(
-            voxel[axis], axis
-        )
+        expected = host.IN_PREDICTION * pred.take(voxel[axis], axis)
+        expected += host.IN_REFERENCE * reference.take(voxel[axis], axis)
         expected += host.IN_OUTLINE * reference.any(axis=axis)
-        np.testing.assert_array_equal(plane, expected[shown])
+        np.testing.assert_array_equal(plane, expected[np.ix_(*shown[:axis], *shown[axis + 1 :])])
     with pytest.raises(IndexError):
-        host.planes_through(mask_of(pred), mask_of(reference), voxel, first, step, number + shape)
+        host.planes_through(mask_of(pred), mask_of(reference), voxel, [range(size + 1) for size in shape])
 
 
 @every_shape

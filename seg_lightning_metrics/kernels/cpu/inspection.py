@@ -59,33 +59,34 @@ def corner_voxels(masks: Sequence[Mask]) -> np.ndarray:
 
 
 @helper
-def _paint_difference(pred: np.ndarray, reference: np.ndarray, volume: np.ndarray) -> np.ndarray:
-    """Set the voxels that are in only one of the masks. Returns the words of either mask, each once."""
-    words = np.empty(len(pred) + len(reference), np.int64)
+def _paint_difference(sides: tuple[np.ndarray, np.ndarray], volume: np.ndarray, words: np.ndarray) -> int:
+    """Set the voxels that are in only one of the masks. List the words of either mask once, and return their number."""
     count = 0
-    for side in (pred, reference):
-        for index in range(len(side)):
-            words[count] = side[index, 0]
-            count += volume[side[index, 0]] == 0
-            volume[side[index, 0]] ^= side[index, 1]
-    return words[:count]
+    for side in range(2):
+        rows = sides[side]
+        for index in range(len(rows)):
+            words[count] = rows[index, 0]
+            count += volume[rows[index, 0]] == 0
+            volume[rows[index, 0]] ^= rows[index, 1]
+    return count
 
 
 @kernel
 def _find_error_centre(
-    pred: np.ndarray,
-    reference: np.ndarray,
+    sides: tuple[np.ndarray, np.ndarray],
     shape: tuple[int, int, int],
     origin: int,
     plane: int,
     row: int,
     volume: np.ndarray,
+    errors: np.ndarray,
 ) -> tuple[int, int, int]:
-    words = _paint_difference(pred, reference, volume)
-    errors = np.zeros((3, max(shape)))  # by axis and slice
-    for word in words:
-        z, y, x = _first_voxel(word - origin, plane, row)
-        bits = volume[word]
+    """`errors` gets the wrong voxels by axis and slice."""
+    words = np.empty(len(sides[0]) + len(sides[1]), np.int64)
+    count = _paint_difference(sides, volume, words)
+    for index in range(count):
+        z, y, x = _first_voxel(words[index] - origin, plane, row)
+        bits = volume[words[index]]
         while bits:
             errors[0, z] += 1
             errors[1, y] += 1
@@ -95,8 +96,7 @@ def _find_error_centre(
     # Peel the errors layer by layer, which also leaves the volume empty.
     next_plane = plane if shape[0] > 1 else 0
     next_row = row if shape[1] > 1 else 0
-    inner = np.empty(len(words), np.int64)
-    count = len(words)
+    inner = np.empty(count, np.int64)
     depth = 0
     best = 0.0
     centre = (0, 0, 0)
@@ -134,9 +134,10 @@ def error_centre(pred: Mask, reference: Mask) -> tuple[int, int, int]:
     require_shape([pred], reference.shape)
     layout = reference.layout
     is_equal = len(pred.words) == len(reference.words) and np.array_equal(pred.words, reference.words)
-    words = pred.words[:0] if is_equal else pred.words
+    sides = pred.words[:0] if is_equal else pred.words, reference.words
+    errors = np.zeros((3, max(layout.shape)))
     with scratch(layout.size) as volume:
-        return _find_error_centre(words, reference.words, layout.shape, layout.origin, layout.plane, layout.row, volume)
+        return _find_error_centre(sides, layout.shape, layout.origin, layout.plane, layout.row, volume, errors)
 
 
 @kernel
@@ -175,17 +176,11 @@ def _fill_planes(
     plane: int,
     row: int,
     voxel: np.ndarray,
-    first: np.ndarray,
-    step: np.ndarray,
+    pixel_of: np.ndarray,
     planes: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
+    """`pixel_of` is by axis and coordinate, and is -1 for those that are not shown."""
     across_z, across_y, across_x = planes
-    counts = (across_x.shape[0], across_x.shape[1], across_z.shape[1])
-    pixel_of = np.full((3, max(plane // row, 64 * row, first[0] + counts[0] * step[0])), -1)  # by axis and coordinate
-    for axis in range(3):
-        for pixel in range(counts[axis]):
-            pixel_of[axis, first[axis] + pixel * step[axis]] = pixel
-
     for side in range(2):
         words = sides[side]
         inside = IN_REFERENCE | IN_OUTLINE if side else IN_PREDICTION
@@ -193,7 +188,7 @@ def _fill_planes(
         for index in range(len(words)):
             z, y, x = _first_voxel(words[index, 0] - origin, plane, row)
             bits = words[index, 1]
-            z_pixel = pixel_of[0, z] if z < pixel_of.shape[1] else -1
+            z_pixel = pixel_of[0, z]
             y_pixel = pixel_of[1, y]
             if z_pixel >= 0 and y_pixel >= 0:
                 is_inside = x <= voxel[2] < x + 64 and (bits >> (voxel[2] - x)) & 1
@@ -210,22 +205,20 @@ def _fill_planes(
 
 
 def planes_through(
-    pred: Mask, reference: Mask, voxel: np.ndarray, first: np.ndarray, step: np.ndarray, count: np.ndarray
+    pred: Mask, reference: Mask, voxel: np.ndarray, shown: Sequence[range]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The flags of the three planes through a voxel, one across each axis.
-
-    Along each axis they show `count` voxels from `first`, `step` apart. The voxel must be one of those.
-    """
+    """The flags of the three planes through a voxel, one across each axis. `shown` has their coordinates, by axis."""
     require_shape([pred], reference.shape)
     layout = reference.layout
-    for start, stride, number, size in zip(first.tolist(), step.tolist(), count.tolist(), layout.shape, strict=True):
-        if start < 0 or stride < 1 or start + (number - 1) * stride >= size:
+    pixel_of = np.full((3, max(layout.shape)), -1)
+    for axis, along in enumerate(shown):
+        if along[0] < 0 or along[-1] >= layout.shape[axis]:
             raise IndexError(f"Some voxels lie outside the shape {layout.shape}.")
-    depth, height, width = count.tolist()
-    planes = (
-        np.zeros((height, width), np.uint8),
-        np.zeros((depth, width), np.uint8),
-        np.zeros((depth, height), np.uint8),
-    )
-    _fill_planes((pred.words, reference.words), layout.origin, layout.plane, layout.row, voxel, first, step, planes)
+        pixel_of[axis, along.start : along.stop : along.step] = np.arange(len(along))
+    depth, height, width = map(len, shown)
+    across_z = np.zeros((height, width), np.uint8)
+    across_y = np.zeros((depth, width), np.uint8)
+    across_x = np.zeros((depth, height), np.uint8)
+    planes = across_z, across_y, across_x
+    _fill_planes((pred.words, reference.words), layout.origin, layout.plane, layout.row, voxel, pixel_of, planes)
     return planes

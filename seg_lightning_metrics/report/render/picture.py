@@ -12,42 +12,51 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from ...engine.pictures import GREYS, Picture, Plane
 
-WIDTH = 640
-HEIGHT = 264
-FLAT_WIDTH = 464  # with a single plane
-FLAT_HEIGHT = 464
-MISSED_COLOUR = "#56B4E9"  # Okabe and Ito's sky blue and orange, which colour-blind readers can tell apart
-EXTRA_COLOUR = "#E69F00"
-_REFERENCE_COLOUR = "#00D68F"
+_SIZE = (640, 264)
+_FLAT_SIZE = (464, 490)  # at most, with a single plane
+_MISSED_COLOUR = "#56B4E9"  # Okabe and Ito's sky blue and orange, which colour-blind readers can tell apart
+_EXTRA_COLOUR = "#E69F00"
+_LINE_COLOUR = "#00D68F"  # around the correct voxels, where there is a scan
 
-# The palette has three ramps: the greys, and those greys under each of the two colours.
+# The palette has the greys, those greys under each of the two colours, and the line's colour.
 _MISSED = GREYS
 _EXTRA = 2 * GREYS
-_REFERENCE_LINE = 3 * GREYS
-_OPACITY = 0.7
+_CORRECT_LINE = 3 * GREYS
+_OPACITY = 0.8
 _WHITE = GREYS - 1
 _PALE = 3 * GREYS // 4
 _CORRECT = GREYS // 2  # these three are for planes without a scan
-_ELSEWHERE = 11
-_NOTHING = 4
+_ELSEWHERE = 6
+_NOTHING = 2
 
 _BORDER = 14  # around each plane, for the letters
 _TOP = 22
 _BOTTOM = 28
+_SWATCH = 11  # the side of a colour in the key
 _RING = 9  # the radius of the mark
 
 
 def picture_image(picture: Picture, unit: str) -> Image.Image:
     """The planes with their letters, the position above them, and the key and a scale bar below. Its mode is P."""
     planes = picture.planes
-    width, height = (WIDTH, HEIGHT) if len(planes) > 1 else (FLAT_WIDTH, FLAT_HEIGHT)
+    width, height = _SIZE if len(planes) > 1 else _FLAT_SIZE
     cell = width // len(planes)
     room = np.array([height - _TOP - _BOTTOM, cell]) - 2 * _BORDER
-    scale = min((room / np.multiply(plane.flags.shape, plane.pixel)).min() for plane in planes)  # pixels per unit
+    extents = np.array([np.multiply(plane.flags.shape, plane.pixel) for plane in planes])
+    scale = (room / extents).min()  # pixels per unit
+    sizes = np.maximum(np.rint(extents * scale), 1).astype(int)
+    if len(planes) == 1:
+        height -= int(room[0] - sizes[0, 0])
 
     image = Image.new("L", (width, height))
     for number, plane in enumerate(planes):
-        _paste_plane(image, plane, scale, number * cell + cell // 2, (_TOP + height - _BOTTOM) // 2)
+        _paste_plane(
+            image,
+            plane,
+            _panel(plane, *sizes[number].tolist()),
+            number * cell + cell // 2,
+            (_TOP + height - _BOTTOM) // 2,
+        )
     _write(image, position_of(picture), _BORDER, _TOP // 2, _PALE)
     _draw_key(image, picture)
     _draw_scale_bar(image, scale, unit)
@@ -65,9 +74,7 @@ def position_of(picture: Picture) -> str:
     return ", ".join(parts)
 
 
-def _paste_plane(image: Image.Image, plane: Plane, scale: float, x: int, y: int) -> None:
-    """With its middle at (x, y)."""
-    height, width = np.maximum(np.rint(np.multiply(plane.flags.shape, plane.pixel) * scale), 1).astype(int).tolist()
+def _panel(plane: Plane, height: int, width: int) -> Image.Image:
     panel = Image.fromarray(_colours(plane, width, height))
     if plane.mark is not None:
         row = (plane.mark[0] + 0.5) * height / plane.flags.shape[0]
@@ -75,12 +82,18 @@ def _paste_plane(image: Image.Image, plane: Plane, scale: float, x: int, y: int)
         pen = ImageDraw.Draw(panel)
         for radius, grey in ((_RING + 1, 0), (_RING, _WHITE)):
             pen.ellipse((column - radius, row - radius, column + radius, row + radius), outline=grey, width=1)
+    return panel
+
+
+def _paste_plane(image: Image.Image, plane: Plane, panel: Image.Image, x: int, y: int) -> None:
+    """With its middle at (x, y), and its title and letters around it."""
+    width, height = panel.size
     left = x - width // 2
     top = y - height // 2
     image.paste(panel, (left, top))
 
     gap = _BORDER // 2
-    _write(image, plane.title, left, top - gap, _CORRECT + 6)
+    _write(image, plane.title, left, top - gap, _PALE)
     places = [(left - gap, y), (left + width + gap, y), (x, top - gap), (x, top + height + gap)]
     for letter, (across, down) in zip(plane.letters, places, strict=False):
         _write(image, letter, across - _text_mask(letter).width // 2, down, _PALE)
@@ -103,14 +116,18 @@ def _colours(plane: Plane, width: int, height: int) -> np.ndarray:
     else:
         colours = resized(plane.scan)
         if not reference.any():
-            is_dot = np.add.outer(np.arange(height), np.arange(width)) % 4 < 2
-            colours[_edge(shown.outline)] = 0
-            colours[_edge(shown.outline) & is_dot] = _WHITE
+            np.copyto(colours, _dashes(width, height), where=_edge(shown.outline))
     colours[reference & ~pred] += _MISSED
     colours[pred & ~reference] += _EXTRA
     if plane.scan is not None:
-        colours[_edge(reference) & pred] = _REFERENCE_LINE  # the line would hide a thin layer of missed voxels
+        colours[_edge(pred & reference)] = _CORRECT_LINE
     return colours
+
+
+def _dashes(width: int, height: int) -> np.ndarray:
+    """Black and white stripes. A line that is cut from them is dashed, and shows on any grey."""
+    is_white = np.add.outer(np.arange(height), np.arange(width)) % 4 < 2
+    return np.where(is_white, _WHITE, 0).astype(np.uint8)
 
 
 def _edge(mask: np.ndarray) -> np.ndarray:
@@ -124,28 +141,27 @@ def _edge(mask: np.ndarray) -> np.ndarray:
 
 
 def _draw_key(image: Image.Image, picture: Picture) -> None:
-    pen = ImageDraw.Draw(image)
+    planes = picture.planes
+    swatches = {"missed": _swatch(_MISSED + _PALE), "extra": _swatch(_EXTRA + _PALE)}
+    if planes[0].scan is None:
+        swatches["correct"] = _swatch(_CORRECT)
+        if any((plane.outline & ~plane.reference).any() for plane in planes):
+            swatches["reference in other slices"] = _swatch(_ELSEWHERE)
+    else:
+        frame = _swatch(1) - np.pad(np.ones((_SWATCH - 2,) * 2, np.uint8), 1)
+        swatches["correct"] = frame * _CORRECT_LINE
+        if any(plane.outline.any() and not plane.reference.any() for plane in planes):
+            swatches["reference in other slices"] = frame * _dashes(_SWATCH, _SWATCH)
     x = _BORDER
     y = image.height - _BOTTOM // 2
+    for words, swatch in swatches.items():
+        image.paste(Image.fromarray(swatch), (x, y - _SWATCH // 2))
+        _write(image, words, x + _SWATCH + 4, y, _PALE)
+        x += _SWATCH + 16 + _text_mask(words).width
 
-    def add(words: str, fill: int, outline: int | None = None) -> None:
-        nonlocal x
-        pen.rectangle((x, y - 5, x + 10, y + 5), fill, outline)
-        _write(image, words, x + 15, y, _PALE)
-        x += 27 + _text_mask(words).width
 
-    add("missed", _MISSED + _PALE)
-    add("extra", _EXTRA + _PALE)
-    if picture.planes[0].scan is None:
-        add("correct", _CORRECT)
-        if any((plane.outline & ~plane.reference).any() for plane in picture.planes):
-            add("reference in other slices", _ELSEWHERE)
-    else:
-        add("reference", 0, _REFERENCE_LINE)
-        if any(plane.outline.any() and not plane.reference.any() for plane in picture.planes):
-            dots = [(x + across, y + down) for across in range(0, 11, 2) for down in range(-5, 6, 2)]
-            add("reference in other slices", 0)
-            pen.point([dot for dot in dots if dot[0] in (dots[0][0], dots[-1][0]) or abs(dot[1] - y) == 5], _WHITE)
+def _swatch(colour: int) -> np.ndarray:
+    return np.full((_SWATCH, _SWATCH), colour, np.uint8)
 
 
 def _draw_scale_bar(image: Image.Image, scale: float, unit: str) -> None:
@@ -185,6 +201,6 @@ def _palette() -> bytes:
     greys = np.linspace(0, 255, GREYS)[:, None] * np.ones(3)
     tints = [
         _OPACITY * np.array(ImageColor.getrgb(colour)) + (1 - _OPACITY) * greys
-        for colour in (MISSED_COLOUR, EXTRA_COLOUR)
+        for colour in (_MISSED_COLOUR, _EXTRA_COLOUR)
     ]
-    return np.vstack([greys, *tints, ImageColor.getrgb(_REFERENCE_COLOUR)]).round().astype(np.uint8).tobytes()
+    return np.vstack([greys, *tints, ImageColor.getrgb(_LINE_COLOUR)]).round().astype(np.uint8).tobytes()

@@ -113,4 +113,5 @@ def _font_size(title: str, inches: float) -> float:
 def _what_is_shown(shown: list[Picture], report: ReportData) -> str:
     total = len(report.results.pictures)
     part = f"{len(shown)} of the report's {total:,} pictures, weakest classes first. " if len(shown) < total else ""
-    return f"{part}A ring marks the place of the error."
+    has_marks = any(plane.mark for picture in shown for plane in picture.planes)
+    return part + ("A ring marks the place of the error." if has_marks else "")

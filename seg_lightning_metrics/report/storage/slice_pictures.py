@@ -62,8 +62,7 @@ def _note(stored: Json, unit: str) -> str:
         f"An earlier release kept only {stored['where']}, where the case has most errors. " if stored["where"] else ""
     )
     if stored["mark"]:
-        where = "in another slice" if stored["mark_offset"] else "at the ring in that class's picture"
-        note += (
-            f"The case's largest distance is {stored['mark_distance']:.1f} {unit}, in {stored['mark_class']}, {where}."
-        )
+        distance = f"{stored['mark_distance']:.1f} {unit}"
+        where = "another slice" if stored["mark_offset"] else "this slice"
+        note += f"The case's largest distance, {distance}, is that of class {stored['mark_class']} in {where}."
     return note.strip()

@@ -6,6 +6,7 @@ from typing import TypedDict, cast
 
 import numpy as np
 import torch
+from monai.data import MetaTensor, list_data_collate
 from pytorch_lightning import LightningDataModule
 from scipy.ndimage import gaussian_filter
 from torch.utils.data import DataLoader, Dataset
@@ -44,6 +45,15 @@ def phantom(seed: int) -> Phantom:
     }
 
 
+def _as_if_scanned(case: Phantom) -> Phantom:
+    """With a scanner's blur, and an affine whose axes run towards the patient's head, back and left."""
+    image = torch.from_numpy(gaussian_filter(case["image"].numpy(), (0, 0.6, 1, 1)))
+    affine = torch.eye(4, dtype=torch.float64)
+    affine[:3, :3] = torch.tensor([[0, 0, -1], [0, -1, 0], [1, 0, 0]]) * case["spacing"]
+    affine[:3, 3] = -affine[:3, :3] @ torch.tensor(_SHAPE, dtype=torch.float64) / 2
+    return {**case, "image": image, "label": MetaTensor(case["label"], affine)}
+
+
 class PhantomData(LightningDataModule):
     """Generated 3D scans with the labels 0 for background, 1 for organ, 2 for tumour and 3 for vessel.
 
@@ -65,8 +75,8 @@ class PhantomData(LightningDataModule):
         self.batch_size = batch_size
 
     def _loader(self, first: int, count: int, shuffle: bool = False) -> DataLoader[Phantom]:
-        cases = [phantom(seed) for seed in range(first, first + count)]
-        return DataLoader(cast(Dataset[Phantom], cases), batch_size=self.batch_size, shuffle=shuffle)
+        cases = [_as_if_scanned(phantom(seed)) for seed in range(first, first + count)]
+        return DataLoader(cast(Dataset[Phantom], cases), self.batch_size, shuffle, collate_fn=list_data_collate)
 
     def train_dataloader(self) -> DataLoader[Phantom]:
         return self._loader(2 * self.val_cases, self.train_cases, shuffle=True)

@@ -45,6 +45,7 @@ class Picture:
     predicted: int
     reference: int
     planes: list[Plane]
+    in_mm: bool = False  # its case has a spacing, even if others in the report have none
     distance_name: str = ""  # the metric by which cases are ranked beside Dice
     distance: float | None = None  # its value, if neither mask is empty
     voxel: list[int] | None = None  # the place of the error

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..inputs.batch import CaseBatch
 from ..inputs.geometry import Geometry
+from ..inputs.spacing import Unit
 from ..kernels import host
 from ..kernels.types import Array
 from .pictures import Picture, Plane
@@ -44,21 +45,21 @@ def take_pictures(
         places = [case * len(class_places) + class_places[name] for name in own.class_name]
         scan = None if scans is None else host.on_host(scans[case, 0])
         masks = [pred[place] for place in places], [reference[place] for place in places]
-        for picture in _pictures_of_case(batch.geometry, case, own, *masks, scan):
-            picture.case = batch.cases.ids[case] or ""
+        for picture in _pictures_of_case(batch, case, own, *masks, scan):
             picture.distance_name = distance_name
             pictures[case, picture.class_name] = picture
     return pictures
 
 
 def _pictures_of_case(
-    geometry: Geometry,
+    batch: CaseBatch,
     case: int,
     chosen: Candidates,
     pred: Sequence[host.Mask],
     reference: Sequence[host.Mask],
     scan: np.ndarray | None,
 ) -> list[Picture]:
+    geometry = batch.geometry
     spacing = geometry.spacing[case]
     frame = geometry.frame_of(case)
     views = views_of(geometry, frame)
@@ -77,12 +78,13 @@ def _pictures_of_case(
         if scan is not None:
             planes, note = _with_scan(planes, _scan_planes(scan, crop, views), window)
         picture = Picture(
-            case="",
+            case=batch.cases.ids[case] or "",
             class_name=chosen.class_name[row],
             tp=int(chosen.tp[row]),
             predicted=int(chosen.predicted[row]),
             reference=int(chosen.reference[row]),
             planes=planes,
+            in_mm=geometry.unit == Unit.MM,
             distance=_number_or_none(chosen.distance[row]),
             voxel=indices[row],
             in_file=frame.in_file,

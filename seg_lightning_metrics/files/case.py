@@ -86,6 +86,7 @@ class CaseScorer:
         metadata = {name: [value] for name, value in case.metadata.items()}
         cases = Cases([case.name], [order], self.sources, metadata=metadata)
         pred, reference, scan = read_both(case)
+        file_grid: Grid | None
         if isinstance(reference, Volume) and not isinstance(pred, dict):
             batch, grid = self.label_maps.read(pred, reference, cases, findings)
             file_grid = grid if is_blank(reference) else reference.grid

@@ -60,7 +60,7 @@ class AffineSpacing(NamedTuple):
 
     def _frame(self, shape: tuple[int, ...], in_mm: bool, case: int) -> Frame:
         metadata = self.metadata[case]
-        if metadata.affine is None or not _places_voxels(metadata, shape):
+        if metadata.affine is None or len(metadata.affine) <= len(shape) or not _places_voxels(metadata, shape):
             return Frame()
         dims = len(shape)
         affine = _with_columns(metadata.affine, dims)

@@ -247,6 +247,14 @@ def test_the_image_has_the_true_aspect_ratio_two_colours_and_a_true_scale_bar():
     assert bar.sum() == approx(5 * width / 10, abs=1.5)
 
 
+def test_the_scale_bar_is_in_mm_even_if_another_case_has_no_spacing():
+    target = organ()[None, 5]
+    in_mm = evaluate(0 * target, target, spacing=(2, 3), case_id=["a"], metrics="dice", worst_cases=1)
+    merged = Report.merge([in_mm, evaluate(target, target, case_id=["b"], metrics="dice")])
+    assert merged.protocol["unit"] == "voxels"
+    assert picture_image(merged.results.pictures[0], "voxels") == picture_image(in_mm.results.pictures[0], "mm")
+
+
 def test_even_a_picture_with_the_most_pixels_of_a_noisy_scan_is_small():
     target = brute.blobs(0, (88, 88, 88), 2, smoothness=6)
     scan = np.random.default_rng(0).normal(100 * target, 8)

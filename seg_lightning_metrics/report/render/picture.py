@@ -50,16 +50,11 @@ def picture_image(picture: Picture, unit: str) -> Image.Image:
 
     image = Image.new("L", (width, height))
     for number, plane in enumerate(planes):
-        _paste_plane(
-            image,
-            plane,
-            _panel(plane, *sizes[number].tolist()),
-            number * cell + cell // 2,
-            (_TOP + height - _BOTTOM) // 2,
-        )
+        panel = _panel(plane, *sizes[number].tolist())
+        _paste_plane(image, plane, panel, number * cell + cell // 2, (_TOP + height - _BOTTOM) // 2)
     _write(image, position_of(picture), _BORDER, _TOP // 2, _PALE)
     _draw_key(image, picture)
-    _draw_scale_bar(image, scale, unit)
+    _draw_scale_bar(image, scale, "mm" if picture.in_mm else unit)
     image.putpalette(_palette())
     return image
 
@@ -70,7 +65,10 @@ def position_of(picture: Picture) -> str:
         kind = "index" if not picture.in_file else "voxel" if len(picture.voxel) == 3 else "pixel"
         parts.append(f"{kind} ({', '.join(map(str, picture.voxel))})")
     if picture.world is not None:
-        parts.append(f"RAS ({', '.join(f'{round(value, 1) + 0:.1f}' for value in picture.world)}) mm")
+        finest = min(size for plane in picture.planes for size in plane.pixel)
+        digits = max(1, -math.floor(math.log10(finest)))
+        numbers = [f"{round(value, digits) + 0:.{digits}f}" for value in picture.world]  # adding 0 turns -0.0 into 0.0
+        parts.append(f"RAS ({', '.join(numbers)}) mm")
     return ", ".join(parts)
 
 
@@ -93,7 +91,8 @@ def _paste_plane(image: Image.Image, plane: Plane, panel: Image.Image, x: int, y
     image.paste(panel, (left, top))
 
     gap = _BORDER // 2
-    _write(image, plane.title, left, top - gap, _PALE)
+    clear_of_the_letter = x - _BORDER - _text_mask(plane.title).width if plane.letters else left
+    _write(image, plane.title, min(left, clear_of_the_letter), top - gap, _PALE)
     places = [(left - gap, y), (left + width + gap, y), (x, top - gap), (x, top + height + gap)]
     for letter, (across, down) in zip(plane.letters, places, strict=False):
         _write(image, letter, across - _text_mask(letter).width // 2, down, _PALE)

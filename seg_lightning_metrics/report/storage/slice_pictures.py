@@ -31,6 +31,7 @@ def with_slice_pictures(records: Records, slices: Mapping[int, Json], unit: str)
                 predicted=int(counts.predicted[cell]),
                 reference=int(counts.reference[cell]),
                 planes=[_plane(stored, layer)],
+                in_mm=unit == "mm",
                 note=_note(stored, unit),
             )
     return replace(records, pictures=pictures)

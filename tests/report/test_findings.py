@@ -51,6 +51,12 @@ def test_an_outlier_is_far_from_its_own_class_and_a_miss_does_not_hide_it():
     assert said(report)["Weakest class"] == ["class 1 (hd95 152.64 mm)"]
 
 
+def test_a_class_that_is_far_off_in_every_case_is_named():
+    distances = np.array([[1, 2, 150 + case] for case in range(8)])
+    found = said(with_values({"dice": np.full((8, 3), 0.9), "hd95": distances}, spacing=(1, 2)))
+    assert found == {"Large distances": ["class 3 in case 7 (hd95 157.00 mm)"]}
+
+
 def test_the_classes_of_one_case_are_compared_with_each_other():
     assert said(with_dice([[19, 18, 19, 20, 4, 18, 19]]))["Outliers"] == ["class 5 (dice 0.3333)"]
 

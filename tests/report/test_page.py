@@ -154,6 +154,13 @@ def test_choosing_a_row_shows_its_picture_or_says_how_to_get_one(shown, report):
     assert 'worst_cases="all"' in shown.inner_text("#picture")
 
 
+def test_a_page_without_room_for_all_pictures_leaves_them_out_and_says_so(page, report, tmp_path, monkeypatch):
+    whole = len(page_of(report, {}))
+    monkeypatch.setattr("seg_lightning_metrics.report.render.page._MOST_BYTES", 1)
+    assert len(page_of(report, {})) < whole - 1000 * len(report.results.pictures)
+    assert "this page had no room" in opened(page, report, tmp_path).inner_text("#picture")
+
+
 def test_the_buttons_copy_the_table_and_the_methods(shown, report):
     texts = {
         "Copy as LaTeX": report.to_latex(),

@@ -11,12 +11,13 @@ from ..data import ReportData
 from . import tables
 from .choice import leading_metric
 from .mix_ups import mix_ups, swaps
-from .status import Status
+from .status import Status, metrics_by_row
 from .words import class_in_words, counted
 
 _MOST_ITEMS = 5  # in one finding
 _MOST_CASES = 3  # that one item names
 _LEAST_TAKEN = 0.25  # the share of a class that must have another's label
+_FAR = 3  # times the median distance of all structures
 _FAULTS = {
     Status.MISSED: ("Missed", "in the reference, but not predicted"),
     Status.SPURIOUS: ("Spurious", "predicted, but not in the reference"),
@@ -52,6 +53,7 @@ def findings(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndar
         *_wrong_labels(report),
         *(_fault(report, status, kind) for kind in _FAULTS),
         _outliers(report, status, outliers),
+        _largest_distances(report, status),
         _weakest_classes(report),
     ]
     return [finding for finding in found if finding.items]
@@ -93,16 +95,28 @@ def _outliers(report: ReportData, status: np.ndarray, outliers: dict[str, np.nda
     items = []
     if len(rows):
         names = list(outliers)
-        classes = report.classes
         excess = np.stack([outliers[name][rows, columns] for name in names])
         for place in np.argsort(-excess.max(axis=0), kind="stable")[:_MOST_ITEMS]:
             metric = names[excess[:, place].argmax()]
-            case = report.results.cases[rows[place]]
-            name = classes[columns[place]]
-            score = _score(report, metric, report.results.values[metric][rows[place], columns[place]])
-            items.append(Item(f"{_where(report, name, [case])} ({score})", name, case))
+            items.append(_with_score(report, metric, rows[place], columns[place]))
     start = f"{counted(len(rows), 'structure')} far worse than is usual here"
     return Finding.of("Outliers", start, items, "structure", len(rows))
+
+
+def _largest_distances(report: ReportData, status: np.ndarray) -> Finding:
+    """A class that is far off in many cases has no outliers, and may have a good Dice."""
+    metric = next((metric.name for metric in metrics_by_row(report.results) if metric.unit == "distance"), None)
+    items = []
+    if metric:
+        values = report.results.values[metric]
+        distances = np.where(status == Status.FOUND, np.nan_to_num(values), 0)
+        if distances.any():
+            largest = distances.max(axis=0)
+            count = np.count_nonzero(largest > _FAR * np.median(distances[distances > 0]))
+            for column in np.argsort(-largest, kind="stable")[:count]:
+                row = distances[:, column].argmax()
+                items.append(_with_score(report, metric, row, column))
+    return Finding.of("Large distances", "each class's largest, outliers aside", items, "class")
 
 
 def _weakest_classes(report: ReportData) -> Finding:
@@ -118,6 +132,13 @@ def _weakest_classes(report: ReportData) -> Finding:
                 name = classes[column]
                 items.append(Item(f"{class_in_words(name)} ({_score(report, metric.name, scores[column])})", name))
     return Finding("Weakest classes" if len(items) > 1 else "Weakest class", "", items)
+
+
+def _with_score(report: ReportData, metric: str, row: int, column: int) -> Item:
+    case = report.results.cases[row]
+    name = report.classes[column]
+    score = _score(report, metric, report.results.values[metric][row, column])
+    return Item(f"{_where(report, name, [case])} ({score})", name, case)
 
 
 def _where(report: ReportData, name: str, cases: list[str]) -> str:

@@ -17,6 +17,7 @@ from .words import counted
 
 _MOST_CLASSES = 130
 _MOST_DOTS = 150  # in one row
+_MOST_DOTS_OVER_BAR = 10  # more would hide it
 _MOST_WIDE_ROWS = 10
 _MOST_ROWS_WITH_ONE_SCALE = 25
 _GOLDEN_RATIO = 0.618  # its multiples spread evenly between 0 and 1
@@ -100,7 +101,8 @@ def _draw_panel(axes: Axes, panel: DotPanel, colours: list[str]) -> None:
     for colour, dots in by_colour.items():
         axes.plot(*np.hstack(dots), "o", color=colour, ms=3.5, mew=0, alpha=0.7, clip_on=False)
     bar_size = 16 if rows <= _MOST_WIDE_ROWS else 8
-    axes.plot(panel.means, range(rows), "|", color="k", ms=bar_size, mew=1.3, clip_on=False, zorder=1.5)
+    layer = 3 if panel.values.shape[1] > _MOST_DOTS_OVER_BAR else 1.5
+    axes.plot(panel.means, range(rows), "|", color="k", ms=bar_size, mew=1.3, clip_on=False, zorder=layer)
     axes.hlines(range(rows), 0, 1, transform=axes.get_yaxis_transform(), color="0.94", lw=0.6, zorder=0)
     use_plain_numbers(axes.xaxis)
     if panel.is_distance:

@@ -1,0 +1,31 @@
+"""What the command imports for one pair of files."""
+
+import subprocess
+import sys
+
+import nibabel
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.slow
+
+PROGRAM = """
+import gc, sys
+from seg_lightning_metrics.cli import main
+
+assert main() == 0
+assert gc.isenabled()
+print(*sorted(sys.modules))
+import scipy.linalg.cython_blas  # what was kept from a library can still be imported
+"""
+
+
+def test_one_pair_does_not_import_what_it_does_not_use(tmp_path):
+    for name, end in (("pred", 5), ("reference", 6)):
+        labels = np.zeros((7, 8, 9), np.uint8)
+        labels[2:end, 3:6, 1:7] = 1
+        nibabel.save(nibabel.Nifti1Image(labels, np.diag([1, 2, 3, 1])), tmp_path / f"{name}.nii.gz")
+    command = [sys.executable, "-c", PROGRAM, "evaluate", "pred.nii.gz", "reference.nii.gz", "--out", "out"]
+    modules = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()[-1].split()
+    assert "nibabel" in modules
+    assert not {"pydicom", "scipy.linalg"} & set(modules)

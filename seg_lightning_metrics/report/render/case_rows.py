@@ -43,9 +43,8 @@ def columns_of(report: ReportData, status: np.ndarray, rows: np.ndarray) -> list
     for name, metric in results.metrics.items():
         if not metric.pooled:
             values = np.broadcast_to(results.values[name], status.shape)[cases, classes]
-            distinct, places = np.unique(values, return_inverse=True)
-            cells = np.array([tables.number(value, metric) for value in distinct.tolist()], object)[places]
-            columns.append(Column(heading=tables.heading(report, name), cells=" ".join(cells), words=None))
+            cells = tables.numbers(values.tolist(), metric)
+            columns.append(Column(heading=tables.heading(report, name), cells=cells, words=None))
     for name, values in results.records.columns(METADATA).items():
         words, places = np.unique([_as_text(value) for value in values.tolist()], return_inverse=True)
         columns.append(_text_column(name, words.tolist(), places[cases]))

@@ -15,7 +15,8 @@ from ..data import ReportData
 Grid = list[list[str]]  # a row of headings, then the other rows
 
 UNDEFINED = "–"
-_DIGITS = {"count": 1, "distance": 2}  # by unit; the others have 4
+_DIGITS = {"count": 1, "distance": 2}  # by unit
+_USUAL_DIGITS = 4
 _LEAST_NOTE_WIDTH = 50  # characters
 _LATEX = str.maketrans(
     {
@@ -53,8 +54,14 @@ def number(value: float, metric: MetricInfo, digits: int | None = None) -> str:
     if math.isnan(value):
         return UNDEFINED
     if digits is None:
-        digits = _DIGITS.get(metric.unit, 4)
+        digits = _DIGITS.get(metric.unit, _USUAL_DIGITS)
     return f"{value:.{digits}f}"
+
+
+def numbers(values: Sequence[float], metric: MetricInfo) -> str:
+    """Each as `number` writes it, with spaces between them. One call for all is several times faster."""
+    pattern = " ".join([f"%.{_DIGITS.get(metric.unit, _USUAL_DIGITS)}f"] * len(values))
+    return (pattern % tuple(values)).replace("nan", UNDEFINED)
 
 
 def interval(low: float, high: float, metric: MetricInfo, digits: int | None = None) -> str:

@@ -12,6 +12,7 @@ from sample_reports import with_dice, with_values
 
 from seg_lightning_metrics import Study, evaluate
 from seg_lightning_metrics.report.render.page import page_of
+from seg_lightning_metrics.report.render.worst_cases import picture_caption
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
@@ -138,8 +139,6 @@ def test_the_cases_filter_by_class_case_status_and_metadata(shown):
 
 
 def test_choosing_a_row_shows_its_picture_or_says_how_to_get_one(shown, report):
-    from seg_lightning_metrics.report.render.worst_cases import picture_caption
-
     assert len(report.results.pictures) >= 3
     for picture in report.results.pictures:
         row = shown.locator("#cases tr", has=shown.get_by_text(picture.case, exact=True), has_text=picture.class_name)

@@ -21,10 +21,11 @@ def leading_metric(report: ReportData) -> MetricInfo | None:
 
 
 def worst_classes_first(report: ReportData) -> list[str]:
-    """The classes that some mask holds, from the lowest Dice up. Those that no reference holds come last."""
+    """The classes that some mask holds, from the lowest mean Dice up. Those that no reference holds come last."""
     counts = report.results.counts
-    sizes = (counts.predicted + counts.reference).sum(axis=0)
-    overlap = counts.tp.sum(axis=0) / np.maximum(sizes, 1)
+    sizes = counts.predicted + counts.reference
+    cases = np.count_nonzero(sizes, axis=0)
+    means = (2 * counts.tp / np.maximum(sizes, 1)).sum(axis=0) / np.maximum(cases, 1)
     only_predicted = ~counts.reference.any(axis=0)
     classes = report.classes
-    return [classes[index] for index in np.lexsort([overlap, only_predicted]) if sizes[index]]
+    return [classes[index] for index in np.lexsort([means, only_predicted]) if cases[index]]

@@ -124,10 +124,8 @@ function pictureOf(row) {
     parts.push(element("code", {}, "report.select(cases=…)"), ".");
   } else if (data.emptyStatuses.includes(textAt(STATUS, row))) {
     parts.push("Both masks are empty.");
-  } else if (data.hasAllPictures) {
-    parts.push("Pictures are kept only where the masks differ.");
   } else {
-    parts.push("For a picture of every row with an error, score again with ", element("code", {}, 'worst_cases="all"'));
+    parts.push("For a picture of every row, score again with ", element("code", {}, 'worst_cases="all"'));
     parts.push(", or with ", element("code", {}, "--worst-cases all"), " on the command line.");
   }
   return [element("figcaption", {className: "for-screen"}, ...parts)];

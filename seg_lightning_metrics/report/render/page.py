@@ -63,7 +63,6 @@ def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | Non
         "columns": columns,
         "faults": [kind.word for kind in Status if kind < Status.FOUND],
         "emptyStatuses": [kind.word for kind in Status if kind > Status.FOUND],
-        "hasAllPictures": results.worst_cases == ALL_CASES,
         "copies": _copies(report) | {"methods": paragraph},
     }
     most_bytes = _MOST_BYTES_WITH_ALL_PICTURES if results.worst_cases == ALL_CASES else _MOST_BYTES

@@ -114,7 +114,7 @@ def _largest_distances(report: ReportData, status: np.ndarray) -> Finding:
             largest = distances.max(axis=0)
             count = np.count_nonzero(largest > _FAR * np.median(distances[distances > 0]))
             for column in np.argsort(-largest, kind="stable")[:count]:
-                row = distances[:, column].argmax()
+                row = int(distances[:, column].argmax())
                 items.append(_with_score(report, metric, row, column))
     return Finding.of("Large distances", "each class's largest, outliers aside", items, "class")
 

@@ -97,6 +97,7 @@ def assert_same_report(first, second, rtol=0.0):
     np.testing.assert_allclose(list(first.scalars.values()), list(second.scalars.values()), rtol=rtol)
     pd.testing.assert_frame_equal(first.cases, second.cases, **exact)
     pd.testing.assert_frame_equal(first.summary, second.summary, **(exact if rtol else {"rtol": 1e-12}))
+    pd.testing.assert_frame_equal(first.objects, second.objects, **exact)
     assert first.curves.keys() == second.curves.keys()
     for kind, curve in first.curves.items():
         pd.testing.assert_frame_equal(curve, second.curves[kind], **exact)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import nibabel
 import numpy as np
@@ -13,6 +14,7 @@ import scenes
 
 from seg_lightning_metrics.metrics import METRICS
 from seg_lightning_metrics.options import OPTIONS
+from seg_lightning_metrics.options.declarations import Preset
 
 PAGES = [scenes.ROOT / "README.md", *sorted((scenes.ROOT / "docs").glob("*.md"))]
 
@@ -50,10 +52,15 @@ def test_the_code_blocks_run(page, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "names"), [("metrics.md", [name for name in METRICS if METRICS[name].built_in]), ("options.md", OPTIONS)]
+    ("pages", "names"),
+    [
+        (["metrics.md", "objects.md"], [name for name in METRICS if METRICS[name].built_in]),
+        (["options.md"], OPTIONS),
+        (["presets.md"], get_args(Preset)),
+    ],
 )
-def test_each_metric_and_option_is_described(page, names):
-    text = (scenes.ROOT / "docs" / page).read_text("utf-8")
+def test_each_metric_option_and_preset_is_described(pages, names):
+    text = "".join((scenes.ROOT / "docs" / page).read_text("utf-8") for page in pages)
     assert [name for name in names if f"`{name}`" not in text] == []
 
 

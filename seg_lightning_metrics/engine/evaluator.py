@@ -83,7 +83,7 @@ class Evaluator:
         if self.settings.postprocess:
             from ..inputs.postprocessing import postprocessed
 
-            batch = postprocessed(batch, self.settings.postprocess)
+            batch = postprocessed(batch, self.settings.postprocess, self.settings.connectivity)
         if self.before_measuring:
             batch = self.before_measuring(batch)
         tables: dict[str, Table] = {}

@@ -155,7 +155,7 @@ def _protocol(records: Records, metrics: Sequence[Metric], plan: Plan, settings:
     if not any(weights.values()):
         raise InputError("All `class_weights` are 0. Give at least one class a weight.")
     protocol["class_weights"] = weights
-    if not isinstance(settings.tolerance.value, float):
+    if settings.tolerance.differs_by_class:
         tolerances = settings.tolerance.by_name(names)
         protocol["tolerance"] = {name: tolerances[name] for name in names if name in tolerances}
     if any(metric.unit == "volume" for metric in metrics):

@@ -55,6 +55,9 @@ def values_of(metric: Metric, records: Records, protocol: Protocol, weights: np.
     elif np.count_nonzero(counts["tp"]) < counts["tp"].size:  # else no mask is empty
         values = _with_empty_rules(metric, values, records.counts, records, protocol)
 
+    if protocol.get("empty_reference") == "skip" and metric.perfect is not None and not metric.pooled:
+        no_reference = counts["reference"] == 0
+        values = np.where(no_reference.all(axis=1, keepdims=True) if metric.overall else no_reference, np.nan, values)
     if counts["voxels"].ndim == 2 and not metric.overall:  # a class without voxels was not annotated
         annotated_voxels = counts["voxels"] if weights is None else weights @ counts["voxels"]
         values = np.where(annotated_voxels == 0, np.nan, values)
@@ -86,9 +89,15 @@ def _columns(statistic: Statistic, records: Records, weights: np.ndarray | None)
         columns = by_case_and_class(table.columns)
         return statistic.columns(columns if weights is None else _pooled(columns, weights))
     if isinstance(table, ObjectTable):
-        cells = table.columns["case"] * classes + table.columns["class"]
-        return ObjectColumns(table.columns, cells, (len(records.ids), classes), weights)
+        objects = object_columns(table, records, weights)
+        return statistic.from_objects(objects) if statistic.from_objects else objects
     return NoColumns((len(records.ids if weights is None else weights), classes), statistic.rows == "object")
+
+
+def object_columns(table: ObjectTable, records: Records, weights: np.ndarray | None) -> ObjectColumns:
+    classes = len(records.classes.names)
+    cells = table.columns["case"] * classes + table.columns["class"]
+    return ObjectColumns(table.columns, cells, (len(records.ids), classes), weights)
 
 
 def _pooled(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str, np.ndarray]:
@@ -126,7 +135,8 @@ def _with_empty_rules(
     no_reference = counts.reference == 0
     if metric.one_empty is not None and not metric.overall:
         missed = _missing_distances(metric, records, protocol) if metric.one_empty == "missing" else metric.one_empty
-        values = np.where(no_prediction | no_reference, missed, values)
+        needs_overlap = metric.statistic.needs_both_masks and protocol.get("no_overlap") == "miss"
+        values = np.where(counts.tp == 0 if needs_overlap else no_prediction | no_reference, missed, values)
     return _where_absent(metric, values, no_prediction & no_reference, protocol)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..errors import InputError, listed
 from ..inputs.reader import Needs
-from ..metrics import STATISTICS, Metric, Statistic, find_metric
+from ..metrics import METRICS, STATISTICS, Metric, Statistic, find_metric
 from ..metrics.registry import ON_CHANGE
 from ..options import OPTIONS, Settings
 from ..options.checks import plain_data
@@ -52,24 +52,43 @@ def plan_for(settings: Settings, with_confusion: bool = False) -> Plan:
         for statistic in dict.fromkeys(statistics)
     )
     read = {name for metric in metrics for name in metric.options}
-    protocol = {
-        name: settings.options.get(name)
-        for name, option in OPTIONS.items()
-        if option.protocol == "always" or (option.protocol == "if read" and name in read)
-    }
+    if settings.postprocess and settings.connectivity != OPTIONS["connectivity"].default:
+        read.add("connectivity")
+    _refuse_unread_options(settings, read)
+    protocol = {name: settings.options.get(name) for name in OPTIONS if _is_in_protocol(name, settings, read)}
     of_scores = [metric.name for metric in metrics if metric.statistic.needs_scores]
+    of_confidence = [metric.name for metric in metrics if metric.statistic.needs_confidence]
+    must_have_scores = of_scores + of_confidence if settings.metrics else []
     if settings.classes:
         settings.check_postprocessed_classes(settings.classes.names)
     removes_by_volume = settings.postprocess is not None and measures_volumes(settings.postprocess)
     needs = Needs(
         histograms=bool(of_scores),
-        scores_for=of_scores[0] if of_scores and settings.metrics else None,
+        scores_for=must_have_scores[0] if must_have_scores else None,
         spacing=removes_by_volume or any(metric.uses_spacing for metric in metrics),
+        peaks=any(metric.statistic.lists_objects for metric in metrics),
     )
     return Plan(metrics, measurements, protocol | own_options, needs)
 
 
 ON_CHANGE.append(plan_for.cache_clear)
+
+
+def _is_in_protocol(name: str, settings: Settings, read: set[str]) -> bool:
+    option = OPTIONS[name]
+    if option.protocol == "if set":
+        return settings.options.get(name) != option.default
+    return option.protocol == "always" or (option.protocol == "if read" and name in read)
+
+
+def _refuse_unread_options(settings: Settings, read: set[str]) -> None:
+    for name in sorted(settings.chosen - read):
+        if OPTIONS[name].must_be_read:
+            readers = [metric.name for metric in METRICS.values() if name in metric.options]
+            raise InputError(
+                f"`{name}` is set, but none of the metrics reads it. Leave it out, or add to `metrics` one of "
+                f"{listed(readers)}."
+            )
 
 
 def _own_options(settings: Settings, metrics: tuple[Metric, ...]) -> dict[str, object]:

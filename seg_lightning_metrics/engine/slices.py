@@ -18,6 +18,7 @@ from ..inputs.reader import ArrayBatch, batch_array
 from ..inputs.spacing import Spacing, Unit
 from ..kernels import host
 from ..kernels.backend import cpu_backend
+from ..kernels.objects import stack_runs
 from ..metrics.counts import counts
 from .collector import Collector, Gathered, ScoredBatch
 from .evaluator import Evaluator
@@ -33,6 +34,8 @@ _MASKS = "slice masks"
 _WHOLE = "whole slice predictions"
 _IGNORED = "ignored slice voxels"
 _HISTOGRAMS = "patient histograms"
+_IDS = "slice ids"
+_PEAKS = "slice peaks"
 
 
 class SliceKey(NamedTuple):
@@ -147,6 +150,11 @@ def _slice_records(batch: CaseBatch, with_whole_prediction: bool) -> ScoredBatch
         copies = _copies([mask for of_case in whole.masks for mask in of_case])
         tables[_WHOLE] = CaseTable({"pred": copies.reshape(len(keys), len(names))})
         tables[_IGNORED] = CaseTable({"mask": _copies(whole.ignored or [None] * len(keys))}, by_class=False)
+    ids = {"pred": batch.pred_ids, "whole pred": batch.whole_pred_ids, "reference": batch.reference_ids}
+    if batch.reference_ids:
+        tables[_IDS] = CaseTable({side: object_array(runs) for side, runs in ids.items() if runs}, by_class=False)
+    if batch.peaks:
+        tables[_PEAKS] = CaseTable({"pred": object_array(batch.peaks).reshape(len(keys), len(names))})
     if batch.histograms:
         histograms = iter(batch.histograms)
         by_slice: list[Groups] = [{(key.patient, name): next(histograms) for name in names} for key in keys]
@@ -184,6 +192,10 @@ def _stacked(records: Records, rows: list[int], cases: Cases) -> CaseBatch:
     def volumes(table: str, side: str) -> list[host.Mask]:
         return [host.stack_masks(planes, shape) for planes in records.columns(table)[side][rows].T.tolist()]
 
+    ids = {side: [stack_runs(planes[rows], shape)] for side, planes in records.columns(_IDS).items()}
+    peaks = None
+    if _PEAKS in records.tables:
+        peaks = [stack_runs(planes, shape) for planes in records.columns(_PEAKS)["pred"][rows].T]
     whole = None
     if _WHOLE in records.tables:
         ignored = host.stack_masks(records.columns(_IGNORED)["mask"][rows].tolist(), shape)
@@ -198,4 +210,8 @@ def _stacked(records: Records, rows: list[int], cases: Cases) -> CaseBatch:
         voxels=records.columns(COUNTS)["voxels"][rows].sum(keepdims=True),
         histograms=histograms,
         whole=whole,
+        pred_ids=ids.get("pred"),
+        whole_pred_ids=ids.get("whole pred"),
+        reference_ids=ids.get("reference"),
+        peaks=peaks,
     )

@@ -148,7 +148,7 @@ class LabelMapReader:
         names = reference.label_names
         if self.pred_labels:
             return replace(pred, values=relabelled(pred.values, self.pred_labels)), names
-        if not pred.label_names:
+        if not pred.label_names or self.settings.has_ids:
             return pred, names
         if names:
             mapping = _onto_table(pred.label_names, names)

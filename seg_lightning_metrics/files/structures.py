@@ -104,6 +104,8 @@ class StructureReader:
         self, pred: Masks, reference: Masks, scan: KnownGrid | None, cases: Cases, findings: Findings
     ) -> tuple[CaseBatch, Grid]:
         """Each mask is packed as soon as it is read, so memory does not grow with the number of structures."""
+        if self.rules.settings.has_ids:
+            raise InputError("instances='ids' needs one map of ids for each case, but these are named structures.")
         if isinstance(pred, Volume) and self.pred_labels:
             pred = replace(pred, values=relabelled(pred.values, self.pred_labels), label_names={})
         elif pred and self.pred_labels:

@@ -82,7 +82,7 @@ class ValueRules:
             return self._channels(volume, role, findings)
         if role == "prediction" and self.settings.options["pred_type"] == "probabilities":
             return self._probabilities(volume, findings)
-        if is_grey_picture(volume):
+        if is_grey_picture(volume) and (volume.lossy or not self.settings.has_ids):
             return self._greys(volume, role, beside_scores, findings)
         return volume
 
@@ -173,6 +173,6 @@ class ValueRules:
     def as_declared(self, values: np.ndarray) -> np.ndarray:
         """A mask of 0 and 255 is the one foreground class, if one is declared and 255 means nothing else."""
         classes = self.settings.classes
-        if not classes or len(classes.foreground.names) != 1 or 255 in self.declared_labels:
+        if not classes or len(classes.foreground.names) != 1 or 255 in self.declared_labels or self.settings.has_ids:
             return values
         return relabelled(values, {255: classes.foreground.labels[0][0]}) if mask_label(values) == 255 else values

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
@@ -21,6 +21,7 @@ from .prediction_format import PredictionFormat
 
 if TYPE_CHECKING:
     from ..kernels.host import HostMasks, Mask
+    from ..kernels.objects import ValuedRuns
 
 
 class Sources(NamedTuple):
@@ -94,6 +95,11 @@ class CaseBatch:
     raw: RawContent | None = None
     whole: WholePrediction | None = None  # if voxels are ignored and there is no `raw` to get it from
     annotated: np.ndarray | None = None  # by case and class, if some are not. Those have two empty masks, and no values
+    pred_ids: list[ValuedRuns] | None = None  # by case, if the prediction is a map of ids
+    whole_pred_ids: list[ValuedRuns] | None = None  # the same before the ignored voxels are taken out
+    reference_ids: list[ValuedRuns] | None = None
+    peaks: list[ValuedRuns] | None = None  # by case and class: the highest log-odds along each predicted run
+    shared_work: dict[Hashable, object] = field(default_factory=dict, init=False)  # what several statistics need
 
     @property
     def classes(self) -> Classes:

@@ -90,7 +90,7 @@ def pack(arrays: CheckedArrays, settings: Settings, with_histograms: bool) -> Ca
         reference_masks = backend.select_masks(reference, mapping.reference_members, ignored, mapping.exclusive)
     pred_masks = backend.select_masks(pred, mapping.pred_members, ignored, mapping.exclusive)
     voxels = np.array([math.prod(arrays.geometry.shape)] * len(arrays.cases.ids))
-    return CaseBatch(
+    batch = CaseBatch(
         cases=arrays.cases,
         geometry=arrays.geometry,
         mapping=mapping,
@@ -102,6 +102,9 @@ def pack(arrays: CheckedArrays, settings: Settings, with_histograms: bool) -> Ca
         histograms=histograms,
         raw=RawContent(pred, reference, arrays.pred.array if arrays.format.has_scores else None, ignored),
     )
+    if settings.threshold == 0:
+        _check_detection_maps(batch)
+    return batch
 
 
 def pack_labels(
@@ -142,10 +145,29 @@ def _check_threshold(found: PredictionFormat, threshold: float) -> None:
             f"threshold={threshold} cannot apply, because the prediction is labels. Pass the scores, or leave "
             "`threshold` out."
         )
+    if threshold == 0 and (found.pred_type == "logits" or found.activation == "softmax"):
+        raise InputError(
+            f"threshold=0 is for a detection map, which is 0 outside its candidates, but the prediction is {found}. "
+            "Give `threshold` as a probability, such as 0.5."
+        )
     if found.activation == "softmax" and (found.channels or 0) > 2:
         raise InputError(
             f"threshold={threshold} cannot apply to a softmax of {found.channels} channels, where the largest wins. "
             "Leave `threshold` out, or set activation='sigmoid' if each channel is a class of its own."
+        )
+
+
+def _check_detection_maps(batch: CaseBatch) -> None:
+    """A network's plain probabilities are nowhere quite 0, and would all become one candidate."""
+    _, predicted, reference = batch.overlap
+    is_foreground = np.array([name != batch.classes.background for name in batch.classes.names])
+    half = batch.voxels[:, None] / 2
+    is_flooded = ((predicted > half) & (reference <= half) & is_foreground).any(axis=1)
+    if batch.format.has_scores and is_flooded.any():
+        raise CaseError(
+            "threshold=0 is for a detection map, which is 0 outside its candidates, but most of this prediction is "
+            "above 0. Give `threshold` as a probability, such as 0.5.",
+            int(is_flooded.argmax()),
         )
 
 

@@ -8,19 +8,31 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from ..errors import InputError
 from ..kernels import editing, host
 from ..kernels.backend import cpu_backend
 from ..kernels.host import Mask
+from ..kernels.objects import components
 from ..options.postprocess import Checked, Step, steps_for
 from .batch import CaseBatch, WholePrediction
+from .connectivity import diagonal_axes_of
 
 
-def postprocessed(batch: CaseBatch, option: Checked) -> CaseBatch:
+def postprocessed(batch: CaseBatch, option: Checked, connectivity: int) -> CaseBatch:
     """The steps see the whole prediction, so that their result does not depend on what the reference ignores."""
+    if batch.pred_ids:
+        raise InputError(
+            "`postprocess` changes masks, but the prediction is a map of ids. Clean the ids before you score them, and "
+            "leave `postprocess` out."
+        )
+    diagonal_axes = diagonal_axes_of(connectivity, batch.geometry)
     whole = whole_prediction(batch)
     shape = whole.masks[0][0].shape
     volumes = batch.geometry.voxel_volume
-    cleaned = [_cleaned(masks, batch, option, volume) for masks, volume in zip(whole.masks, volumes, strict=True)]
+    cleaned = [
+        _cleaned(masks, batch, option, volume, diagonal_axes)
+        for masks, volume in zip(whole.masks, volumes, strict=True)
+    ]
     scored = cleaned
     if whole.ignored:
         by_case = zip(cleaned, whole.ignored, strict=True)
@@ -50,7 +62,9 @@ def whole_prediction(batch: CaseBatch) -> WholePrediction:
     return WholePrediction([masks[start : start + classes] for start in range(0, len(masks), classes)], ignored)
 
 
-def _cleaned(masks: list[Mask], batch: CaseBatch, option: Checked, voxel_volume: float) -> list[Mask]:
+def _cleaned(
+    masks: list[Mask], batch: CaseBatch, option: Checked, voxel_volume: float, diagonal_axes: int
+) -> list[Mask]:
     """The masks of one case after all steps. The background gets what they remove, and loses what they fill."""
     names = batch.classes.names
     background = batch.classes.background
@@ -61,7 +75,7 @@ def _cleaned(masks: list[Mask], batch: CaseBatch, option: Checked, voxel_volume:
         # Filling comes last, so that it does not depend on the order of the classes.
         for name in sorted(current, key=lambda name: current[name] == "fill_holes"):
             rivals = [by_name[other] for other in steps if other != name] if batch.mapping.exclusive else []
-            by_name[name] = _after_step(by_name[name], current[name], rivals, voxel_volume)
+            by_name[name] = _after_step(by_name[name], current[name], rivals, voxel_volume, diagonal_axes)
     if background is not None and batch.mapping.exclusive:
         shape = masks[0].shape
         foreground = editing.union([by_name[name] for name in steps], shape)
@@ -69,12 +83,12 @@ def _cleaned(masks: list[Mask], batch: CaseBatch, option: Checked, voxel_volume:
     return list(by_name.values())
 
 
-def _after_step(mask: Mask, step: Step, rivals: list[Mask], voxel_volume: float) -> Mask:
+def _after_step(mask: Mask, step: Step, rivals: list[Mask], voxel_volume: float, diagonal_axes: int) -> Mask:
     if mask.is_empty:
         return mask
     if step == "fill_holes":
         return _with_holes_filled(mask, rivals)
-    objects = host.components(mask)
+    objects = components(mask, diagonal_axes)
     if isinstance(step, Mapping):
         keep = objects.sizes * voxel_volume >= step["remove_small"]
     else:  # choosing one of several equal components would depend on the order of the axes

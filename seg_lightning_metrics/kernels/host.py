@@ -14,7 +14,6 @@ from .cpu.inspection import (
     planes_through,
 )
 from .cpu.masks import HostMasks
-from .cpu.objects import Objects, components, dense_objects, join_nearby, linked_distances, object_overlaps
 from .cpu.runtime import alone, on_host, run, threads
 from .cpu.single_masks import (
     Box,
@@ -35,23 +34,17 @@ __all__ = [
     "Box",
     "HostMasks",
     "Mask",
-    "Objects",
     "add_histograms",
     "alone",
     "bins_of",
     "bounding_box",
     "calibration_sums",
-    "components",
     "copy_mask",
     "corner_voxels",
     "dense_mask",
-    "dense_objects",
     "error_centre",
     "far_point",
     "join_masks",
-    "join_nearby",
-    "linked_distances",
-    "object_overlaps",
     "on_host",
     "planes_through",
     "present_masks",

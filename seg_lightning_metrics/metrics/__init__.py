@@ -3,8 +3,11 @@
 from . import (  # noqa: F401 - they declare their metrics
     boundaries,
     centres,
+    components,
     confusion,
     counts,
+    detection,
+    instances,
     lesions,
     probabilities,
     skeletons,

@@ -59,16 +59,31 @@ class ObjectColumns(Columns):
         super().__init__(arrays)
         self._weights = weights  # for a pooled metric: how often each case counts
         self._cells = cells  # case * classes + class
+        self._starts = np.flatnonzero(np.diff(cells, prepend=-1))  # a cell's objects mostly follow each other
         self._shape = shape
 
     def sum(self, values: np.ndarray) -> np.ndarray:
-        """By case and class, the sum of a value that each object has."""
-        sums = np.bincount(self._cells, values, self._shape[0] * self._shape[1]).reshape(self._shape)
-        return sums if self._weights is None else self._weights @ sums
+        """By case and class, the sum of a value that each object has. Several values for each give a last axis."""
+        values = np.asarray(values)
+        sums = np.zeros((self._shape[0] * self._shape[1], *values.shape[1:]))
+        if len(values):
+            np.add.at(sums, self._cells[self._starts], np.add.reduceat(values, self._starts, dtype=float))
+        sums = sums.reshape(self._shape + values.shape[1:])
+        if self._weights is None:
+            return sums
+        with np.errstate(invalid="ignore"):  # a case that is not drawn may have an infinite distance
+            return np.tensordot(self._weights, sums, 1)
 
     def count(self) -> np.ndarray:
         """By case and class, the number of objects."""
         return self.sum(np.ones(len(self._cells)))
+
+
+def by_class(objects: ObjectColumns) -> tuple[list[np.ndarray], np.ndarray]:
+    """For a pooled metric that is no sum: the rows of each class, and how often each case counts in each sample."""
+    assert objects._weights is not None
+    classes = objects._shape[1]
+    return [np.flatnonzero(objects._cells % classes == index) for index in range(classes)], objects._weights
 
 
 class NoColumns(ObjectColumns):

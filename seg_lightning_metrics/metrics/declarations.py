@@ -38,6 +38,9 @@ class Statistic:
     batched: bool = False  # the function takes a whole `CaseBatch` and the metrics that read it
     in_threads: bool = False
     columns: type[Columns] = Columns
+    from_objects: Callable[..., Columns] | None = None  # what its formulas get in place of its rows
+    lists_objects: bool = False  # its rows are those of `ObjectPair.rows`, so `Report.objects` can show them
+    needs_confidence: bool = False  # it ranks objects by their scores
     needs_both_masks: bool = False  # it is undefined where one mask is empty
     is_absent: Callable[..., np.ndarray] | None = None  # where a class counts as absent, if not where masks are empty
     also_keep: tuple[str, ...] = ()  # statistics that the report must have too
@@ -77,7 +80,7 @@ class Metric(MetricInfo):
     one_empty: float | Literal["missing"] | None = None  # where one mask is empty; None if the formula holds
     needs: tuple[str, ...] | None = None  # the costly columns that it reads; None for all
     percentile: float | None = None
-    methods: Sentence = ""
+    methods: tuple[Sentence, ...] = ()
 
     @property
     def can_pool(self) -> bool:
@@ -85,9 +88,10 @@ class Metric(MetricInfo):
 
     @property
     def uses_spacing(self) -> bool:
-        return self.statistic.uses_spacing or self.unit in ("distance", "volume")
+        reads_sizes = "within" in (self.needs or ()) or "large_volume" in self.formula_options
+        return self.statistic.uses_spacing or self.unit in ("distance", "volume") or reads_sizes
 
     def sentences(self, protocol: Protocol) -> list[str]:
         """What the methods paragraph says about it and its statistic."""
-        declared = [sentence for sentence in (self.statistic.methods, self.methods) if sentence]
+        declared = [sentence for sentence in (self.statistic.methods, *self.methods) if sentence]
         return [one.format_map(protocol) if isinstance(one, str) else one(protocol) for one in declared]

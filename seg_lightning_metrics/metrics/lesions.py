@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..errors import InputError
 from ..inputs.batch import CaseBatch
+from ..inputs.connectivity import diagonal_axes_of
 from .columns import Columns, ratio
 from .declarations import Metric, Protocol
-from .mask_pair import MaskPair
-from .measuring import case_rows, for_each_pair
+from .measuring import Arrays, object_rows
+from .objects import ObjectPair, ObjectRows, Status, count_of, describe_objects, dice_of, for_each_object_pair
 from .registry import built_in_statistic, metric
 from .surfaces import describe_distances, request_for
+
+if TYPE_CHECKING:
+    from ..kernels.objects import Links
 
 
 class Lesions(Columns):
@@ -25,11 +32,13 @@ class Lesions(Columns):
     hd95: np.ndarray  # the sum over all three kinds
 
 
-class Components(Columns):
-    """By case and class, matched one to one where their IoU is above 0.5."""
-
-    iou: np.ndarray  # the sum over the matches
-    total: np.ndarray  # the number of components in both masks together
+def _add_up(rows: ObjectRows) -> Lesions:
+    statuses = {"found": Status.FOUND, "missed": Status.MISSED, "false": Status.FALSE}
+    sums = {name: count_of(rows, status) for name, status in statuses.items()}
+    sums["dice"] = rows.sum(dice_of(rows.iou))
+    if "hd95" in vars(rows):
+        sums["hd95"] = rows.sum(rows.hd95)
+    return Lesions({name: by_level[..., 0] for name, by_level in sums.items()})
 
 
 def _total(lesions: Lesions) -> np.ndarray:
@@ -43,77 +52,82 @@ def _has_no_lesion(lesions: Lesions) -> np.ndarray:
 
 def _describe_lesions(protocol: Protocol) -> str:
     unit = "mm³" if protocol["unit"] == "mm" else "voxels"
+    dilations = protocol["lesion_dilation"]
     return (
-        f"Lesions are matched as in BraTS 2023, with {protocol['lesion_dilation']} dilations; those of at most "
-        f"{protocol['lesion_min_volume']} {unit} are left out."
+        f"{describe_objects(protocol)} Lesions are matched as in BraTS 2023, with {dilations} "
+        f"{'dilation' if dilations == 1 else 'dilations'}; those of at most {protocol['lesion_min_volume']:g} {unit} "
+        "are left out."
     )
 
 
-@built_in_statistic(batched=True, columns=Lesions, is_absent=_has_no_lesion, methods=_describe_lesions)
+@built_in_statistic(
+    batched=True,
+    rows="object",
+    poolable=True,
+    lists_objects=True,
+    columns=Lesions,
+    from_objects=_add_up,
+    is_absent=_has_no_lesion,
+    methods=_describe_lesions,
+)
 def lesions(
     batch: CaseBatch,
     metrics: Sequence[Metric],
     *,
+    connectivity: int,
     lesion_dilation: int,
     lesion_min_volume: float,
     convention: str,
     missing_distance: float | str,
-) -> dict[str, np.ndarray] | None:
-    with_distances = any(reader.needs is None or "hd95" in reader.needs for reader in metrics)
-
-    def match(pair: MaskPair) -> dict[str, float]:
-        distance_of_a_miss = pair.diagonal if isinstance(missing_distance, str) else missing_distance
-        return _match_lesions(
-            pair, lesion_dilation, lesion_min_volume, convention if with_distances else None, distance_of_a_miss
+) -> Arrays:
+    if batch.reference_ids:
+        raise InputError(
+            f"{metrics[0].name} joins objects that are near each other, so it cannot keep ids apart. With "
+            "instances='ids', use instance_f1, instance_dice and the like."
         )
+    with_distances = any(reader.needs is None or "hd95" in reader.needs for reader in metrics)
+    diagonal_axes = diagonal_axes_of(connectivity, batch.geometry)
 
-    results = for_each_pair(batch, match, in_threads=True)
-    return case_rows(batch, results) if results else None
+    def measure(components: ObjectPair) -> Arrays:
+        pair, links = _join_and_link(components, lesion_dilation, diagonal_axes)
+        rows = pair.rows([links])
+        is_too_small = pair.reference.sizes * pair.masks.voxel_volume <= lesion_min_volume
+        too_small = np.flatnonzero(is_too_small)
+        rows["status"][too_small] = Status.LEFT_OUT
+        rows["iou"][too_small] = 0
+        if with_distances:
+            is_error = np.isin(rows["status"], [Status.MISSED, Status.FALSE])
+            rows["hd95"] = np.where(is_error, pair.distance_of_a_miss(missing_distance), 0.0)
+            rows["hd95"][: pair.reference.count, 0] += _hd95(
+                pair, links.where(~is_too_small[links.reference]), convention
+            )
+        return rows
 
-
-def _match_lesions(
-    pair: MaskPair, dilations: int, least_volume: float, convention: str | None, distance_of_a_miss: float
-) -> dict[str, float]:
-    """Without a convention, no distances are measured."""
-    from ..kernels import host
-
-    lesions, dilated = host.join_nearby(pair.packed_reference, dilations)
-    parts = host.components(pair.packed_pred)
-    # Each link joins a lesion and a predicted component that meets its dilation.
-    linked_lesions, linked_parts, _ = host.object_overlaps(dilated, parts)
-    false = parts.count - len(np.unique(linked_parts))
-
-    counted = lesions.sizes * pair.voxel_volume > least_volume
-    linked_parts = linked_parts[counted[linked_lesions]]
-    linked_lesions = linked_lesions[counted[linked_lesions]]
-    found = np.unique(linked_lesions)
-    missed = int(counted.sum()) - len(found)
-
-    overlapping_lesions, _, shared = host.object_overlaps(lesions, parts)
-    both = np.bincount(overlapping_lesions, shared, lesions.count)
-    predicted = np.bincount(linked_lesions, parts.sizes[linked_parts], lesions.count)
-    dice = 2 * both[found] / (lesions.sizes + predicted)[found]
-    sums = {"found": len(found), "missed": missed, "false": false, "dice": float(dice.sum())}
-    if convention is None:
-        return sums
-
-    hd95 = (missed + false) * distance_of_a_miss if missed + false else 0.0
-    if len(found):
-        request = request_for(pair.geometry, convention, [95])
-        spacing = pair.geometry.spacing[0]
-        hd95 += host.linked_distances(parts, lesions, linked_parts, linked_lesions, spacing, request).sum()
-    return sums | {"hd95": hd95}
+    return object_rows(for_each_object_pair(batch, connectivity, measure))
 
 
-@built_in_statistic(columns=Components, in_threads=True, uses_spacing=False)
-def components(pair: MaskPair) -> dict[str, float]:
-    from ..kernels import host
+def _join_and_link(pair: ObjectPair, dilations: int, diagonal_axes: int) -> tuple[ObjectPair, Links]:
+    """The pair with lesions as its reference objects, and a link wherever a predicted object meets their dilation."""
+    from ..kernels.objects import join_nearby, object_overlaps
 
-    predicted = host.components(pair.packed_pred)
-    reference = host.components(pair.packed_reference)
-    in_reference, in_pred, both = host.object_overlaps(reference, predicted)
-    iou = both / (reference.sizes[in_reference] + predicted.sizes[in_pred] - both)
-    return {"iou": iou[iou > 0.5].sum(), "total": predicted.count + reference.count}
+    if not dilations:
+        return pair, pair.overlaps
+    lesions, dilated = join_nearby(pair.reference, dilations, diagonal_axes)
+    overlaps = object_overlaps(lesions, pair.pred)
+    links = object_overlaps(dilated, pair.pred)
+    keys, overlap_keys = (own.reference * pair.pred.count + own.pred for own in (links, overlaps))
+    shared = np.zeros_like(links.shared)
+    shared[np.searchsorted(keys, overlap_keys)] = overlaps.shared
+    return replace(pair, reference=lesions, overlaps=overlaps), links._replace(shared=shared)
+
+
+def _hd95(pair: ObjectPair, links: Links, convention: str) -> np.ndarray:
+    from ..kernels.objects import linked_percentiles
+
+    geometry = pair.masks.geometry
+    return linked_percentiles(
+        pair.pred, pair.reference, links, geometry.spacing, request_for(geometry, convention, [95])
+    )
 
 
 @metric(lesions, unit="count", perfect=None, needs=())
@@ -162,9 +176,3 @@ def lesion_recall(lesions: Lesions) -> np.ndarray:
 def lesion_f1(lesions: Lesions) -> np.ndarray:
     """2 TP / (2 TP + FP + FN) of lesions."""
     return ratio(2 * lesions.found, lesions.found + _total(lesions))
-
-
-@metric(components)
-def pq(components: Components) -> np.ndarray:
-    """Panoptic quality: the summed IoU of matched components over TP + FP / 2 + FN / 2."""
-    return ratio(2 * components.iou, components.total)

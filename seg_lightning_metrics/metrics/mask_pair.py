@@ -101,8 +101,9 @@ class MaskPair:
         return self._in_user_order(pred), self._in_user_order(reference)
 
     def _components(self, mask: Mask) -> np.ndarray:
-        host = _host()
-        return self._in_user_order(host.dense_objects(host.components(mask)))
+        from ..kernels.objects import components, dense_objects
+
+        return self._in_user_order(dense_objects(components(mask)))
 
     def _in_user_order(self, array: np.ndarray) -> np.ndarray:
         array = array.transpose(self.geometry.user_order)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..inputs.batch import CaseBatch
+from ..inputs.geometry import Geometry
 from ..options import PerClass
 from .declarations import Metric, Statistic
 from .mask_pair import MaskPair
@@ -29,7 +30,7 @@ def measure(
         return cast(Measured | None, statistic.function(batch, metrics, **options))
 
     def measure_pair(pair: MaskPair) -> object:
-        own = {name: _for_class(value, batch.classes.names, pair.class_name) for name, value in options.items()}
+        own = {name: for_pair(value, batch.classes.names, pair) for name, value in options.items()}
         return statistic.function(pair, **own)
 
     results = for_each_pair(batch, measure_pair, statistic.in_threads)
@@ -42,20 +43,30 @@ def measure(
         raise InputError(
             f"The statistic {statistic.name!r} returns other names for some masks. Always return the same."
         )
-    return _object_rows(statistic, columns) if statistic.rows == "object" else case_rows(batch, columns)
+    if statistic.rows == "case":
+        return case_rows(batch, columns)
+    _check_object_columns(statistic, columns)
+    return object_rows(columns)
 
 
 def for_each_pair(batch: CaseBatch, function: Callable[[MaskPair], Result], in_threads: bool) -> dict[Cell, Result]:
     """The function's result by case and class, where at least one mask is not empty."""
+    return for_each_cell(batch, lambda cell, pair: function(pair), in_threads)
+
+
+def for_each_cell(
+    batch: CaseBatch, function: Callable[[Cell, MaskPair], Result], in_threads: bool, at_least_one: bool = False
+) -> dict[Cell, Result]:
+    """As `for_each_pair`. With `at_least_one`, a batch of only empty masks gives the result of its first pair."""
     from ..kernels import host
 
     preds, references = map(host.split_masks, batch.host_masks)
-    present = host.present_masks(*batch.host_masks).tolist()
+    present = host.present_masks(*batch.host_masks).tolist() or [0] * at_least_one
     classes = len(batch.classes.names)
 
     def call(index: int) -> Result:
-        case, class_index = divmod(index, classes)
-        return function(MaskPair(batch, case, class_index, preds[index], references[index]))
+        cell = divmod(index, classes)
+        return function(cell, MaskPair(batch, *cell, preds[index], references[index]))
 
     work = sum(preds[index].work + references[index].work for index in present)
     results = host.run(call, present, in_threads and work > _WORK_WORTH_A_THREAD * len(preds))
@@ -73,10 +84,17 @@ def case_rows(batch: CaseBatch, columns: Mapping[Cell, Mapping[str, object]]) ->
     return table
 
 
-def _for_class(value: object, names: tuple[str, ...], name: str) -> object:
+def for_pair(value: object, names: tuple[str, ...], pair: MaskPair) -> object:
+    """An option's value for one case and class."""
     if not isinstance(value, PerClass):
         return value
-    return float(value.for_classes(names, needed=[name])[names.index(name)])
+    number = value.for_classes(names, needed=[pair.class_name])[names.index(pair.class_name)]
+    return float(number * smallest_steps(pair.geometry)[0] if value.in_voxels else number)
+
+
+def smallest_steps(geometry: Geometry) -> np.ndarray:
+    """By case, the smallest spacing among the image's axes."""
+    return geometry.spacing[:, geometry.long_axes].min(axis=1)
 
 
 def _numbers(statistic: Statistic, value: object) -> np.ndarray:
@@ -93,7 +111,7 @@ def _checked_columns(statistic: Statistic, result: object) -> Arrays:
     return {str(name): _numbers(statistic, value) for name, value in result.items()}
 
 
-def _object_rows(statistic: Statistic, columns: Mapping[Cell, Arrays]) -> Arrays:
+def _check_object_columns(statistic: Statistic, columns: Mapping[Cell, Arrays]) -> None:
     names = list(next(iter(columns.values())))
     lengths = [{len(values) if values.ndim else -1 for values in own.values()} for own in columns.values()]
     if any(len(own) > 1 or -1 in own for own in lengths) or {"case", "class", "sum", "count"} & set(names):
@@ -101,9 +119,30 @@ def _object_rows(statistic: Statistic, columns: Mapping[Cell, Arrays]) -> Arrays
             f"The statistic {statistic.name!r} must return arrays of one length, with an entry for each object. "
             "The names case, class, sum and count are taken."
         )
-    cases, classes = np.repeat(list(columns), [own.pop() for own in lengths], axis=0).T
-    table = {name: np.concatenate([own[name] for own in columns.values()]) for name in names}
-    return table | {"case": cases, "class": classes}
+
+
+def object_rows(columns: Mapping[Cell, Arrays]) -> Arrays:
+    """The objects of all cases and classes, one after another."""
+    parts = list(columns.values())
+    cases, classes = np.repeat(list(columns), [_length(part) for part in parts], axis=0).T
+    return join_objects(parts) | {"case": cases, "class": classes}
+
+
+def join_objects(parts: Sequence[Arrays]) -> Arrays:
+    """Where a part lacks a column, such as the position of a case without an affine, the values are NaN."""
+    if len(parts) == 1:
+        return parts[0]
+    joined = {}
+    for name, example in {name: column for part in parts for name, column in part.items()}.items():
+        pieces = [
+            part[name] if name in part else np.full((_length(part), *example.shape[1:]), np.nan) for part in parts
+        ]
+        joined[name] = np.concatenate(pieces)
+    return joined
+
+
+def _length(columns: Arrays) -> int:
+    return len(next(iter(columns.values())))
 
 
 def _pooled_rows(statistic: Statistic, batch: CaseBatch, results: Mapping[Cell, object]) -> list[Arrays]:

@@ -114,7 +114,7 @@ def metric(
     pooled: bool = False,
     needs: Sequence[str] | None = None,
     percentile: float | None = None,
-    methods: Sentence = "",
+    methods: Sentence | list[Sentence] = "",
 ) -> Callable[[FormulaT], FormulaT]:
     """Declare a formula as a metric, which every entry point then takes by name in `metrics`.
 
@@ -143,7 +143,7 @@ def metric(
         needs: Which of the columns `sum`, `within` and `hd95` it reads. They cost time, and by default all are
             computed. To read one that is not named here is an error.
         percentile: The percentile of the distances that it reads, from 0 to 100.
-        methods: A sentence for the report's methods paragraph, as for `statistic`.
+        methods: A sentence for the report's methods paragraph, as for `statistic`, or a list of them.
 
     Example:
         >>> from seg_lightning_metrics import evaluate, ratio
@@ -188,7 +188,7 @@ def metric(
                 one_empty=one_empty,
                 needs=None if needs is None else tuple(needs),
                 percentile=percentile,
-                methods=methods,
+                methods=tuple(methods) if isinstance(methods, list) else (methods,),
             )
         _clear_caches()
         return formula

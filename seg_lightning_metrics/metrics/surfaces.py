@@ -10,21 +10,26 @@ from ..errors import InputError
 from ..inputs.batch import CaseBatch
 from ..inputs.geometry import Geometry
 from ..kernels.types import CORNERS, EDGES, VOXELS, DistanceRequest
+from ..kernels.types import Distances as KernelDistances
 from ..options import PerClass
 from .columns import Columns, ratio
 from .declarations import Metric, Protocol
+from .measuring import smallest_steps
 from .registry import built_in_statistic, metric
 from .surface_areas import surface_areas
 
-_POINTS = {"monai": EDGES, "medpy": EDGES, "deepmind": CORNERS, "simpleitk": VOXELS}
+_POINTS = {"monai": EDGES, "medpy": EDGES, "deepmind": CORNERS, "simpleitk": VOXELS, "panoptica": EDGES}
+_POOLED_PERCENTILES = ("medpy", "panoptica")
 _IN_WORDS = {
     "monai": "between the centres of boundary voxels; a percentile is the larger of the two directed ones, as in MONAI",
     "medpy": "between the centres of boundary voxels; a percentile is taken over both directions together, as in MedPy",
     "deepmind": "between surface elements, weighted by area, as in DeepMind's surface-distance",
     "simpleitk": "between all foreground voxels, as in SimpleITK; a percentile is the larger of the two directed ones",
+    "panoptica": "between the centres of boundary voxels; a percentile is taken over both directions together, and NSD "
+    "is the mean of the two directed shares, as in panoptica",
 }
 # A distance up to this factor above the tolerance is a tie. Rounding puts 3 x 0.1 above 0.3, as float32 spacings do.
-_TIE = 1 + 1e-6
+TIE = 1 + 1e-6
 
 
 class Distances(Columns):
@@ -50,15 +55,32 @@ def request_for(geometry: Geometry, convention: str, percents: Sequence[float]) 
     points = _POINTS[convention]
     areas = surface_areas(geometry) if points == CORNERS else None
     shares = tuple(percent / 100 for percent in percents)
-    return DistanceRequest(points, shares, pooled=convention == "medpy", areas=areas)
+    return DistanceRequest(points, shares, pooled=convention in _POOLED_PERCENTILES, areas=areas)
 
 
 def describe_distances(protocol: Protocol) -> str:
     missing = protocol["missing_distance"]
+    where = "the masks do not overlap" if protocol.get("no_overlap") == "miss" else "one mask is empty"
     return (
         f"Distances are in {protocol['unit']}, measured {_IN_WORDS[str(protocol['convention'])]}. "
-        f"Where one mask is empty, the distance is {'the image diagonal' if missing == 'diagonal' else missing}."
+        f"Where {where}, the distance is {'the image diagonal' if missing == 'diagonal' else f'{missing:g}'}."
     )
+
+
+def describe_tolerance(protocol: Protocol) -> str:
+    tolerance = protocol["tolerance"]
+    if tolerance == "voxel":
+        return "The NSD tolerance is each case's smallest voxel spacing."
+    if isinstance(tolerance, dict):
+        tolerance = ", ".join(f"{value:g} for {name}" for name, value in tolerance.items())
+    return f"The NSD tolerance, in {protocol['unit']}, is {tolerance}."
+
+
+def share_within(weight: np.ndarray, within: np.ndarray, convention: str) -> np.ndarray:
+    """NSD, from the two directions along the last axis."""
+    if convention == "panoptica":
+        return ratio(within, weight).mean(axis=-1)
+    return np.minimum(ratio(within.sum(axis=-1), weight.sum(axis=-1)), 1)
 
 
 @built_in_statistic(batched=True, columns=Distances, needs_both_masks=True, methods=describe_distances)
@@ -72,8 +94,11 @@ def distances(
     if "sum" in needed:
         request = request._replace(sums=True)
     if "within" in needed:
-        request = request._replace(tolerance=_tolerances(batch, tolerance) * _TIE)
-    found = batch.backend.distances(batch.pred, batch.reference, batch.geometry.spacing, request)
+        request = request._replace(tolerance=_tolerances(batch, tolerance) * TIE)
+    if "within" in needed and tolerance.in_voxels:
+        found = _in_smallest_steps(batch, request)
+    else:
+        found = batch.backend.distances(batch.pred, batch.reference, batch.geometry.spacing, request)
 
     columns = {_column_of(percent): found.percentiles[..., index] for index, percent in enumerate(percents)}
     if needed:
@@ -81,6 +106,13 @@ def distances(
     for name in sorted(needed & {"sum", "within"}):
         columns[name] = getattr(found, name)
     return columns
+
+
+def _in_smallest_steps(batch: CaseBatch, request: DistanceRequest) -> KernelDistances:
+    """The kernels take one tolerance for all cases, so each case is measured in its own smallest spacing."""
+    steps = smallest_steps(batch.geometry)[:, None]
+    found = batch.backend.distances(batch.pred, batch.reference, batch.geometry.spacing / steps, request)
+    return found._replace(sum=found.sum * steps[..., None], percentiles=found.percentiles * steps[..., None, None])
 
 
 def _tolerances(batch: CaseBatch, tolerance: PerClass) -> np.ndarray:
@@ -113,7 +145,7 @@ def ahd(distances: Distances) -> np.ndarray:
     return ratio(distances.sum, distances.weight).max(axis=-1)
 
 
-@metric(distances, one_empty=0.0, needs=["within"], methods="The NSD tolerance, in {unit}, is {tolerance}.")
-def nsd(distances: Distances) -> np.ndarray:
+@metric(distances, one_empty=0.0, needs=["within"], methods=describe_tolerance)
+def nsd(distances: Distances, *, convention: str) -> np.ndarray:
     """The share of both surfaces that lies within the tolerance of the other."""
-    return np.minimum(ratio(distances.within.sum(axis=-1), distances.weight.sum(axis=-1)), 1)
+    return share_within(distances.weight, distances.within, convention)

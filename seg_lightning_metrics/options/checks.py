@@ -15,6 +15,8 @@ from ..errors import InputError, suggestion
 
 Check = Callable[[object], object]
 
+MOST_IOU_LEVELS = 101
+
 
 def as_lists(value: object) -> object:
     """Nested lists, from any sequences, arrays, or tensors on any device."""
@@ -76,9 +78,24 @@ def labels(value: object) -> tuple[int, ...]:
 
 def probability(value: object) -> float:
     parsed = number(value, highest=1)
-    if parsed in (0, 1):
-        raise InputError("Give a probability between 0 and 1.")
+    if parsed == 1:
+        raise InputError("Give a probability below 1.")
     return parsed
+
+
+def iou_levels(value: object) -> float | list[float]:
+    """They are rounded, so that 0.6000000000000001 from `np.arange` still takes an IoU of 3 / 5."""
+    value = as_lists(value)
+    levels = [round(number(item, highest=1), 12) for item in (value if isinstance(value, list) else [value])]
+    if not 0 < len(levels) <= MOST_IOU_LEVELS or len(set(levels)) < len(levels):
+        raise InputError(f"Give a number from 0 to 1, or a list of at most {MOST_IOU_LEVELS} different ones.")
+    return levels if len(levels) > 1 else levels[0]
+
+
+def distance_or_infinity(value: object) -> float | str:
+    """Infinity stays text, which JSON can hold."""
+    distance = number(value, allow_infinity=True)
+    return distance if math.isfinite(distance) else "inf"
 
 
 def distance_or_diagonal(value: object) -> float | str:
@@ -92,6 +109,10 @@ def number_by_class(value: object) -> float | tuple[float, ...] | dict[str, floa
     if isinstance(value, list):
         return tuple(map(number, value))
     return number(value)
+
+
+def tolerance(value: object) -> object:
+    return "voxel" if isinstance(value, str) and value.lower() == "voxel" else number_by_class(value)
 
 
 def metric_names(value: object) -> tuple[str, ...]:

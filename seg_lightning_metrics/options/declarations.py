@@ -18,8 +18,20 @@ MOST_DILATIONS = 5  # the kernels keep a margin around the image, and more dilat
 MOST_PICTURES = 100
 WIDEST_BOUNDARY = 1000
 
-Convention = Literal["monai", "medpy", "deepmind", "simpleitk"]
-Preset = Literal["brats2023-gli", "brats2023-men", "brats2023-met", "hecktor22", "kits23"]
+Convention = Literal["monai", "medpy", "deepmind", "simpleitk", "panoptica"]
+Preset = Literal[
+    "autopet3",
+    "brats2023-gli",
+    "brats2023-men",
+    "brats2023-met",
+    "brats2026-gli",
+    "brats2026-met",
+    "hecktor22",
+    "isles22",
+    "isles24",
+    "kits23",
+    "picai",
+]
 NameOrLabel = Any  # text or a number. A Mapping's key type is invariant, so `str | int` would refuse dict[str, int]
 ClassesOption = int | Sequence[str | int] | Mapping[NameOrLabel, int | Sequence[int] | str]
 NumberByClass = float | Sequence[float] | Mapping[NameOrLabel, float]
@@ -32,11 +44,17 @@ class Option:
 
     default: object
     check: checks.Check | None = None  # by default, the value must be one of the type's literal choices
-    protocol: Literal["always", "if read", "never"] = "never"  # "if read": if a statistic or metric in use reads it
+    # "if read": if a statistic or metric in use reads it. "if set": if it does not have its default
+    protocol: Literal["always", "if read", "if set", "never"] = "never"
+    must_be_read: bool = False  # to set it is an error if nothing reads it
     type: object = None
 
     def __repr__(self) -> str:
         return f"default {self.default!r}"
+
+
+def _for_some_metrics(default: object, check: checks.Check | None = None) -> Option:
+    return Option(default, check, protocol="if read", must_be_read=True)
 
 
 class OptionsWithoutClasses(TypedDict):
@@ -65,7 +83,8 @@ class OptionsWithoutClasses(TypedDict):
     """softmax if the classes exclude each other, or sigmoid if each channel is a class of its own. Default: 'auto'."""
 
     threshold: NotRequired[Annotated[float | None, Option(0.5, checks.probability, "always")]]
-    """A probability above it is foreground. It applies to sigmoid channels and to a softmax of two. Default: 0.5."""
+    """A probability above it is foreground. It applies to sigmoid channels and to a softmax of two. 0 is for a
+    detection map, which is 0 outside its candidates. Default: 0.5."""
 
     postprocess: NotRequired[Annotated[PostprocessOption | None, Option(None, check_postprocess, "always")]]
     """Steps on each predicted class before it is scored: 'largest_component', 'fill_holes' or {'remove_small': mm³}.
@@ -74,11 +93,19 @@ class OptionsWithoutClasses(TypedDict):
     convention: NotRequired[Annotated[Convention | None, Option("monai", protocol="always")]]
     """The tool whose definition of surface distances is used. Default: 'monai'."""
 
-    tolerance: NotRequired[Annotated[NumberByClass | None, Option(1.0, checks.number_by_class, "always")]]
-    """For nsd, the distance up to which a surface point is right: one number, or one for each class. Default: 1.0."""
+    tolerance: NotRequired[Annotated[NumberByClass | Literal["voxel"] | None, Option(1.0, checks.tolerance, "always")]]
+    """For nsd, the distance up to which a surface point is right: one number, one for each class, or 'voxel' for each
+    case's smallest spacing. Default: 1.0."""
 
     both_empty: NotRequired[Annotated[Literal["skip", "perfect"] | None, Option("skip", protocol="always")]]
     """How a class is scored in a case where neither mask has it. Default: 'skip'."""
+
+    empty_reference: NotRequired[Annotated[Literal["score", "skip"] | None, Option("score", protocol="if set")]]
+    """With 'skip', a class is not scored in a case whose reference lacks it, though its false positives are still
+    counted. Default: 'score'."""
+
+    no_overlap: NotRequired[Annotated[Literal["measure", "miss"] | None, Option("measure", protocol="if set")]]
+    """With 'miss', two masks that share no voxel get the surface scores of a miss. Default: 'measure'."""
 
     missing_distance: NotRequired[
         Annotated[float | Literal["diagonal", "inf"] | None, Option("diagonal", checks.distance_or_diagonal, "always")]
@@ -97,7 +124,34 @@ class OptionsWithoutClasses(TypedDict):
     lesion_min_volume: NotRequired[Annotated[float | None, Option(0.0, checks.number, "if read")]]
     """Lesions of at most this many mm³ are left out. Default: 0.0."""
 
-    boundary_width: NotRequired[Annotated[int | None, Option(1, checks.whole_number(1, WIDEST_BOUNDARY), "if read")]]
+    instances: NotRequired[Annotated[Literal["components", "ids"] | None, Option("components", protocol="if set")]]
+    """What an object is. With 'ids', each value but 0 is one object, and all objects are one class.
+    Default: 'components'."""
+
+    connectivity: NotRequired[Annotated[Literal[4, 6, 8, 18, 26] | None, _for_some_metrics(26)]]
+    """How many neighbours a voxel of a component has: 6, 18 or 26, and in 2D 4 or 8. Default: 26."""
+
+    match_iou: NotRequired[Annotated[float | Sequence[float] | None, _for_some_metrics(None, checks.iou_levels)]]
+    """The least IoU of two objects that are matched. 0 takes any overlap. With a list, scores are averaged over it.
+    Default: None, which is above 0.5."""
+
+    matching: NotRequired[Annotated[Literal["optimal", "greedy", "dice"] | None, _for_some_metrics("optimal")]]
+    """How objects are matched one to one: 'optimal' for the most pairs, 'greedy' from the highest IoU down, or 'dice'
+    for the largest sum of Dice. Default: 'optimal'."""
+
+    instance_means: NotRequired[Annotated[Literal["matched", "large"] | None, _for_some_metrics("matched")]]
+    """What instance_dice, instance_hd95 and instance_nsd are means over: the 'matched' pairs, or the 'large' reference
+    objects, found or missed, and all false objects. Default: 'matched'."""
+
+    large_volume: NotRequired[Annotated[float | None, _for_some_metrics(20.0, checks.number)]]
+    """A reference object of at least this many mm³ is large. Default: 20.0."""
+
+    unmatched_distance: NotRequired[
+        Annotated[float | Literal["inf"] | None, _for_some_metrics(None, checks.distance_or_infinity)]
+    ]
+    """What instance_hd95 takes for objects without a partner. Default: None, which is `missing_distance`."""
+
+    boundary_width: NotRequired[Annotated[int | None, _for_some_metrics(1, checks.whole_number(1, WIDEST_BOUNDARY))]]
     """For boundary_iou, the width in voxels of the band inside each mask's edge. Default: 1."""
 
     statistic_options: NotRequired[Annotated[Mapping[str, object] | None, Option(None, checks.mapping_of_plain_data)]]

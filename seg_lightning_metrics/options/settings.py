@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from importlib import resources
-from typing import NamedTuple, cast
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -24,8 +24,17 @@ class PerClass(NamedTuple):
     """An option that has a number for each class, such as `tolerance`."""
 
     option: str
-    value: float | tuple[float, ...] | dict[str, float]
+    value: float | tuple[float, ...] | dict[str, float] | Literal["voxel"]
     declared: tuple[str, ...]  # the names in the option `classes`
+
+    @property
+    def in_voxels(self) -> bool:
+        """Whether its numbers are multiples of each case's smallest spacing."""
+        return self.value == "voxel"
+
+    @property
+    def differs_by_class(self) -> bool:
+        return isinstance(self.value, tuple | dict)
 
     def for_classes(self, names: tuple[str, ...], needed: Sequence[str]) -> np.ndarray:
         """The number for each of the scored classes. Those that are not `needed` may lack one, and get 0."""
@@ -39,8 +48,8 @@ class PerClass(NamedTuple):
 
     def by_name(self, names: tuple[str, ...]) -> dict[str, float]:
         """The numbers that are given, where `names` are the scored classes."""
-        if isinstance(self.value, float):
-            return dict.fromkeys(names, self.value)
+        if isinstance(self.value, float | str):
+            return dict.fromkeys(names, 1.0 if self.in_voxels else float(self.value))
         if isinstance(self.value, dict):
             _check_class_names(self.option, self.value, names, self.declared)
             return self.value
@@ -74,6 +83,8 @@ class Settings:
     tolerance: PerClass
     class_weights: PerClass
     postprocess: Checked | None
+    connectivity: int
+    chosen: frozenset[str]  # the options that the user set to other values than their defaults
 
     @classmethod
     def of(cls, given: Mapping[str, object]) -> Settings:
@@ -84,7 +95,7 @@ class Settings:
     def replace(self, **changes: object) -> Settings:
         """The same settings with some options changed. None resets an option."""
         kept = {**self.options, "classes": self.classes, "include_background": self.include_background, "preset": None}
-        return Settings.of(kept | changes)
+        return replace(Settings.of(kept | changes), chosen=frozenset())
 
     def same_as(self, other: Settings) -> bool:
         return self.options == other.options
@@ -101,6 +112,10 @@ class Settings:
             return
         declared = self.classes.foreground.names if self.classes else ()
         _check_class_names("postprocess", self.postprocess, declared or names, declared)
+
+    @property
+    def has_ids(self) -> bool:
+        return self.options["instances"] == "ids"
 
     @property
     def worst_cases_to_show(self) -> int:
@@ -135,6 +150,7 @@ def _checked_once(key: _CacheKey) -> Settings:
 
 def _checked(given: Mapping[str, object]) -> Settings:
     values = _check_each(given)
+    chosen = frozenset(name for name, value in values.items() if value != _DEFAULTS[name])
     if "preset" in values:
         values = _read_preset(values["preset"]) | values
     classes = cast(Classes | None, values.get("classes"))
@@ -142,6 +158,9 @@ def _checked(given: Mapping[str, object]) -> Settings:
     if classes and isinstance(given.get("classes"), Mapping) and "ignore" in classes.names:  # as in nnU-Net
         ignored_labels = tuple(sorted({*ignored_labels, *classes.labels[classes.names.index("ignore")]}))
         classes = classes.where(name != "ignore" for name in classes.names)
+
+    if values.get("instances") == "ids":
+        classes = _one_class(classes)
 
     filled = _DEFAULTS | values
     filled["ignore_index"] = ignored_labels[0] if len(ignored_labels) == 1 else list(ignored_labels) or None
@@ -156,7 +175,23 @@ def _checked(given: Mapping[str, object]) -> Settings:
         tolerance=PerClass("tolerance", cast(float, filled["tolerance"]), declared),
         class_weights=PerClass("class_weights", cast(float, filled["class_weights"]), declared),
         postprocess=cast(Checked | None, filled["postprocess"]),
+        connectivity=cast(int, filled["connectivity"]),
+        chosen=chosen,
     )
+
+
+def _one_class(declared: Classes | None) -> Classes:
+    """The classes of id maps, once they are turned into masks of 0 and 1."""
+    if declared is None:
+        return Classes.numbered([0, 1])
+    names = declared.foreground.names
+    if len(names) != 1:
+        raise InputError(
+            f"With instances='ids', all objects are one class, but the classes are {listed(names)}. Name only that "
+            "class, as in classes=['cell']."
+        )
+    background = declared.background or "background"
+    return Classes((background, *names), ((0,), (1,)), background)
 
 
 def _check_each(given: Mapping[str, object]) -> dict[str, object]:

@@ -27,7 +27,7 @@ class Volumes(NamedTuple):
 
 def volumes_of(results: Results) -> Volumes:
     counts = results.counts
-    unit = _unit(results)
+    unit = volume_unit_of(results)
     voxel = 1.0 if unit == "voxels" else counts.voxel_volume / (MM3_PER_ML if unit == "mL" else 1)
     counted = (counts.predicted + counts.reference > 0) | (results.protocol["both_empty"] == "perfect")
     counted &= counts.voxels > 0  # there are none where a class was not annotated
@@ -78,7 +78,7 @@ def _icc(predicted: np.ndarray, reference: np.ndarray) -> float:
     return float((between_cases - residual) / total) if total else np.nan
 
 
-def _unit(results: Results) -> str:
+def volume_unit_of(results: Results) -> str:
     if results.protocol["unit"] != "mm":
         return "voxels"
     if "volume_unit" in results.protocol:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,14 @@ from ..engine.records import COUNTS, GEOMETRY
 from ..engine.results import Results
 from ..errors import InputError, listed
 from ..metrics import MetricInfo
+from ..options import OPTIONS
 from .changes import BY_CLASS_OPTIONS, has_formula
 from .misses import one_mask_is_empty, values_with_counts
 
 _NOT_COMPARED = ("classes", "preset")  # what a preset sets is in the other entries
 _ONLY_FOR_SOME_METRICS = ("unit", "volume_unit", "convention", "tolerance", "missing_distance", "smooth", "both_empty")
+# A protocol lacks these if they were not set, or if the release that wrote it did not have them.
+_DEFAULTS = {name: option.default for name, option in OPTIONS.items() if option.protocol in ("if read", "if set")}
 _SPACING_ERROR = 1e-4  # relative. Headers hold float32, and some programs round further
 
 
@@ -26,14 +29,18 @@ class Named(NamedTuple):
     results: Results
 
 
-def check_options(first: Named, second: Named, metrics: Sequence[str], ignored: Iterable[str] = ()) -> None:
+def check_options(first: Named, second: Named, metrics: Sequence[str], ignored: Sequence[str] = ()) -> None:
     all_metrics = [*first.results.metrics.values(), *second.results.metrics.values()]
     only_for_some = {*_ONLY_FOR_SOME_METRICS, *(option for metric in all_metrics for option in metric.options)}
+    only_for_some |= {name for name, option in OPTIONS.items() if option.protocol == "if read"}
+    if first.results.protocol["postprocess"] and "postprocess" not in ignored:  # then it changes the masks themselves
+        only_for_some.remove("connectivity")
     classes = [name for name in first.results.classes if name in second.results.classes]
-    options = first.results.protocol.keys() & second.results.protocol.keys()
-    for option in sorted(options.difference(_NOT_COMPARED, ignored)):
-        one = first.results.protocol[option]
-        other = second.results.protocol[option]
+    first_protocol = _DEFAULTS | first.results.protocol
+    second_protocol = _DEFAULTS | second.results.protocol
+    for option in sorted((first_protocol.keys() & second_protocol.keys()).difference(_NOT_COMPARED, ignored)):
+        one = first_protocol[option]
+        other = second_protocol[option]
         if _same_value(option, one, other, classes):
             continue
         difference = f"{first.name} and {second.name} differ in {option}: {one} against {other}."
@@ -111,7 +118,7 @@ def _options_read(metric: MetricInfo) -> set[str]:
     if metric.unit == "distance":
         return (options | {"missing_distance"}) - {"tolerance"}
     if metric.needs == ():
-        return options - {"convention", "missing_distance"}
+        return options - {"convention", "missing_distance", "tolerance"}
     return options
 
 

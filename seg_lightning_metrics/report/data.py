@@ -131,12 +131,37 @@ class ReportData:
         return agreement_of(self.results)
 
     @cached_property
+    def objects(self) -> pd.DataFrame:
+        """A row for each lesion or instance, as the first metric of objects matches them. Without one, it is empty.
+
+        `status` is 'found' or 'missed' for an object of the reference, and 'false' for a predicted one without a
+        partner. `volume` is in `attrs["volume_unit"]`. `centre_i`, `_j` and `_k` are indices, and `centre_x`, `_y` and
+        `_z` are RAS mm. `iou` and `dice` follow, then `hd95` and `nsd` if they were measured, and `confidence`.
+
+        Example:
+            >>> from seg_lightning_metrics import evaluate
+            >>> report = evaluate([[[1, 1, 0, 0, 0, 1]]], [[[1, 1, 0, 1, 0, 0]]], metrics=["instance_f1"])
+            >>> report.objects[["status", "volume", "centre_j"]].values.tolist()
+            [['found', 2.0, 0.5], ['missed', 1.0, 3.0], ['false', 1.0, 5.0]]
+        """
+        from .objects import objects_of
+
+        return objects_of(self.results)
+
+    @cached_property
     def curves(self) -> dict[str, pd.DataFrame]:
-        """`roc`, `pr`, `reliability`, `dice_threshold` and `best_threshold`, of all cases. Empty without scores."""
+        """Curves over all cases. Empty without scores.
+
+        Those of voxels are `roc`, `pr`, `reliability`, `dice_threshold` and `best_threshold`. A metric of detection
+        gives `froc`, `lesion_pr` and `case_roc`.
+        """
         from .curves import curves_of
+        from .objects import detection_curves
 
         histograms = self.results.histograms
-        return curves_of(histograms, list(map(as_unicode, self.classes))) if histograms else self.results.stored_curves
+        names = list(map(as_unicode, self.classes))
+        of_voxels = curves_of(histograms, names) if histograms else self.results.stored_curves
+        return of_voxels | detection_curves(self.results)
 
     @cached_property
     def confusion(self) -> pd.DataFrame | None:

@@ -13,10 +13,10 @@ from ..engine.ordering import natural
 from ..engine.pictures import Picture
 from ..engine.records import GEOMETRY, Records
 from ..engine.results import Results
-from ..engine.tables import CaseTable
+from ..engine.tables import CaseTable, ObjectTable
 from ..engine.worst_cases import Candidates, ranking_distance
 from ..errors import InputError, listed
-from ..metrics import MetricInfo
+from ..metrics import STATISTICS, MetricInfo
 from .changes import (
     BY_CLASS_OPTIONS,
     ON_FIGURES,
@@ -49,7 +49,7 @@ def merge(named: Sequence[Named]) -> Results:
             _check_classes(earlier, part)
             check_options(earlier, part, list(metrics))
 
-    records = Records.concat([part.records for part in parts])
+    records = Records.concat(_with_shared_objects(parts, metrics))
     notes += _notes_on_what_is_lost(parts, metrics, records) + _note_on_shared_patients(parts)
     protocol = _protocol(parts, records)
     widened = [with_classes(part, records.classes) for part in parts]
@@ -103,6 +103,23 @@ def _shared_metrics(parts: Sequence[Results]) -> dict[str, MetricInfo]:
     return metrics
 
 
+def _with_shared_objects(parts: Sequence[Results], metrics: dict[str, MetricInfo]) -> list[Records]:
+    """Objects stay only if every part lists them for a shared metric. Earlier formats have no lists of lesions."""
+    read = {metric.statistic.name for metric in metrics.values() if has_formula(metric)}
+    dropped = [
+        name
+        for name, statistic in STATISTICS.items()
+        if statistic.lists_objects
+        and not (name in read and all(isinstance(part.records.tables.get(name), ObjectTable) for part in parts))
+    ]
+    return [
+        replace(
+            part.records, tables={name: table for name, table in part.records.tables.items() if name not in dropped}
+        )
+        for part in parts
+    ]
+
+
 def _check_classes(first: Named, second: Named) -> None:
     """Classes that were found in the data may differ: a label that a fold lacks is absent from its cases."""
     for one, other in ((first, second), (second, first)):
@@ -141,6 +158,8 @@ def _notes_on_what_is_lost(parts: Sequence[Results], metrics: dict[str, MetricIn
     lost = list(dict.fromkeys(name for part in parts for name in part.metrics if name not in metrics))
     if lost:
         notes.append(f"Left out, because only some of the merged reports have them: {listed(lost)}.")
+    if any(_lists_objects(part.records) for part in parts) and not _lists_objects(records):
+        notes.append(f"{ON_FIGURES} the table of objects is left out, because only some merged reports have one.")
     with_matrix = [part.confusion is not None for part in parts]
     if any(with_matrix) and not all(with_matrix):
         notes.append(f"{ON_FIGURES} the confusion matrix is left out, because only some merged reports have one.")
@@ -153,6 +172,10 @@ def _notes_on_what_is_lost(parts: Sequence[Results], metrics: dict[str, MetricIn
     if unknown and any(set(records.classes.names) - set(part.classes) for part in parts):
         notes.append(f"Undefined where a merged report lacks a class, as its formula was not saved: {listed(unknown)}.")
     return notes
+
+
+def _lists_objects(records: Records) -> bool:
+    return any(isinstance(table, ObjectTable) and "status" in table.columns for table in records.tables.values())
 
 
 def _note_on_shared_patients(parts: Sequence[Results]) -> list[str]:

@@ -46,6 +46,8 @@ class Report(ReportData):
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write `report.json`, `cases.csv`, `summary.csv` and `report.html`, each whole or not at all.
 
+        A report that has `objects` also writes `objects.csv`.
+
         Args:
             folder: It is made if need be. Files of those names in it are replaced.
 
@@ -68,6 +70,7 @@ class Report(ReportData):
         write_whole(folder / "report.json", to_json(self))
         write_csv(folder / "cases.csv", self.cases)
         write_csv(folder / "summary.csv", self.summary)
+        _save_objects(folder / "objects.csv", self.objects)
         write_whole(folder / "report.html", page_of(self, self.figures))
         return folder
 
@@ -230,6 +233,16 @@ class Report(ReportData):
         from .storage import to_json
 
         return report_from_json, (to_json(self),)
+
+
+def _save_objects(path: Path, objects: pd.DataFrame) -> None:
+    """Without objects, the table of an earlier report is removed, because it would seem to belong to this one."""
+    from .writing import write_csv
+
+    if len(objects):
+        write_csv(path, objects)
+    elif path.is_file() and path.read_bytes().startswith(",".join(objects.columns[:4]).encode()):
+        path.unlink()
 
 
 def report_from_json(text: str) -> Report:

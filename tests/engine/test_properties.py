@@ -19,6 +19,8 @@ EVERY_METRIC = [
 
 # Noise meets every lesion, and all of it is then part of one.
 COUNTS_THAT_NOISE_KEEPS = ["lesion_tp", "lesion_fp", "lesion_fn", "lesion_precision", "lesion_recall", "lesion_f1"]
+COUNTS_THAT_NOISE_KEEPS += ["fn_volume"]
+NEED_A_HEALTHY_CASE = ["case_auc", "detection_score"]
 
 
 def assert_like_brute_force(pred, target, spacing, metrics, backend, convention="monai", tolerance=1.3):
@@ -134,9 +136,9 @@ def test_memory_order_and_backend_change_no_metric(backend, convention, cut):
     logits, target = (LOGITS[cut], TARGET[cut]) if cut == np.s_[:1] else (LOGITS[:, :, 0], TARGET[cut])
     options = {"spacing": SPACINGS[0][4 - target.ndim :], "metrics": EVERY_METRIC, "convention": convention}
     found = evaluate(np.asfortranarray(logits), np.asfortranarray(target), backend=backend, **options)
-    np.testing.assert_allclose(
-        found.cases[EVERY_METRIC], evaluate(logits, target, **options).cases[EVERY_METRIC], rtol=1e-5
-    )
+    expected = evaluate(logits, target, **options)
+    np.testing.assert_allclose(found.cases.iloc[:, 2:], expected.cases.iloc[:, 2:], rtol=1e-5)
+    assert found.scalars == approx(expected.scalars, rel=1e-5, nan_ok=True)
 
 
 @pytest.mark.parametrize("form", ["labels", "softmax", "sigmoid", "masks", "both in channels"])
@@ -178,26 +180,27 @@ def test_ignored_voxels_lie_outside_the_image(backend, ignore, in_channels):
 @pytest.mark.parametrize("name", EVERY_METRIC)
 def test_each_metric_behaves_as_it_is_declared(name):
     metric = find_metric(name)
-    exact = brute.one_hot(TARGET, 3) * 40.5 - 20
+    target = np.stack([TARGET[0], 0 * TARGET[1]]) if name in NEED_A_HEALTHY_CASE else TARGET
+    exact = brute.one_hot(target, 3) * 40.5 - 20
 
     def mean(pred, target, **options):
         return evaluate(pred, target, metrics=[name], spacing=SPACINGS, **options).scalars[f"{name}/mean"]
 
-    nothing = np.zeros_like(TARGET)
+    nothing = np.zeros_like(target)
     blank = brute.one_hot(nothing, 3) * 40.5 - 20
-    noisy = brute.noisy_logits(0, TARGET, signal=0.5)
+    noisy = brute.noisy_logits(0, target, signal=0.5)
     if metric.better:
-        gain = metric.better * (mean(exact, TARGET) - mean(noisy, TARGET))
+        gain = metric.better * (mean(exact, target) - mean(noisy, target))
         assert gain > 0 or (gain == 0 and name in COUNTS_THAT_NOISE_KEEPS)
     else:  # neither way is better, so the prediction must be able to move it both ways, or not at all
         too_much = np.zeros_like(exact) + np.array([-1.5, 1.5, 0]).reshape(3, 1, 1, 1)
-        low, right, high = (mean(pred, TARGET) for pred in (blank, exact, too_much))
+        low, right, high = (mean(pred, target) for pred in (blank, exact, too_much))
         assert low == right == high if name == "reference_volume" else low < right < high
     if metric.perfect is not None:
-        assert mean(exact, TARGET) == approx(metric.perfect)
+        assert mean(exact, target) == approx(metric.perfect)
         assert mean(blank, nothing, both_empty="perfect") == metric.perfect
         assert np.isnan(mean(blank, nothing))
-        assert np.isfinite(mean(blank, TARGET))
+        assert np.isfinite(mean(blank, target))
 
 
 @given(

@@ -9,7 +9,14 @@ from scipy import ndimage
 
 from seg_lightning_metrics.kernels import host
 from seg_lightning_metrics.kernels.backend import cpu_backend
-from seg_lightning_metrics.kernels.cpu import objects as objects_module
+from seg_lightning_metrics.kernels.cpu import object_distances
+from seg_lightning_metrics.kernels.objects import (
+    components,
+    dense_objects,
+    join_nearby,
+    linked_percentiles,
+    object_overlaps,
+)
 from seg_lightning_metrics.kernels.types import EDGES, DistanceRequest
 
 SPACING = np.array([2.5, 0.7, 1.1])
@@ -70,7 +77,7 @@ def test_masks_of_another_shape_are_refused():
         lambda: host.stack_masks([mask, other], (2, 4, 5)),
         lambda: host.stack_masks([mask], (2, 4, 5)),
         lambda: host.error_centre(mask, other),
-        lambda: host.object_overlaps(host.components(mask), host.components(other)),
+        lambda: object_overlaps(components(mask), components(other)),
     ):
         with pytest.raises(ValueError, match="shape"):
             call()
@@ -89,11 +96,11 @@ def test_bounding_box(box):
 def test_components_equal_scipys(shape, share):
     dense = specks(0, shape, share)
     expected, count = ndimage.label(dense, FULL)
-    objects = host.components(mask_of(dense))
+    objects = components(mask_of(dense))
     assert objects.count == count
     np.testing.assert_array_equal(objects.sizes, np.bincount(expected.ravel())[1:], strict=True)
     for box in boxes(shape):
-        np.testing.assert_array_equal(host.dense_objects(objects, box), expected[box or ...], strict=True)
+        np.testing.assert_array_equal(dense_objects(objects, box), expected[box or ...], strict=True)
 
 
 @every_shape
@@ -102,40 +109,40 @@ def test_nearby_objects_are_joined_within_the_image(shape, dilations):
     dense = specks(1, shape, 0.002)
     element = ndimage.generate_binary_structure(3, 2)
     expected, count = ndimage.label(ndimage.binary_dilation(dense, element, dilations) if dilations else dense, FULL)
-    own, grown = host.join_nearby(mask_of(dense), dilations)
+    own, grown = join_nearby(components(mask_of(dense)), dilations)
     assert own.count == grown.count == count
-    np.testing.assert_array_equal(host.dense_objects(grown), expected)
-    np.testing.assert_array_equal(host.dense_objects(own), expected * dense)
+    np.testing.assert_array_equal(dense_objects(grown), expected)
+    np.testing.assert_array_equal(dense_objects(own), expected * dense)
     np.testing.assert_array_equal(grown.sizes, np.bincount(expected.ravel())[1:])
 
 
 def test_an_empty_mask_has_no_objects():
     empty = mask_of(np.zeros((3, 4, 5), bool))
-    some = host.components(mask_of(np.ones((3, 4, 5), bool)))
-    for objects in (host.components(empty), *host.join_nearby(empty, 2)):
+    some = components(mask_of(np.ones((3, 4, 5), bool)))
+    for objects in (components(empty), *join_nearby(components(empty), 2)):
         assert objects.count == len(objects.sizes) == 0
-        assert not host.dense_objects(objects).any()
-        first, second, _ = host.object_overlaps(objects, some)
-        assert host.linked_distances(objects, some, first, second, SPACING, DistanceRequest(EDGES, (1.0,))) == [0]
+        assert not dense_objects(objects).any()
+        links = object_overlaps(some, objects)
+        assert linked_percentiles(objects, some, links, np.array([SPACING]), DistanceRequest(EDGES, (1.0,))) == [0]
 
 
 @pytest.mark.parametrize("runs_at_once", [1 << 22, 20])
 def test_overlaps_and_distances_of_linked_objects(monkeypatch, runs_at_once):
-    monkeypatch.setattr(objects_module, "_MOST_RUNS_AT_ONCE", runs_at_once)
+    monkeypatch.setattr(object_distances, "_MOST_RUNS_AT_ONCE", runs_at_once)
     sides = [brute.blobs(seed, (6, 25, 90), classes=12, smoothness=1) == 1 for seed in (0, 1)]
     pred_labels, reference_labels = (ndimage.label(side, FULL)[0] for side in sides)
-    pred, reference = (host.components(mask_of(side)) for side in sides)
+    pred, reference = (components(mask_of(side)) for side in sides)
     both = sides[0] & sides[1]
     pairs, shared = np.unique([pred_labels[both] - 1, reference_labels[both] - 1], axis=1, return_counts=True)
-    np.testing.assert_array_equal(host.object_overlaps(pred, reference), [*pairs, shared])
+    np.testing.assert_array_equal(object_overlaps(pred, reference), [*pairs, shared])
 
     expected = np.zeros(reference.count)
     for index in set(pairs[1]):
         union = np.isin(pred_labels, pairs[0, pairs[1] == index] + 1)
         expected[index] = brute.scores(union, reference_labels == index + 1, SPACING)["hd95"]
     assert 5 < np.count_nonzero(expected) < len(expected)
-    repeated_links = np.hstack([pairs[:, ::-1], pairs])
-    found = host.linked_distances(pred, reference, *repeated_links, SPACING, DistanceRequest(EDGES, (0.95,)))
+    links = object_overlaps(reference, pred)
+    found = linked_percentiles(pred, reference, links, np.array([SPACING]), DistanceRequest(EDGES, (0.95,)))
     np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 

@@ -50,6 +50,7 @@ def test_each_case_counts_once(by_size, kind, subtests):
     ("name", "cases"),
     [
         ("fewer cases than ranks", 1),
+        ("objects", 5),
         ("crops", 10),
         ("crops with ids of their own", 10),
         ("crops of one item a batch", 10),

@@ -147,6 +147,11 @@ def many_cases_on_every_rank():
         collector.SEPARATE_BYTES = default
 
 
+def objects():
+    metrics = "lesion_ap froc case_auc pq_pooled instance_hd95 lesion_f1 aji fp_volume cc_dice betti1_error dice_micro"
+    return run(DataLoader(CASES, batch_size=2), options={"metrics": metrics, "match_iou": [0.1, 0.5]})
+
+
 def two_ranks_for_each_shard():
     """As under tensor parallelism."""
     sampler = DistributedSampler(CASES, (RANKS + 1) // 2, RANK // 2, shuffle=False)
@@ -169,6 +174,7 @@ SCENES = {
     "plain, on ranks that all see the same cases": many_cases_on_every_rank,
     "plain, two ranks for each shard": two_ranks_for_each_shard,
     "plain, one device after DDP": one_device_after_ddp,
+    "objects": objects,
     **{f"no ids, {count} cases": lambda count=count: without_ids(scenes.cases(count)) for count in (1, 2, 3, 4, 6, 7)},
     "no ids, shuffled": lambda: without_ids(CASES[:4], shuffle=True).scalars,
     "no ids, rounding errors": lambda: without_ids(with_rounding_errors(CASES[:4])).scalars,

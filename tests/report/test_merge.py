@@ -177,3 +177,9 @@ def test_a_structure_that_was_not_annotated_stays_left_out(tmp_path):
     assert merged.agreement.set_index("class")["n"].to_dict() == {"cyst": 3, "liver": 4}
     assert merged.select(classes="cyst").summary.query("metric == 'dice'")["n"].tolist() == [3, 3]
     assert not compare(merged, whole)["difference"].any()
+
+
+def test_a_released_report_of_lesions_has_no_table_of_them(data):
+    report = Report.load(released(data, "lesions"))
+    assert any(name.startswith("lesion_") for name in report.metrics)
+    assert report.objects.empty

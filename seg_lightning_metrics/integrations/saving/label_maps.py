@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ...classes import Classes
 from ...inputs.batch import CaseBatch
 from ...inputs.postprocessing import whole_prediction
 from ...kernels import host
+from ...kernels.objects import ValuedRuns, dense_objects, objects_of_ids
 
 
 def label_arrays(batch: CaseBatch, postprocessed: bool) -> Iterator[np.ndarray]:
@@ -20,13 +22,21 @@ def label_arrays(batch: CaseBatch, postprocessed: bool) -> Iterator[np.ndarray]:
     from_channels = (batch.format.channels or 1) > 1 and batch.format.activation != "softmax"
     fits_a_label_map = batch.mapping.exclusive or not (from_channels or postprocessed)
     geometry = batch.geometry
-    for masks in whole_prediction(batch).masks:
-        if fits_a_label_map:
+    for case, masks in enumerate(whole_prediction(batch).masks):
+        if batch.whole_pred_ids:
+            array = _id_map(batch.whole_pred_ids[case])[None]
+        elif fits_a_label_map:
             array = _label_map(masks, batch.classes)[None]
         else:
             array = np.stack([host.dense_mask(mask) for mask in masks]).view(np.uint8)
         array = array.transpose(0, *(1 + axis for axis in geometry.user_order))
         yield array.reshape(len(array), *array.shape[-geometry.array_dims :])
+
+
+def _id_map(id_runs: ValuedRuns) -> np.ndarray:
+    objects = objects_of_ids(id_runs)
+    ids = np.insert(cast(np.ndarray, objects.ids), 0, 0)
+    return ids.astype(np.min_scalar_type(ids[-1]))[dense_objects(objects)]
 
 
 def _label_map(masks: list[host.Mask], classes: Classes) -> np.ndarray:

@@ -107,9 +107,9 @@ def _write_itk(labels: np.ndarray, path: Path, affine: np.ndarray | None = None)
 
 
 def _write_without_position(labels: np.ndarray, stem: Path) -> Path:
-    if len(labels) > 1:
+    if len(labels) > 1 or labels.itemsize > 4:
         return _write_numpy(labels, stem)
-    if labels.ndim == 4:
+    if labels.ndim == 4 or labels.itemsize > 2:  # a PNG holds 16 bits
         return _write_itk(labels[0], stem.with_suffix(".tif"))
     path = stem.with_suffix(".png")
     Image.fromarray(np.ascontiguousarray(labels[0])).save(path)

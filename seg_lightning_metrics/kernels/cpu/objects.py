@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ..types import DistanceRequest
-from .distances import distances
-from .layout import Layout
-from .runs import Runs, dilate, label_runs, masks_of, run_overlaps, runs_of
+from .compiling import kernel
+from .layout import Layout, layout_of
+from .runs import Runs, dilate, joined_ranges, label_runs, run_overlaps, runs_of
 from .single_masks import Mask, box_ranges
+from .valued_runs import ValuedRuns
 
-_MOST_RUNS_AT_ONCE = 1 << 22  # one predicted object may be linked to thousands of reference objects
+_ALL_AXES = 3
+_HASH_FACTOR = -0x61C8864680B583EB  # 2**64 divided by the golden ratio, as an int64
 
 
 @dataclass(eq=False)
@@ -25,37 +27,145 @@ class Objects:
     runs: Runs
     owners: np.ndarray  # the object of each run
     layout: Layout
+    are_apart: bool = False  # no two of them touch, not even at a corner
+    ids: np.ndarray | None = None  # each one's value in the id map that they come from
 
-    @cached_property
+    @property
     def sizes(self) -> np.ndarray:
         """The voxels of each object."""
-        return np.bincount(self.owners, self.runs.ends - self.runs.starts, self.count).astype(np.int64)
+        return self._sums[:, 0]
+
+    @property
+    def run_counts(self) -> np.ndarray:
+        return self._sums[:, 1]
+
+    @property
+    def centres(self) -> np.ndarray:
+        """Each object's mean (z, y, x)."""
+        return self._sums[:, 2:] / (2 * self._sums[:, :1])
+
+    @cached_property
+    def runs_by_object(self) -> np.ndarray:
+        """The indices of the runs, sorted by object and then by position."""
+        return _sort_by_owner(self.owners, np.cumsum(self.run_counts) - self.run_counts)
+
+    @cached_property
+    def _sums(self) -> np.ndarray:
+        layout = self.layout
+        return _sum_runs(*self.runs, self.owners, self.count, 64 * layout.origin, 64 * layout.plane, 64 * layout.row)
 
 
-def _connected(runs: Runs, layout: Layout, diagonal_axes: int = 3) -> Objects:
+class Links(NamedTuple):
+    """Pairs of a reference object and a predicted one, sorted by the first and then by the second."""
+
+    reference: np.ndarray
+    pred: np.ndarray
+    shared: np.ndarray  # the voxels in both
+
+    def where(self, keep: np.ndarray) -> Links:
+        return Links(self.reference[keep], self.pred[keep], self.shared[keep])
+
+
+@kernel
+def _sum_runs(
+    starts: np.ndarray, ends: np.ndarray, owners: np.ndarray, count: int, origin: int, plane: int, row: int
+) -> np.ndarray:
+    """By object: its voxels, its runs, and twice the sums of its voxels' z, y and x."""
+    sums = np.zeros((count, 5), np.int64)
+    z = 0
+    y = 0
+    row_start = origin
+    for run in range(len(starts)):
+        if starts[run] >= row_start + row:  # dividing is slow, and many runs share a row
+            z, in_plane = divmod(starts[run] - origin, plane)
+            y = in_plane // row
+            row_start = origin + z * plane + y * row
+        length = ends[run] - starts[run]
+        owner = owners[run]
+        sums[owner, 0] += length
+        sums[owner, 1] += 1
+        sums[owner, 2] += length * 2 * z
+        sums[owner, 3] += length * 2 * y
+        sums[owner, 4] += length * (2 * (starts[run] - row_start) + length - 1)
+    return sums
+
+
+@kernel
+def _sort_by_owner(owners: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """A counting sort. `slots` are the places of each owner's first run, and are used up."""
+    order = np.empty(len(owners), np.int64)
+    for run in range(len(owners)):
+        order[slots[owners[run]]] = run
+        slots[owners[run]] += 1
+    return order
+
+
+def _connected(runs: Runs, layout: Layout, diagonal_axes: int) -> Objects:
     count, owners = label_runs(runs, layout, diagonal_axes)
-    return Objects(count, runs, owners, layout)
+    return Objects(count, runs, owners, layout, are_apart=diagonal_axes == _ALL_AXES)
 
 
-def components(mask: Mask, diagonal_axes: int = 3) -> Objects:
+def components(mask: Mask, diagonal_axes: int = _ALL_AXES) -> Objects:
     """The connected components. `diagonal_axes` is 1 for 6-connected ones, 2 for 18 and 3 for 26."""
     return _connected(runs_of(mask.words), mask.layout, diagonal_axes)
 
 
-def join_nearby(mask: Mask, dilations: int) -> tuple[Objects, Objects]:
-    """The mask's voxels grouped by the components of its dilation, and those components, with the same indices.
+@kernel
+def _number_ids(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct ids as they are first met, and each run's place among them. A hash table saves sorting the runs."""
+    bits = 1
+    while 1 << bits < 2 * len(ids):
+        bits += 1
+    places = np.zeros(1 << bits, np.int32)  # counted from 1, so that 0 is a free slot
+    distinct = np.empty(len(ids), np.int64)
+    owners = np.empty(len(ids), np.int64)
+    count = 0
+    for run in range(len(ids)):
+        slot = (ids[run] * _HASH_FACTOR >> (64 - bits)) & (len(places) - 1)
+        while places[slot] and distinct[places[slot] - 1] != ids[run]:
+            slot = (slot + 1) & (len(places) - 1)
+        if not places[slot]:
+            distinct[count] = ids[run]
+            count += 1
+            places[slot] = count
+        owners[run] = places[slot] - 1
+    return distinct[:count], owners
+
+
+def objects_of_ids(id_runs: ValuedRuns) -> Objects:
+    """An object for each id, in rising order."""
+    ids, owners = _number_ids(id_runs.values.astype(np.int64))
+    order = np.argsort(ids)
+    return Objects(len(ids), id_runs.runs, np.argsort(order)[owners], layout_of(*id_runs.shape), ids=ids[order])
+
+
+def in_order_of_axes(objects: Objects, axes: Sequence[int]) -> Objects:
+    """Components, numbered as they are first met when the array is read with its axes in the given order."""
+    if list(axes) == [0, 1, 2]:
+        return objects
+    voxels = objects.layout.voxel_of(objects.runs.starts)[list(axes)]
+    places = np.ravel_multi_index(tuple(voxels), [objects.layout.shape[axis] for axis in axes])
+    first_places = np.full(objects.count, np.iinfo(np.int64).max)
+    np.minimum.at(first_places, objects.owners, places)
+    return replace(objects, owners=np.argsort(np.argsort(first_places))[objects.owners])
+
+
+def join_nearby(objects: Objects, dilations: int, diagonal_axes: int = _ALL_AXES) -> tuple[Objects, Objects]:
+    """The objects' voxels grouped by the components of their dilation, and those components, with the same indices.
 
     Each dilation uses the 18-neighbour element.
     """
-    runs = runs_of(mask.words)
-    grown = _connected(dilate(runs, mask.layout, dilations), mask.layout)
-    enclosing_run = np.searchsorted(grown.runs.starts, runs.starts, side="right") - 1
-    return Objects(grown.count, runs, grown.owners[enclosing_run], mask.layout), grown
+    grown = _connected(dilate(objects.runs, objects.layout, dilations), objects.layout, diagonal_axes)
+    enclosing_run = np.searchsorted(grown.runs.starts, objects.runs.starts, side="right") - 1
+    return Objects(grown.count, objects.runs, grown.owners[enclosing_run], objects.layout), grown
 
 
-def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The ranges `start:start + length`, one after another."""
-    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+def peaks_of(objects: Objects, along_runs: ValuedRuns) -> np.ndarray:
+    """For each object, the highest value among the runs that it meets."""
+    own_run, other_run, _ = run_overlaps(objects.runs, along_runs.runs)
+    peaks = np.full(objects.count, -np.inf)
+    np.maximum.at(peaks, objects.owners[own_run], along_runs.values[other_run])
+    return peaks
 
 
 def dense_objects(objects: Objects, box: Sequence[slice] | None = None) -> np.ndarray:
@@ -67,60 +177,41 @@ def dense_objects(objects: Objects, box: Sequence[slice] | None = None) -> np.nd
     inside = (z >= planes.start) & (z < planes.stop) & (y >= rows.start) & (y < rows.stop) & (lengths > 0)
     starts = ((z - planes.start) * len(rows) + y - rows.start) * len(columns) + first - columns.start
     labels = np.zeros((len(planes), len(rows), len(columns)), np.int32)
-    labels.reshape(-1)[_ranges(starts[inside], lengths[inside])] = np.repeat(
+    labels.reshape(-1)[joined_ranges(starts[inside], lengths[inside])] = np.repeat(
         objects.owners[inside] + 1, lengths[inside]
     )
     return labels
 
 
-def _require_one_shape(first: Objects, second: Objects) -> None:
-    if first.layout != second.layout:
-        raise ValueError(f"The objects lie in different shapes: {first.layout.shape} and {second.layout.shape}.")
-
-
-def object_overlaps(first: Objects, second: Objects) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each pair that overlaps, in rising order: the index in `first`, that in `second`, and the shared voxels."""
-    _require_one_shape(first, second)
-    first_run, second_run, shared = run_overlaps(first.runs, second.runs)
-    keys = first.owners[first_run].astype(np.int64) * second.count + second.owners[second_run]
-    pairs, pair_of_key = np.unique(keys, return_inverse=True)
-    first_index, second_index = np.divmod(pairs, max(second.count, 1))
-    return first_index, second_index, np.bincount(pair_of_key, shared, len(pairs)).astype(np.int64)
-
-
-def linked_distances(
-    pred: Objects,
-    reference: Objects,
-    pred_index: np.ndarray,
-    reference_index: np.ndarray,
-    spacing: np.ndarray,
-    request: DistanceRequest,
+@kernel
+def _add_up_pairs(
+    overlaps: np.ndarray, order: np.ndarray, owners: np.ndarray, other_owners: np.ndarray, other_count: int
 ) -> np.ndarray:
-    """For each reference object, its distance to the union of the predicted objects that are linked to it.
+    """Rows of (object, other object, voxels), from `run_overlaps` and an order of it that is sorted by object."""
+    pairs = np.empty((len(order), 3), np.int64)
+    last_row = np.full(other_count, -1)  # in which each other object has been
+    made = 0
+    for index in order:
+        own = owners[overlaps[0, index]]
+        other = other_owners[overlaps[1, index]]
+        if last_row[other] < 0 or pairs[last_row[other], 0] != own:
+            pairs[made, 0] = own
+            pairs[made, 1] = other
+            pairs[made, 2] = 0
+            last_row[other] = made
+            made += 1
+        pairs[last_row[other], 2] += overlaps[2, index]
+    return pairs[:made]
 
-    Link `i` joins `pred_index[i]` and `reference_index[i]`. The distance is the larger directed value of the
-    request's first percentile. It is 0 for an object without a link.
-    """
-    _require_one_shape(pred, reference)
-    result = np.zeros(reference.count)
-    if not len(pred_index):
-        return result
-    links = np.unique(np.asarray(reference_index, np.int64) * pred.count + pred_index)
-    reference_index, pred_index = np.divmod(links, pred.count)
 
-    run_counts = np.bincount(pred.owners, minlength=pred.count)
-    runs_by_object = np.argsort(pred.owners, kind="stable")
-    first_runs = np.cumsum(run_counts) - run_counts
-    linked_runs = np.bincount(reference_index, run_counts[pred_index], reference.count)
-    group_of = np.cumsum(linked_runs) // _MOST_RUNS_AT_ONCE  # reference objects are measured a group at a time
-    for group in np.unique(group_of[reference_index]):
-        in_group = group_of[reference_index] == group
-        counts = run_counts[pred_index[in_group]]
-        pred_runs = runs_by_object[_ranges(first_runs[pred_index[in_group]], counts)]
-        linked_to = np.repeat(reference_index[in_group], counts)
-        unions = masks_of(pred.runs, pred_runs, linked_to, reference.count, pred.layout)
-        own_runs = np.flatnonzero(group_of[reference.owners] == group)
-        singles = masks_of(reference.runs, own_runs, reference.owners[own_runs], reference.count, pred.layout)
-        directed = distances(unions, singles, np.asarray(spacing, np.float64)[None], request)
-        result += directed.percentiles[0, :, :, 0].max(axis=1)
-    return result
+def object_overlaps(reference: Objects, pred: Objects) -> Links:
+    """Every pair that shares a voxel."""
+    if reference.layout != pred.layout:
+        raise ValueError(f"The objects lie in different shapes: {reference.layout.shape} and {pred.layout.shape}.")
+    overlaps = np.ascontiguousarray(run_overlaps(reference.runs, pred.runs))
+    owners = reference.owners[overlaps[0]]
+    counts = np.bincount(owners, minlength=reference.count)
+    order = _sort_by_owner(owners, np.cumsum(counts) - counts)
+    pairs = _add_up_pairs(overlaps, order, reference.owners, pred.owners, pred.count)
+    in_order = np.argsort(pairs[:, 0] * pred.count + pairs[:, 1], kind="stable")
+    return Links(*np.ascontiguousarray(pairs[in_order].T))

@@ -13,10 +13,15 @@ from .simd import lowest_bit, popcount
 
 
 class Runs(NamedTuple):
-    """Ranges `start:end` of bit positions, in rising order. No two of them touch."""
+    """Ranges `start:end` of bit positions, in rising order. No two runs of one mask touch."""
 
     starts: np.ndarray
     ends: np.ndarray
+
+
+def joined_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The ranges `start:start + length`, one after another."""
+    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
 
 
 @kernel
@@ -202,7 +207,7 @@ def _words_of_runs(
 
 def masks_of(runs: Runs, chosen: np.ndarray, owners: np.ndarray, count: int, layout: Layout) -> HostMasks:
     """`count` masks of one case, where run `chosen[i]` belongs to mask `owners[i]`."""
-    order = np.argsort(owners * len(runs.starts) + chosen, kind="stable")
+    order = np.argsort(owners * len(runs.starts) + chosen, kind="stable")  # quick if they are nearly in order
     chosen = chosen[order]
     starts, words = _words_of_runs(runs.starts[chosen], runs.ends[chosen], owners[order].astype(np.int64), count)
     return HostMasks(starts, words, 1, layout)

@@ -1,0 +1,153 @@
+"""The objects of both sides and their sparse table of overlaps. Every metric of objects starts from these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import TYPE_CHECKING, TypeVar, cast
+
+import numpy as np
+
+from ..inputs.batch import CaseBatch
+from ..inputs.connectivity import diagonal_axes_of
+from .columns import ObjectColumns, ratio
+from .declarations import Protocol
+from .mask_pair import MaskPair
+from .measuring import Arrays, Cell, for_each_cell
+
+if TYPE_CHECKING:
+    from ..kernels.host import Mask
+    from ..kernels.objects import Links, Objects, ValuedRuns
+
+Result = TypeVar("Result")
+
+
+class Status(IntEnum):
+    """Saved reports hold these numbers."""
+
+    FOUND = 0  # a reference object with a partner
+    MISSED = 1
+    FALSE = 2  # a predicted object without one
+    PARTNER = 3  # a predicted object with one
+    LEFT_OUT = 4  # an object that the protocol counts neither way
+
+
+class ObjectRows(ObjectColumns):
+    """A row for each object of both sides. Two-dimensional columns have an entry for each level of `match_iou`."""
+
+    case: np.ndarray
+    status: np.ndarray  # 2D
+    iou: np.ndarray  # 2D: of a found object with its partners together, and else 0
+    volume: np.ndarray  # in mm³
+    centre: np.ndarray  # the mean of the voxels' indices as the user knows them, with NaN as the third in 2D
+    position: np.ndarray  # the centre in RAS mm, only if the affine is known
+    log_odds: np.ndarray  # of a predicted object's confidence; for a found one, its partners' highest. NaN if unknown
+    id: np.ndarray  # only for id maps; 0 for a component
+
+
+def count_of(rows: ObjectRows, status: Status) -> np.ndarray:
+    """By case, class and level."""
+    return rows.sum(rows.status == status)
+
+
+def dice_of(iou: np.ndarray) -> np.ndarray:
+    return 2 * iou / (1 + iou)
+
+
+@dataclass(frozen=True)
+class ObjectPair:
+    """The objects of one class in one case."""
+
+    case: int
+    masks: MaskPair
+    reference: Objects
+    pred: Objects
+    overlaps: Links
+    log_odds: np.ndarray  # of each predicted object's confidence
+
+    def iou_of(self, links: Links) -> np.ndarray:
+        return links.shared / (self.reference.sizes[links.reference] + self.pred.sizes[links.pred] - links.shared)
+
+    def distance_of_a_miss(self, missing_distance: float | str) -> float:
+        return self.masks.diagonal if missing_distance == "diagonal" else float(missing_distance)
+
+    def rows(self, levels: Sequence[Links]) -> Arrays:
+        """The columns of `ObjectRows`, with the reference's objects first. The links join each with its partners."""
+        reference = self.reference
+        pred = self.pred
+        status = np.full((reference.count + pred.count, len(levels)), Status.FALSE, np.int8)
+        status[: reference.count] = Status.MISSED
+        iou = np.zeros(status.shape)
+        for level, links in enumerate(levels):
+            status[links.reference, level] = Status.FOUND
+            status[reference.count + links.pred, level] = Status.PARTNER
+            shared = np.bincount(links.reference, links.shared, reference.count)
+            predicted = np.bincount(links.reference, pred.sizes[links.pred], reference.count)
+            iou[: reference.count, level] = ratio(shared, reference.sizes + predicted - shared)
+
+        of_partners = np.full(reference.count, np.nan)
+        np.fmax.at(of_partners, levels[0].reference, self.log_odds[levels[0].pred])
+        columns = {
+            "status": status,
+            "iou": iou,
+            "volume": np.concatenate([reference.sizes, pred.sizes]) * self.masks.voxel_volume,
+            "log_odds": np.concatenate([of_partners, self.log_odds]),
+        }
+        if reference.ids is not None:
+            columns["id"] = np.concatenate([reference.ids, np.zeros(pred.count, int) if pred.ids is None else pred.ids])
+        return columns | self._places()
+
+    def _places(self) -> Arrays:
+        geometry = self.masks.geometry
+        centres = np.concatenate([self.reference.centres, self.pred.centres])
+        indices = geometry.user_indices(centres, self.case)
+        places = {"centre": np.full(centres.shape, np.nan)}
+        places["centre"][:, : indices.shape[1]] = indices
+        positions = geometry.world_positions(centres, self.case)
+        return places if positions is None else places | {"position": positions}
+
+
+def for_each_object_pair(
+    batch: CaseBatch, connectivity: int, function: Callable[[ObjectPair], Result]
+) -> dict[Cell, Result]:
+    """The function's result by case and class. The objects are found once, for all statistics."""
+    diagonal_axes = diagonal_axes_of(connectivity, batch.geometry)
+
+    def measure(cell: Cell, masks: MaskPair) -> Result:
+        key = ("objects", cell)
+        if key not in batch.shared_work:
+            batch.shared_work[key] = _find_objects(batch, cell, masks, diagonal_axes)
+        return function(cast(ObjectPair, batch.shared_work[key]))
+
+    return for_each_cell(batch, measure, in_threads=True, at_least_one=True)
+
+
+def describe_objects(protocol: Protocol) -> str:
+    if protocol.get("instances") == "ids":
+        return "Each id is one object."
+    connectivity = protocol.get("connectivity", 26)
+    in_2d = {6: " (4 in 2D)", 18: " (8 in 2D)", 26: " (8 in 2D)"}.get(cast(int, connectivity), "")
+    return f"Objects are {connectivity}-connected components{in_2d}."
+
+
+def _find_objects(batch: CaseBatch, cell: Cell, masks: MaskPair, diagonal_axes: int) -> ObjectPair:
+    from ..kernels import objects
+
+    case, class_index = cell
+    is_background = masks.class_name == batch.classes.background
+
+    def objects_of(mask: Mask, id_maps: list[ValuedRuns] | None) -> Objects:
+        if id_maps and not is_background:
+            return objects.objects_of_ids(id_maps[case])
+        # The numbers decide between equal overlaps, so they must not follow the order of memory.
+        found = objects.in_order_of_axes(objects.components(mask, diagonal_axes), masks.geometry.user_order)
+        return replace(found, ids=np.zeros(found.count, int)) if id_maps else found
+
+    reference = objects_of(masks.packed_reference, batch.reference_ids)
+    pred = objects_of(masks.packed_pred, batch.pred_ids)
+    if batch.peaks:
+        log_odds = objects.peaks_of(pred, batch.peaks[case * len(batch.classes.names) + class_index])
+    else:
+        log_odds = np.full(pred.count, np.nan)
+    return ObjectPair(case, masks, reference, pred, objects.object_overlaps(reference, pred), log_odds)

@@ -1,0 +1,201 @@
+"""Objects through the callback, the metric classes, files and the command, and the table of them."""
+
+import brute
+import brute_objects
+import lightning.pytorch as L
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+import scenes
+import tifffile
+import torch
+from monai.data import MetaTensor
+from pytest import approx
+from scipy import ndimage
+from torch.utils.data import DataLoader
+
+from seg_lightning_metrics import (
+    InputError,
+    Report,
+    SegmentationCallback,
+    SegmentationMetrics,
+    evaluate,
+    evaluate_files,
+)
+from seg_lightning_metrics.cli import main
+
+IDS = {"instances": "ids", "classes": ["cell"], "metrics": "dice pq aji instance_hd95 cell_ap_pooled cc_dice"}
+NAMES = ["a", "b", "c"]
+AFFINE = np.array([[0, -0.5, 0, 10], [0.8, 0, 0, -20], [0, 0, 3, 5], [0, 0, 0, 1]])
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def id_maps(shape):
+    cases = [brute_objects.cells(seed, shape, count=14, ids=2**31 - 1) for seed in range(3)]
+    return np.array(cases).swapaxes(0, 1)
+
+
+def validate(items, **options):
+    callback = SegmentationCallback(**options)
+    L.Trainer(callbacks=[callback], **scenes.BARE).validate(scenes.Module(), DataLoader(items, 2), verbose=False)
+    return callback.report
+
+
+def as_items(pred, reference):
+    cases = zip(pred, reference, NAMES, strict=True)
+    return [{"image": torch.tensor(own), "label": torch.tensor(true), "case_id": name} for own, true, name in cases]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(20, 31), (5, 12, 17)])
+def test_the_callback_scores_and_saves_id_maps(shape, tmp_path):
+    pred, reference = id_maps(shape)
+    reference[..., :3] = -1
+    options = IDS | {"ignore_index": -1}
+    report = validate(as_items(pred, reference), save_predictions=tmp_path / "saved", **options)
+    brute.assert_same_report(report, evaluate(pred, reference, case_id=NAMES, **options))
+    for name, ids in zip(NAMES, pred, strict=True):
+        (path,) = (tmp_path / "saved").glob(f"{name}.*")
+        np.testing.assert_array_equal(tifffile.imread(path) if ids.ndim == 2 else nibabel.load(path).dataobj, ids)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["ids", "scores"])
+def test_stacked_slices_have_the_objects_of_the_volume(kind):
+    if kind == "ids":
+        pred, reference = id_maps((5, 12, 17))
+        options = IDS
+    else:
+        pred, reference = brute_objects.lesion_probabilities(3, 3, (5, 30, 37))
+        options = {"metrics": "lesion_ap froc instance_f1", "match_iou": 0.1, "pred_type": "probabilities"}
+    slices = [
+        item | {"image": item["image"][None, index], "label": item["label"][None, index], "slice": index}
+        for item in as_items(pred, reference)
+        for index in range(5)
+    ]
+    expected = evaluate(pred[:, None], reference[:, None], case_id=NAMES, **options)
+    assert len(expected.objects) > 5
+    brute.assert_same_report(validate(slices[::-1], slice_key="slice", **options), expected, rtol=1e-12)
+
+
+def test_the_metric_class_pools_over_its_updates():
+    probabilities, references = brute_objects.lesion_probabilities(0, 9, (6, 14, 17))
+    metric = SegmentationMetrics(preset="picai", threshold=0.5)
+    for pred, target in zip(torch.tensor(probabilities).split(2), torch.tensor(references).split(2), strict=True):
+        metric.update(pred[:, None], target[:, None])
+    expected = evaluate(probabilities[:, None], references[:, None], preset="picai", threshold=0.5)
+    brute.assert_same_report(metric.report(), expected)
+    assert metric.compute()["lesion_ap/mean"].item() == approx(expected.scalars["lesion_ap/mean"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("suffix", "dtype"), [(".tif", np.uint32), (".nii.gz", np.int32), (".npy", np.int64)])
+def test_the_command_scores_folders_of_id_maps(suffix, dtype, tmp_path):
+    sides = id_maps((20, 31))
+    for side, cases in zip(("pred", "reference"), sides.astype(dtype), strict=True):
+        (tmp_path / side).mkdir()
+        for name, ids in zip(NAMES, cases, strict=True):
+            path = tmp_path / side / f"{name}{suffix}"
+            if suffix == ".nii.gz":
+                nibabel.save(nibabel.Nifti1Image(ids.T, np.eye(4)), path)
+            else:
+                {".tif": tifffile.imwrite, ".npy": np.save}[suffix](path, ids)
+    flags = [
+        "--instances",
+        "ids",
+        "--metrics",
+        "cell_ap,aji",
+        "--match-iou",
+        "[0.3, 0.5]",
+        "--out",
+        tmp_path / "report",
+    ]
+    assert main(list(map(str, ["evaluate", tmp_path / "pred", tmp_path / "reference", *flags]))) == 0
+    expected = evaluate(*sides, instances="ids", metrics="cell_ap aji", match_iou=[0.3, 0.5])
+    assert Report.load(tmp_path / "report").scalars == expected.scalars
+    assert pd.read_csv(tmp_path / "report/objects.csv")["id"].tolist() == expected.objects["id"].tolist()
+
+
+def lesions():
+    """In (x, y, z): one found, one missed and one false."""
+    reference = np.zeros((20, 14, 6), np.uint8)
+    reference[2:6, 3:5, 1:3] = 1
+    reference[12:15, 9, 4] = 1
+    probabilities = np.zeros(reference.shape, np.float32)
+    probabilities[2:5, 3:5, 1:3] = 0.75
+    probabilities[2, 3, 1] = 0.875
+    probabilities[18, 1, 0] = 0.625
+    return probabilities, reference
+
+
+@pytest.mark.parametrize("source", ["files", "tensors"])
+def test_the_table_has_each_lesions_size_place_and_scores(source, tmp_path):
+    sides = lesions()
+    metrics = ["instance_hd95", "instance_nsd", "lesion_f1"]
+    if source == "files":
+        paths = [tmp_path / "pred.nii", tmp_path / "reference.nii"]
+        for values, path in zip(sides, paths, strict=True):
+            nibabel.save(nibabel.Nifti1Image(values, AFFINE), path)
+        report = evaluate_files(*paths, metrics=metrics)
+    else:
+        report = evaluate(*([MetaTensor(values[None], affine=AFFINE)] for values in sides), metrics=metrics)
+    objects = report.objects
+    assert objects.attrs == {"volume_unit": "mL", "matched_as": "instance_hd95"}
+    assert objects["status"].tolist() == ["found", "missed", "false"]
+    assert objects["volume"].tolist() == approx(np.array([16, 3, 1]) * 1.2 / 1000)
+    centres = [*ndimage.center_of_mass(sides[1], ndimage.label(sides[1])[0], [1, 2]), (18, 1, 0)]
+    np.testing.assert_allclose(objects[["centre_i", "centre_j", "centre_k"]], centres, atol=1e-6)
+    positions = nibabel.affines.apply_affine(AFFINE, centres)
+    np.testing.assert_allclose(objects[["centre_x", "centre_y", "centre_z"]], positions, atol=1e-5)
+    found = brute.scores(sides[0][:9] > 0, sides[1][:9] > 0, (0.8, 0.5, 3))
+    expected = [[*(found[name] for name in ("iou", "dice", "hd95", "nsd")), 0.875], [0, 0] + [np.nan] * 3]
+    expected.append([0, 0, np.nan, np.nan, 0.625])
+    np.testing.assert_allclose(objects[["iou", "dice", "hd95", "nsd", "confidence"]], expected, rtol=1e-6)
+
+
+def test_the_table_follows_the_first_metric_and_a_selection():
+    pred = np.array([[[1, 0, 1, 0, 0, 0, 0, 2]], [[0, 0, 0, 0, 2, 2, 0, 0]]])
+    reference = np.array([[[1, 1, 1, 0, 0, 0, 0, 0]], [[0, 0, 0, 0, 2, 2, 0, 0]]])
+    report = evaluate(pred, reference, metrics="dice lesion_f1 pq")
+    assert report.objects["status"].tolist() == ["found", "false", "found"]
+    assert report.select(metrics="pq", classes="1").objects["status"].tolist() == ["missed", "false", "false"]
+    assert report.select(cases="1").objects[["case", "class", "status"]].values.tolist() == [["1", "2", "found"]]
+    assert report.select(metrics="dice").objects.empty
+    assert evaluate(0 * pred, 0 * pred, metrics="pq").objects.empty
+
+
+@pytest.mark.slow
+def test_saving_removes_the_objects_of_an_earlier_report_but_no_other_file(tmp_path):
+    table = evaluate([[[1]]], [[[1]]], metrics="pq").save(tmp_path) / "objects.csv"
+    assert table.exists()
+    report = evaluate([[[1]]], [[[1]]], metrics="dice")
+    report.save(tmp_path)
+    assert not table.exists()
+    table.write_text("a user's own")
+    report.save(tmp_path)
+    assert table.exists()
+
+
+def test_reports_that_list_other_things_about_objects_merge():
+    pred, reference = id_maps((20, 31))
+    first = evaluate(pred[:1], reference[:1], case_id="a", instances="ids", metrics="dice pq instance_hd95")
+    second = evaluate(pred[1:2], reference[1:2], case_id="b", instances="ids", metrics="dice pq")
+    third = evaluate(pred[2:], reference[2:], case_id="c", instances="ids", metrics="dice sq", match_iou=[0.1, 0.2])
+    assert len(Report.merge([first, second]).objects) == len(first.objects) + len(second.objects)
+    merged = Report.merge([first, third])
+    assert merged.objects.empty
+    assert any("the table of objects is left out" in note for note in merged.notes)
+
+
+def test_post_processing_follows_the_connectivity_and_refuses_ids():
+    pred = np.array([[[1, 1, 0], [0, 0, 1]]])
+    options = {"metrics": "tp", "postprocess": "largest_component"}
+    assert evaluate(pred, pred, **options).scalars["tp/1"] == 3
+    assert evaluate(pred, pred, connectivity=4, **options).scalars["tp/1"] == 2
+    with pytest.raises(InputError, match="the prediction is a map of ids"):
+        evaluate(pred, pred, instances="ids", **options)

@@ -9,7 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from .compiling import lean_kernel
-from .lanes import WIDTH, absolute, any_nan, load, maximum, minimum, prefetch, store, where
+from .lanes import WIDTH, absolute, any_nan, load, maximum, minimum, store, where
+from .simd import prefetch
 from .slabs import CHUNK, SlabValues
 from .softmax import LOWEST, share_of, softmax_totals
 
@@ -54,7 +55,7 @@ def label_best_channel(
                     sizes = zeros  # their sum is NaN only if a score is
                     for channel in range(group, group_end):
                         if not len(totals):
-                            prefetch(values, first_value + channel * stride + at + ahead)
+                            prefetch(values, first_value + channel * stride + at + ahead, WIDTH)
                         value = load(values, first_value + channel * stride + at, end - at)
                         sizes = sizes + absolute(value)
                         winner = where(value > top, channel, winner)
@@ -70,7 +71,7 @@ def label_best_channel(
                             rest = rest + rescaling * load(state, kept + _REST, WIDTH)
                             rest = rest + share_of(load(state, kept + _TOP, WIDTH), second)
                         for channel in range(group, group_end):
-                            prefetch(values, first_value + channel * stride + at + ahead)
+                            prefetch(values, first_value + channel * stride + at + ahead, WIDTH)
                             rest = rest + share_of(load(values, first_value + channel * stride + at, end - at), second)
 
                     if group_end < channels:

@@ -32,8 +32,6 @@ BFLOAT16 = np.dtype(np.uint16)
 
 _I32 = ir.IntType(32)
 _I64 = ir.IntType(64)
-_BYTES = ir.IntType(8).as_pointer()
-_CACHE_LINE = 64
 
 
 class LanesType(types.Type):
@@ -190,21 +188,6 @@ def store(typing: Context, array: types.Array, offset: types.Type, count: types.
         return context.get_dummy_value()
 
     return types.none(array, types.int64, types.int64, lanes), emit
-
-
-@intrinsic
-def prefetch(typing: Context, array: types.Array, offset: types.Type) -> Definition:
-    """Ask memory for the items that `load` would read. The offset may lie outside the array."""
-
-    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
-        address = builder.bitcast(address_of(context, builder, array, *args), _BYTES)
-        function_type = ir.FunctionType(ir.VoidType(), [_BYTES, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        for line in range(0, WIDTH * array.dtype.bitwidth // 8, _CACHE_LINE):
-            builder.call(function, [builder.gep(address, [_I64(line)]), _I32(0), _I32(3), _I32(1)])  # data, to be read
-        return context.get_dummy_value()
-
-    return types.none(array, types.int64), emit
 
 
 @intrinsic

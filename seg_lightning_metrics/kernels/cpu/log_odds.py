@@ -9,7 +9,8 @@ import numpy as np
 from ..types import LOGIT_LIMIT, DecisionRule
 from .compiling import inlined, lean_helper
 from .float_math import bin_below_half, bin_of, log
-from .lanes import WIDTH, Lanes, any_of, as_float32, load, maximum, minimum, prefetch, store, where, with_dtype_of
+from .lanes import WIDTH, Lanes, any_of, as_float32, load, maximum, minimum, store, where, with_dtype_of
+from .simd import prefetch
 from .softmax import LOWEST, clamp, share_of, softmax_totals
 
 _AHEAD = 512  # how many voxels ahead memory is asked for scores
@@ -58,8 +59,8 @@ def write_bins(scores: ClassScores, rule: DecisionRule, first: int, count: int, 
     row = offset + channels[0] * stride + first
     if len(totals) and len(channels) == 1:
         for at in range(0, count, WIDTH):
-            prefetch(values, row + at + _AHEAD)
-            prefetch(totals, total_offset + first + at + _AHEAD)
+            prefetch(values, row + at + _AHEAD, WIDTH)
+            prefetch(totals, total_offset + first + at + _AHEAD, WIDTH)
             logit = maximum(load(values, row + at, count - at), LOWEST)
             depth = as_float32(load(totals, total_offset + first + at, count - at) - logit)
             found = bin_below_half(depth)

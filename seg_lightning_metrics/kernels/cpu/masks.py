@@ -10,7 +10,7 @@ import numpy as np
 from ..tables import flatten
 from ..types import Members
 from .arrays import empty, zeros
-from .compiling import kernel
+from .compiling import kernel, lean_helper
 from .layout import Layout
 from .packing import HostIgnored, HostLabels, ignored_bits
 
@@ -39,6 +39,58 @@ def _classes_by_member(members: Members) -> tuple[np.ndarray, np.ndarray]:
     classes = np.repeat(np.arange(len(members)), np.diff(class_starts))
     starts = np.concatenate([[0], np.cumsum(np.bincount(flat))])
     return starts, classes[np.argsort(flat, kind="stable")]
+
+
+@lru_cache(64)
+def _class_of_labels(members: Members) -> np.ndarray | None:
+    """By label, its class or -1. None unless each class is one label of its own."""
+    _, labels = flatten(members)
+    if any(len(own) != 1 for own in members) or len(set(members)) < len(members):
+        return None
+    classes = np.full(labels.max(initial=0) + 2, -1)  # the last entry is for all greater labels
+    classes[labels] = np.arange(len(labels))
+    return classes
+
+
+@lean_helper
+def _counts_to_starts(slots: np.ndarray) -> int:
+    """Replace each mask's count by the sum of those before it, and return the total. Slot 0 is no mask's."""
+    total = 0
+    slots[0] = 0
+    for slot in range(1, len(slots)):
+        count = slots[slot]
+        slots[slot] = total
+        total += count
+    return total
+
+
+@kernel
+def _sort_by_label(
+    entries: np.ndarray, class_of_label: np.ndarray, cases: int, classes: int, volume_size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """What `_sort_by_mask` gives in the usual case, in which each entry goes as it is into at most one mask."""
+    ends = zeros(cases * classes + 1, np.int64)
+    slots = empty(len(entries), np.uint32)  # unsigned indices need no test for their sign
+    case = 0
+    for entry in range(len(entries)):
+        while entries[entry, 1] >= (case + 1) * volume_size:
+            case += 1
+        index = class_of_label[np.uint64(min(entries[entry, 0], len(class_of_label) - 1))]
+        slots[entry] = case * classes + index + 1 if index >= 0 else 0
+        ends[slots[entry]] += 1
+    total = _counts_to_starts(ends)
+    words = empty((total, 2), np.int64)
+    volume_start = 0
+    for entry in range(len(entries)):
+        while entries[entry, 1] >= volume_start + volume_size:
+            volume_start += volume_size
+        slot = slots[entry]
+        if slot:
+            row = np.uint64(ends[slot])
+            ends[slot] += 1
+            words[row, 0] = entries[entry, 1] - volume_start
+            words[row, 1] = entries[entry, 2]
+    return ends, words
 
 
 @kernel
@@ -90,12 +142,7 @@ def _sort_by_mask(
                 elif filling:
                     words[ends[slot] - 1, 1] |= bits
         if not filling:
-            total = 0
-            for slot in range(len(ends)):
-                count = ends[slot]
-                ends[slot] = total
-                total += count
-            words = empty((total, 2), np.int64)
+            words = empty((_counts_to_starts(ends), 2), np.int64)
     return ends, words
 
 
@@ -106,6 +153,10 @@ def select_masks(
 
     Only the CUDA back end stores `exclusive` classes in another way.
     """
+    class_of_label = _class_of_labels(members)
+    if class_of_label is not None and packed.channels == 1 and ignored is None:
+        starts, words = _sort_by_label(packed.entries, class_of_label, packed.cases, len(members), packed.layout.size)
+        return HostMasks(starts, words, packed.cases, packed.layout)
     member_starts, member_classes = _classes_by_member(members)
     starts, words = _sort_by_mask(
         packed.entries,

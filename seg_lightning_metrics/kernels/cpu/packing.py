@@ -11,9 +11,10 @@ from .arrays import empty, zeros
 from .compiling import inlined, kernel, lean_kernel
 from .layout import Layout, count_set_bits, layout_of
 from .runtime import even_ranges, on_host, read_only, run, threads
-from .simd import equal_bits, lowest_bit
+from .simd import equal_bits, lowest_bit, prefetch
 
 _BYTES_PER_TASK = 1 << 21
+_BYTES_AHEAD = 2048  # how far ahead memory is asked for labels
 _MOST_ENTRIES_AT_ONCE = 1 << 18
 
 
@@ -61,6 +62,7 @@ def _pack_rows(
     z = first_row // height % depth
     y = first_row % height
     zero = values.dtype.type(0)
+    ahead = _BYTES_AHEAD // values.itemsize
     made = 0
     for row in range(first_row, end_row):
         if made + width > len(entries):
@@ -68,6 +70,7 @@ def _pack_rows(
         word = volume * size + origin + z * plane_words + y * row_words
         for x in range(0, width, 64):
             start = row * width + x
+            prefetch(values, start + ahead, 64)
             remaining = -1 if width - x >= 64 else (1 << (width - x)) - 1
             if not background:
                 remaining &= ~_equal_bits_within(values, start, zero)

@@ -23,6 +23,8 @@ Definition = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Va
 
 _I32 = ir.IntType(32)
 _I64 = ir.IntType(64)
+_BYTES = ir.IntType(8).as_pointer()
+_CACHE_LINE = 64
 _TILE_ROW = ir.VectorType(ir.DoubleType(), LANES)
 
 
@@ -84,6 +86,21 @@ def equal_bits(typing: Context, values: types.Array, start: types.Type, value: t
         return builder.bitcast(compare("==", loaded, repeat(builder, wanted, 64)), _I64)
 
     return types.int64(values, types.int64, values.dtype), emit
+
+
+@intrinsic(prefer_literal=True)
+def prefetch(typing: Context, array: types.Array, offset: types.Type, count: types.IntegerLiteral) -> Definition:
+    """Ask memory for a constant number of items from a flat offset on, which may lie outside the array."""
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        address = builder.bitcast(address_of(context, builder, array, args[0], args[1]), _BYTES)
+        function_type = ir.FunctionType(ir.VoidType(), [_BYTES, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        for line in range(0, count.literal_value * array.dtype.bitwidth // 8, _CACHE_LINE):
+            builder.call(function, [builder.gep(address, [_I64(line)]), _I32(0), _I32(3), _I32(1)])  # data, to be read
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, count), emit
 
 
 class _Tile:

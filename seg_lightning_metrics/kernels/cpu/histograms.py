@@ -15,13 +15,14 @@ from .compiling import Whole, kernel, lean_helper, lean_kernel
 from .float_math import bin_of
 from .lanes import WIDTH, as_float32, load, store
 from .runtime import run, scratch
-from .simd import equal_bits, lowest_bit
+from .simd import equal_bits, lowest_bit, prefetch
 
 # A dense table is `(2, BINS)`: the voxels and the positives. It comes with a flag for each block of 64 bins, which must
 # be set if the block is in use.
 BLOCKS = BINS // 64
 
 _ROWS_WORTH_A_THREAD = 100_000
+_ROWS_AHEAD = 64  # how far ahead memory is asked for rows
 
 
 @lean_helper
@@ -50,9 +51,11 @@ def take_histogram(table: np.ndarray, flags: np.ndarray, rows: np.ndarray, first
 @lean_kernel
 def _add_to_table(table: np.ndarray, flags: np.ndarray, histogram: np.ndarray) -> None:
     for row in range(len(histogram)):
+        prefetch(histogram, 3 * (row + _ROWS_AHEAD), 1)
         used = np.uint64(histogram[row, 0])
         table[0, used] += histogram[row, 1]
-        table[1, used] += histogram[row, 2]
+        if histogram[row, 2]:  # most bins hold no positives
+            table[1, used] += histogram[row, 2]
         flags[used >> np.uint64(6)] = 1
 
 
@@ -101,6 +104,7 @@ def ranking_sums(histogram: np.ndarray) -> tuple[float, float, float, float]:
     wrong_pairs = 0.0
     precisions = 0.0
     for row in range(len(histogram) - 1, -1, -1):
+        prefetch(histogram, 3 * (row - _ROWS_AHEAD), 1)
         voxels = histogram[row, 1]
         positives = histogram[row, 2]
         voxels_so_far += voxels

@@ -74,17 +74,20 @@ def label_best_channel(
                             prefetch(values, first_value + channel * stride + at + ahead, WIDTH)
                             rest = rest + share_of(load(values, first_value + channel * stride + at, end - at), second)
 
-                    if group_end < channels:
-                        store(state, kept + _TOP, WIDTH, top)
-                        store(state, kept + _WINNER, WIDTH, winner)
-                        store(state, kept + _SECOND, WIDTH, second)
-                        store(state, kept + _REST, WIDTH, rest)
-                        continue
-                    store(labels, first_label + at, end - at, winner)
-                    if len(totals):
-                        total, top_odds = softmax_totals(top, second, rest)
-                        store(totals, first_total + at, end - at, total)
-                        store(totals, first_total + slab.voxels + at, end - at, top_odds)
+                    store(state, kept + _TOP, WIDTH, top)
+                    store(state, kept + _WINNER, WIDTH, winner)
+                    store(state, kept + _SECOND, WIDTH, second)
+                    store(state, kept + _REST, WIDTH, rest)
+
+            for at in range(chunk, chunk_end, WIDTH):
+                kept = 4 * (at - chunk)
+                store(labels, first_label + at, end - at, load(state, kept + _WINNER, WIDTH))
+                if len(totals):
+                    top = load(state, kept + _TOP, WIDTH)
+                    second = load(state, kept + _SECOND, WIDTH)
+                    total, top_odds = softmax_totals(top, second, load(state, kept + _REST, WIDTH))
+                    store(totals, first_total + at, end - at, total)
+                    store(totals, first_total + slab.voxels + at, end - at, top_odds)
     return -1
 
 

@@ -103,7 +103,6 @@ _define_operator(operator.mul, "fmul", "mul")
 _define_operator(operator.truediv, "fdiv", "")
 _define_operator(operator.lshift, "", "shl")
 _define_operator(operator.rshift, "", "ashr")
-_define_operator(operator.le, "<=", "")
 _define_operator(operator.gt, ">", "")
 
 
@@ -234,8 +233,11 @@ def _any_lane(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
 
 
 @intrinsic
-def any_of(typing: Context, mask: LanesType) -> Definition:
-    return types.boolean(_MASK), lambda context, builder, signature, args: _any_lane(builder, args[0])
+def all_of(typing: Context, mask: LanesType) -> Definition:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        return builder.not_(_any_lane(builder, builder.not_(args[0])))
+
+    return types.boolean(_MASK), emit
 
 
 @intrinsic

@@ -9,11 +9,12 @@ import numpy as np
 from ..types import LOGIT_LIMIT, DecisionRule
 from .compiling import inlined, lean_helper
 from .float_math import bin_below_half, bin_of, log
-from .lanes import WIDTH, Lanes, any_of, as_float32, load, maximum, minimum, store, where, with_dtype_of
+from .lanes import WIDTH, Lanes, all_of, as_float32, load, maximum, minimum, store, where, with_dtype_of
 from .simd import prefetch
 from .softmax import LOWEST, clamp, share_of, softmax_totals
 
 _AHEAD = 512  # how many voxels ahead memory is asked for scores
+_LAG = 4 * WIDTH
 
 
 class ClassScores(NamedTuple):
@@ -43,7 +44,7 @@ def _log_sum(values: np.ndarray, offset: int, stride: int, channels: np.ndarray,
     for index in range(len(channels)):
         rest = rest + share_of(load(values, offset + channels[index] * stride, count), second)
     total, _ = softmax_totals(top, second, rest)
-    return total
+    return clamp(total)
 
 
 @inlined
@@ -52,36 +53,55 @@ def _log_odds_of_probabilities(p: Lanes) -> Lanes:
     return as_float32(where(p > 0, with_dtype_of(p, inside), -LOGIT_LIMIT))
 
 
+@inlined
+def _count_earlier_bins(bins: np.ndarray, at: int, counts: np.ndarray) -> None:
+    """Count the lanes that were written a little before `at`. The CPU does that while it works out the next ones."""
+    if len(counts) and at >= _LAG:
+        for lane in range(WIDTH):
+            counts[bins[np.uint64(at - _LAG + lane)]] += 1
+
+
 @lean_helper
-def write_bins(scores: ClassScores, rule: DecisionRule, first: int, count: int, bins: np.ndarray) -> None:
-    """Write the bins of `count` voxels of a slab. `bins` must have room for whole lanes."""
+def find_bins(
+    scores: ClassScores, rule: DecisionRule, first: int, count: int, bins: np.ndarray, counts: np.ndarray
+) -> None:
+    """Write the bins of `count` voxels of a slab, and add them to `counts` unless that is empty.
+
+    `bins` must have room for whole lanes.
+    """
     values, offset, stride, channels, others, totals, total_offset, top_odds_offset = scores
     row = offset + channels[0] * stride + first
     if len(totals) and len(channels) == 1:
         for at in range(0, count, WIDTH):
             prefetch(values, row + at + _AHEAD, WIDTH)
             prefetch(totals, total_offset + first + at + _AHEAD, WIDTH)
-            logit = maximum(load(values, row + at, count - at), LOWEST)
+            logit = load(values, row + at, count - at)
             depth = as_float32(load(totals, total_offset + first + at, count - at) - logit)
             found = bin_below_half(depth)
-            if any_of(depth <= 0):  # only the top channel can reach one half
+            if not all_of(depth > 0):  # only the top channel can reach one half, or be as infinite as the total
                 top_odds = as_float32(load(totals, top_odds_offset + first + at, count - at))
-                found = where(depth <= 0, bin_of(top_odds), found)
+                found = where(depth > 0, found, bin_of(top_odds))
             store(bins, at, WIDTH, found)
-        return
-    for at in range(0, count, WIDTH):
-        score = load(values, row + at, count - at)
-        if not rule.logits:
-            for index in range(1, len(channels)):
-                score = score + load(values, offset + channels[index] * stride + first + at, count - at)
-            log_odds = _log_odds_of_probabilities(score)
-        elif not rule.softmax:
-            log_odds = as_float32(score)
-        elif len(channels) == len(others) == 1:
-            other = load(values, offset + others[0] * stride + first + at, count - at)
-            log_odds = as_float32(clamp(score) - clamp(other))
-        else:
-            inside = _log_sum(values, offset + first + at, stride, channels, count - at)
-            outside = _log_sum(values, offset + first + at, stride, others, count - at)
-            log_odds = as_float32(inside - outside)
-        store(bins, at, WIDTH, bin_of(log_odds))
+            _count_earlier_bins(bins, at, counts)
+    else:
+        for at in range(0, count, WIDTH):
+            score = load(values, row + at, count - at)
+            if not rule.logits:
+                for index in range(1, len(channels)):
+                    score = score + load(values, offset + channels[index] * stride + first + at, count - at)
+                log_odds = _log_odds_of_probabilities(score)
+            elif not rule.softmax:
+                log_odds = as_float32(score)
+            elif len(channels) == len(others) == 1:
+                other = load(values, offset + others[0] * stride + first + at, count - at)
+                log_odds = as_float32(clamp(score) - clamp(other))
+            else:
+                inside = _log_sum(values, offset + first + at, stride, channels, count - at)
+                outside = _log_sum(values, offset + first + at, stride, others, count - at)
+                log_odds = as_float32(inside - outside)
+            store(bins, at, WIDTH, bin_of(log_odds))
+            _count_earlier_bins(bins, at, counts)
+    if len(counts):
+        written = (count + WIDTH - 1) // WIDTH * WIDTH
+        for voxel in range(max(0, written - _LAG), count):
+            counts[bins[np.uint64(voxel)]] += 1

@@ -15,14 +15,13 @@ from ..tables import channel_lists
 from ..types import BINS, DecisionRule, Histograms, Members
 from .compiling import Whole, lean_helper, lean_kernel
 from .histograms import BLOCKS, take_histogram
-from .log_odds import ClassScores, write_bins
+from .log_odds import ClassScores, find_bins
 from .masks import HostMasks
 from .packing import HostIgnored
 from .runtime import scratch
 from .simd import lowest_bit
-from .slabs import SlabValues
+from .slabs import CHUNK, SlabValues
 
-_CHUNK = 256  # voxels whose bins are found before they are counted
 _ROWS_AT_ONCE = 1 << 20
 _FLAGGED_VOXELS = 1 << 17  # with more, looking at every block of the table is faster than flagging those in use
 
@@ -79,7 +78,7 @@ def _count_words(
         if first_word <= word < end_word:
             row = word // plane_words * height + word % plane_words // row_words
             x = word % row_words * 64
-            write_bins(scores, rule, row * width + x - first_voxel, min(64, width - x), bins)
+            find_bins(scores, rule, row * width + x - first_voxel, min(64, width - x), bins, table[:0])
             bits = words[index, 1]
             while bits:
                 table[bins[np.uint64(lowest_bit(bits))]] += change
@@ -123,11 +122,9 @@ def _count_jobs(
             2 * case * voxels,
             (2 * case + 1) * voxels,
         )
-        for first in range(0, voxels, _CHUNK):
-            count = min(_CHUNK, voxels - first)
-            write_bins(scores, rule, first, count, bins)
-            for voxel in range(count):
-                counts[bins[voxel]] += 1
+        for first in range(0, voxels, CHUNK):
+            count = min(CHUNK, voxels - first)
+            find_bins(scores, rule, first, count, bins, counts)
             for voxel in range(count if voxels < _FLAGGED_VOXELS else 0):
                 flags[np.uint64(bins[voxel] >> 6)] = 1
         for block in range(0 if voxels < _FLAGGED_VOXELS else BLOCKS):
@@ -148,7 +145,7 @@ def count_scores(slab: SlabValues, totals: np.ndarray, counting: Counting, first
 
     They are views of a few large arrays. NumPy asks for huge pages for those, which take far less time to get.
     """
-    bins = np.empty(_CHUNK, np.uint32)
+    bins = np.empty(CHUNK, np.uint32)
     flags = np.zeros(BLOCKS, np.uint8)
     histograms: Histograms = []
     with scratch(BINS) as memory:

@@ -17,6 +17,7 @@ from numba.extending import intrinsic
 
 LANES = 32  # queries that are searched together
 LEAF = 16  # points in a leaf of the search tree
+SQUARE = 8  # the side of a square that is transposed at once
 
 Values = Sequence[ir.Value]
 Definition = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Values], ir.Value]]
@@ -101,6 +102,40 @@ def prefetch(typing: Context, array: types.Array, offset: types.Type, count: typ
         return context.get_dummy_value()
 
     return types.none(array, types.int64, count), emit
+
+
+@intrinsic
+def transpose_square(
+    typing: Context,
+    source: types.Array,
+    source_start: types.Type,
+    source_stride: types.Type,
+    target: types.Array,
+    target_start: types.Type,
+    target_stride: types.Type,
+) -> Definition:
+    """Copy SQUARE rows of SQUARE items, which begin at flat offsets, with rows and columns exchanged."""
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        def rows_in(array_type: types.Array, array: ir.Value, start: ir.Value, stride: ir.Value) -> Values:
+            first = address_of(context, builder, array_type, array, start)
+            return [builder.gep(first, [builder.mul(stride, _I64(row))]) for row in range(SQUARE)]
+
+        vector = ir.VectorType(context.get_data_type(source.dtype), SQUARE)
+        places = ir.VectorType(_I32, SQUARE)
+        rows = [load_vector(builder, address, vector) for address in rows_in(source, *args[:3])]
+        for bit in (1, 2, 4):  # each turn exchanges one bit of the row's index with that of the column's
+            lower = places([SQUARE + column - bit if column & bit else column for column in range(SQUARE)])
+            upper = places([SQUARE + column if column & bit else column + bit for column in range(SQUARE)])
+            rows = [
+                builder.shuffle_vector(rows[row & ~bit], rows[row | bit], upper if row & bit else lower)
+                for row in range(SQUARE)
+            ]
+        for row, address in zip(rows, rows_in(target, *args[3:]), strict=True):
+            builder.store(row, builder.bitcast(address, vector.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.none(source, types.int64, types.int64, target, types.int64, types.int64), emit
 
 
 class _Tile:

@@ -11,13 +11,14 @@ from ..types import Array
 from .compiling import lean_kernel
 from .lanes import BFLOAT16, FLOAT16, reads_float16
 from .runtime import even_ranges, read_only, threads
+from .simd import SQUARE, prefetch, transpose_square
 
 CHUNK = 1024  # a kernel goes through its slab so many voxels at a time, to stay in the CPU's fastest cache
 
 _SLAB_VOXELS = 1 << 21
 _COPIED_SLAB_VALUES = 1 << 23  # over all channels, where the values must be converted first
 _VALUES_WORTH_A_THREAD = 1 << 17
-_TILE = 32  # voxels that are transposed together
+_TILE = 256  # voxels that are transposed together
 
 
 class Slab(NamedTuple):
@@ -67,9 +68,22 @@ def _move_channels_first(source: np.ndarray, target: np.ndarray) -> None:
     cases, voxels, channels = source.shape
     for case in range(cases):
         for first in range(0, voxels, _TILE):
-            for channel in range(channels):
-                for voxel in range(first, min(first + _TILE, voxels)):
-                    target[case, channel, np.uint64(voxel)] = source[case, np.uint64(voxel), channel]
+            end = min(first + _TILE, voxels)
+            if channels < SQUARE or voxels < SQUARE:
+                for channel in range(channels):
+                    for voxel in range(first, end):
+                        target[case, channel, np.uint64(voxel)] = source[case, np.uint64(voxel), channel]
+                continue
+            upcoming = (case * voxels + end) * channels
+            for first_channel in range(0, channels, SQUARE):
+                channel = min(first_channel, channels - SQUARE)  # the last square overlaps the one before it
+                for first_voxel in range(first, end, SQUARE):
+                    voxel = min(first_voxel, voxels - SQUARE)
+                    prefetch(source, upcoming, 64)
+                    upcoming += 64
+                    source_start = (case * voxels + voxel) * channels + channel
+                    target_start = (case * channels + channel) * voxels + voxel
+                    transpose_square(source, source_start, channels, target, target_start, voxels)
 
 
 def _in_c_order(values: np.ndarray) -> np.ndarray:

@@ -28,7 +28,6 @@ def share_of(logit: Lanes, second: Lanes) -> Lanes:
 @inlined
 def softmax_totals(top: Lanes, second: Lanes, rest: Lanes) -> tuple[Lanes, Lanes]:
     """The logit that would have a probability of one half, and the log-odds of the top channel."""
-    highest = clamp(top)
-    gap = as_float32(highest - clamp(second))
+    gap = as_float32(clamp(top) - clamp(second))
     others = maximum(as_float32(rest), 1)
-    return highest + with_dtype_of(top, log(0.5 + 0.5 * others * exp(0 - gap))), gap - log(others)
+    return top + with_dtype_of(top, log(0.5 + 0.5 * others * exp(0 - gap))), gap - log(others)

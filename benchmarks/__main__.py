@@ -1,26 +1,48 @@
 """Print the CPU tables, or those named."""
 
 import argparse
+import sys
+import time
 import warnings
 
 import torch
 
 from seg_lightning_metrics.kernels.cpu.runtime import threads
 
-from . import engine, interfaces
+from . import callback, engine, interfaces, logits, shapes, starting
 from .workloads import DATA
 
-TABLES = [engine.headline, engine.further, engine.counts, engine.auc, engine.deepmind, engine.lesions, engine.forms]
-TABLES += [engine.growth, interfaces.files, interfaces.callback, interfaces.reports, interfaces.start_up]
+TABLES = {
+    "logits": logits.logits,
+    "few_classes": logits.few_classes,
+    "collection": logits.collection,
+    "auc": engine.auc,
+    "headline": engine.headline,
+    "further": engine.further,
+    "counts": engine.counts,
+    "deepmind": engine.deepmind,
+    "lesions": engine.lesions,
+    "shapes": shapes.table,
+    "cldice": engine.cldice,
+    "forms": engine.forms,
+    "growth": engine.growth,
+    "files": interfaces.files,
+    "callback": callback.callback,
+    "saving": interfaces.saving,
+    "reports": interfaces.reports,
+    "first_call": starting.first_call,
+    "command": starting.command,
+}
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(names := [table.__name__ for table in TABLES]))
-chosen = parser.parse_args().tables or names
-if unknown := set(chosen) - set(names):
+parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
+chosen = parser.parse_args().tables or list(TABLES)
+if unknown := set(chosen) - set(TABLES):
     parser.error(f"there is no table {unknown.pop()}")
 torch.set_num_threads(threads())
 warnings.simplefilter("ignore", DeprecationWarning)
 print(f"{threads()} threads, on {'real' if DATA else 'generated'} cases.")
-for table in TABLES:
-    if table.__name__ in chosen:
-        table()
+for name in chosen:
+    start = time.perf_counter()
+    TABLES[name]()
+    print(f"The table {name} took {time.perf_counter() - start:.0f} s.", file=sys.stderr)

@@ -1,6 +1,7 @@
 """`evaluate` beside the peers, on the CPU."""
 
 import statistics
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,7 +9,8 @@ import torch
 from seg_lightning_metrics import SegmentationMetrics, evaluate
 
 from . import peers
-from .timing import agree, best_of, heading, one_read, peak_bytes, row, times
+from .release import both_packages, same_scalars
+from .timing import against, agree, best_of, best_of_each, heading, one_read, peak_bytes, row, times
 from .workloads import FURTHER, HEADLINE, brain_mets, head_neck, logits_for, noise, organs
 
 NAN = float("nan")
@@ -24,15 +26,26 @@ def ours(workload, metrics, **options):
     return run
 
 
+def _beside_the_release(workload, metrics):
+    """Our time and that of release 0.1.0."""
+
+    def scalars(package):
+        return package.evaluate(workload.pred, workload.target, spacing=workload.spacing, metrics=metrics).scalars
+
+    both_times, found = best_of_each([partial(scalars, package) for package in both_packages()])
+    same_scalars(*found)
+    return both_times
+
+
 def _dice_and_hd95(title, workloads, others):
-    heading(
-        title, "Workload", "Ours", *(peer.__name__ for peer in others), "Ratio", "One read", "Our MB", "exacta's MB"
-    )
+    peer_names = [peer.__name__ for peer in others]
+    heading(title, "Workload", "Ours", *peer_names, "Ratio", "Ours / 0.1.0", "One read", "Our MB", "exacta's MB")
     ratios = []
     for name, make in workloads.items():
         workload = make()
         theirs = []
         own, values = best_of(ours(workload, ["dice", "hd95"]))
+        new, old = _beside_the_release(workload, ["dice", "hd95"])
         for peer in others:
             time, found = best_of(run) if (run := peer(workload)) else (NAN, values)
             agree(values[0], found[0])
@@ -41,7 +54,8 @@ def _dice_and_hd95(title, workloads, others):
             theirs.append(time)
         ratios.append(np.nanmin(theirs) / own)
         memory = (peak_bytes(run) / 1e6 for run in (ours(workload, ["dice", "hd95"]), peers.exacta(workload)))
-        row(name, own, *theirs, times(ratios[-1]), one_read(*workload[:2]), *memory)
+        targets = against(ratios[-1], at_least=8), against(new / old, at_most=1)
+        row(name, own, *theirs, *targets, one_read(*workload[:2]), *memory)
     print(f"\nGeometric mean: {times(statistics.geometric_mean(ratios))}")
 
 
@@ -51,6 +65,12 @@ def headline():
 
 def further():
     _dice_and_hd95("Dice and HD95 on further inputs, ms", FURTHER, [peers.exacta, peers.mikan])
+
+
+def cldice():
+    heading("clDice, ms", "Workload", "Ours", "0.1.0", "Ratio")
+    own, old = _beside_the_release(head_neck(), ["cldice"])
+    row("head_neck", own, old, against(old / own, at_least=3))
 
 
 def counts():

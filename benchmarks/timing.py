@@ -24,6 +24,22 @@ def best_of(work, seconds=0.7, wait=lambda: None):
     return 1000 * min(times), result
 
 
+def best_of_each(works, seconds=1.0):
+    """Each work's least time in ms after a warm-up, and its result. They take turns, so that drift hits all alike."""
+    results = [work() for work in works]
+    least = [math.inf] * len(works)
+    start = time.perf_counter()
+    turns = 0
+    while turns < 2 or time.perf_counter() - start < seconds:
+        turns += 1
+        for index, work in enumerate(works):
+            time.sleep(0.01 if turns % 2 else 0)  # torch's threads spin for a while after their work
+            before = time.perf_counter()
+            work()
+            least[index] = min(least[index], 1000 * (time.perf_counter() - before))
+    return least, results
+
+
 def peak_bytes(work):
     """How far the resident memory rises. Linux only."""
 
@@ -62,6 +78,13 @@ def row(*cells):
 
 def times(ratio):
     return f"{short(ratio)}×"
+
+
+def against(value, at_most=None, at_least=None, unit="×"):
+    """A measured ratio beside its target."""
+    target = f"≥ {at_least}" if at_most is None else f"≤ {at_most}"
+    is_met = value >= at_least if at_most is None else value <= at_most
+    return f"{short(value)}{unit} ({target}{'' if is_met else ', missed'})"
 
 
 def agree(ours, theirs, error=1e-5):

@@ -30,6 +30,7 @@ lint: $(call with,test)
 	$(PY) -m mypy
 	$(if $(VENV),$(VENV)/bin/)lint-imports
 
+# TABLES="logits headline" chooses tables, and TABLES=--help lists them.
 bench: $(call with,bench)
 	$(PY) -m benchmarks $(TABLES)
 

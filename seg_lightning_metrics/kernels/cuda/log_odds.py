@@ -1,4 +1,4 @@
-"""The log-odds of a class, from logits or probabilities, and their bin. The formulas are those of the CPU kernels."""
+"""The log-odds of a class, from logits or probabilities, and their bin."""
 
 from __future__ import annotations
 

@@ -8,10 +8,13 @@ import pytest
 from matplotlib.text import Text
 from pytest import approx
 from sample_reports import with_values
+from scipy.integrate import trapezoid
+from scipy.stats import binomtest
 
 from seg_lightning_metrics import evaluate
 from seg_lightning_metrics.report.render.figures import figures_of
 from seg_lightning_metrics.report.render.history import history_figure
+from seg_lightning_metrics.report.render.page import page_of
 from seg_lightning_metrics.report.render.style import styled, to_image
 
 METRICS = "dice hd95 auc specificity absolute_volume_error tn pixel_accuracy iou_pooled"
@@ -30,6 +33,17 @@ def noisy_report(classes, metrics=METRICS):
     logits[:, -1] = -20
     names = ["background", *(f"WIDE_MUSCLE_OF_THE_ABDOMEN_{index}" for index in range(classes))]
     return evaluate(logits, target, classes=names, metrics=metrics, spacing=(9, 7))
+
+
+def detection_report():
+    """Eight cases. Six have a lesion of each of 1, 4 and 30 mm². Three more candidates are false."""
+    target = np.zeros((8, 1, 12, 40), int)
+    scores = np.zeros(target.shape, np.float32)
+    for rows, columns, confidence, found in ((1, [1], 0.6, 1), (1, range(5, 9), 0.7, 4), (1, range(10, 40), 0.9, 6)):
+        target[:6, 0, rows, columns] = 1
+        scores[:found, 0, rows, columns] = confidence
+    scores[5:, 0, 9, 3] = [0.65, 0.8, 0.95]
+    return evaluate(scores, target, spacing=(2, 0.5), metrics="instance_f1 froc lesion_ap case_auc")
 
 
 def history_of(report):
@@ -58,9 +72,9 @@ def drawn_texts(figure, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("classes", "metrics"), [(2, METRICS), (10, "hd95"), (40, METRICS)])
+@pytest.mark.parametrize(("classes", "metrics"), [(2, METRICS), (10, "hd95"), (40, METRICS), (0, None)])
 def test_no_label_overprints_another_or_leaves_its_figure(classes, metrics, monkeypatch):
-    report = noisy_report(classes, metrics)
+    report = noisy_report(classes, metrics) if classes else detection_report()
     for name, figure in (figures_of(report) | {"history": history_of(report)}).items():
         texts = drawn_texts(figure, monkeypatch)
         assert len(texts) >= 5
@@ -111,3 +125,35 @@ def test_figures_say_what_they_leave_out():
     assert "Not shown: 1 absent class." in figures["spread"].texts[0].get_text()
     assert "9 other classes" in figures["confusion"].texts[0].get_text().replace("\n", " ")
     assert figures["confusion"].axes[0].images[0].get_array().sum(axis=1).tolist() == approx([1] * 32)
+
+
+def test_the_sensitivity_by_size_has_counts_and_wilson_intervals():
+    (axes,) = figures_of(detection_report())["sensitivity_by_size"].axes
+    assert axes.get_xscale() == "log"
+    assert axes.get_xticks().tolist() == [1, 2, 5, 10, 20, 50]
+    assert [text.get_text() for text in axes.texts] == ["n=6", "n=6", "n=0", "n=0", "n=6"]
+    assert axes.lines[0].get_ydata() == approx([1 / 6, 4 / 6, np.nan, np.nan, 1], nan_ok=True)
+    limits = np.array(axes.collections[0].get_segments())[..., 1]
+    assert limits == approx(np.array([binomtest(found, 6).proportion_ci(method="wilson") for found in (1, 4, 6)]))
+
+
+def test_the_curves_of_detection_are_steps_that_give_their_scores():
+    report = detection_report()
+    figures = figures_of(report)
+    (axes,) = figures["froc"].axes
+    assert [mark.get_text() for mark in axes.get_xticklabels()] == ["1/8", "1/4", "1/2", "1", "2", "4", "8"]
+    rates, found = axes.lines[-1].get_data()
+    at_marks = found[np.searchsorted(rates, axes.get_xticks(), "right") - 1]
+    assert at_marks * 18 == approx([6, 10, 11, 11, 11, 11, 11])
+    assert at_marks.mean() == approx(report.scalars["froc/mean"])
+    for kind, metric in (("lesion_pr", "lesion_ap"), ("case_roc", "case_auc")):
+        across, up = figures[kind].axes[0].lines[-1].get_data()
+        assert trapezoid(up, across) == approx(report.scalars[f"{metric}/mean"])
+
+
+def test_the_page_counts_the_lesions_and_shows_their_figures():
+    report = detection_report()
+    page = page_of(report, report.figures)
+    assert "class 1 (7 of 18 missed, 3 false)" in page
+    for name in ("sensitivity_by_size", "froc", "lesion_pr", "case_roc"):
+        assert f'alt="{report.figures[name].info["description"]}"' in page

@@ -16,6 +16,7 @@ from .choice import worst_classes_first
 from .confusion import confusion_figure
 from .curves import CURVES, curve_figure
 from .history import history_figure
+from .lesion_sizes import sensitivity_by_size_figure
 from .spread import spread_figures
 from .style import styled, to_image
 from .worst_cases import worst_cases_figure
@@ -28,6 +29,9 @@ def draw(report: ReportData) -> dict[str, Image]:
 
 def figures_of(report: ReportData) -> dict[str, Figure]:
     figures = spread_figures(report)
+    lesions = report.objects[report.objects["status"] != "false"]
+    if len(lesions):
+        figures["sensitivity_by_size"] = sensitivity_by_size_figure(report, lesions)
     for kind in CURVES:
         if kind in report.curves and len(report.curves[kind]):
             figures[kind] = curve_figure(report, kind)

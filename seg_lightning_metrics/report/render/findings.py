@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import listed
 from ..data import ReportData
+from ..names import as_unicode
 from . import tables
 from .choice import leading_metric
 from .mix_ups import mix_ups, swaps
@@ -52,6 +53,7 @@ def findings(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndar
     found = [
         *_wrong_labels(report),
         *(_fault(report, status, kind) for kind in _FAULTS),
+        _lesions(report),
         _outliers(report, status, outliers),
         _largest_distances(report, status),
         _weakest_classes(report),
@@ -87,6 +89,25 @@ def _fault(report: ReportData, status: np.ndarray, kind: Status) -> Finding:
         items.append(Item(_where(report, name, cases), name, status=kind.word))
     title, meaning = _FAULTS[kind]
     return Finding.of(title, f"{counted(by_class.sum(), 'structure')} {meaning}", items, "class")
+
+
+def _lesions(report: ReportData) -> Finding:
+    """Where classes overlap, a lesion counts once in each."""
+    counts = report.objects.groupby(["class", "status"]).size().to_dict()
+    by_class = {}
+    for name in report.classes:
+        own = [counts.get((as_unicode(name), status), 0) for status in ("found", "missed", "false")]
+        if any(own):
+            by_class[name] = own
+    worst_first = sorted(by_class, key=lambda name: -sum(by_class[name][1:]))
+    items = [Item(f"{class_in_words(name)} ({_lesions_in_words(*by_class[name])})", name) for name in worst_first]
+    totals = map(sum, zip(*by_class.values(), strict=True))
+    start = f"{_lesions_in_words(*totals)}, summed over the classes" if len(items) > 1 else ""
+    return Finding.of("Lesions", start, items, "class")
+
+
+def _lesions_in_words(found: int, missed: int, false: int) -> str:
+    return f"{missed:,} of {found + missed:,} missed, {false:,} false"
 
 
 def _outliers(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndarray]) -> Finding:

@@ -44,9 +44,8 @@ _SECTIONS = {  # by the start of a figure's name
 
 
 def needs_figures(report: ReportData) -> bool:
-    """For one case of labels, the page's tables hold every number that a figure would."""
-    results = report.results
-    return len(results.cases) > 1 or bool(results.histograms or results.stored_curves)
+    """For one case without curves or lesions, the page's tables hold every number that a figure would."""
+    return len(report.results.cases) > 1 or bool(report.curves) or not report.objects.empty
 
 
 def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | None = None) -> str:

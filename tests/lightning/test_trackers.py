@@ -219,6 +219,16 @@ def test_comet(logs):
         assert np.array_equal(Image.open(io.BytesIO(archive.read(images["val/figures/roc", 9]))), drawn_once)
 
 
+def test_validate_sends_the_figures_of_detection_and_the_runs_of_classes(tmp_path):
+    callback = SegmentationCallback(classes=CLASSES, metrics="froc instance_f1", match_iou=0.1)
+    logger = loggers.TensorBoardLogger(tmp_path)
+    L.Trainer(logger=logger, callbacks=[callback], **scenes.QUIET).validate(scenes.Module(), DataLoader(scenes.cases()))
+    images = EventAccumulator(logger.log_dir).Reload().Tags()["images"]
+    assert {f"val/figures/{name}" for name in ("sensitivity_by_size", "froc", "lesion_pr")} < set(images)
+    (event,) = EventAccumulator(f"{logger.log_dir}/by_class/肝").Reload().Scalars("by_class/val/froc")
+    assert event.value == pytest.approx(callback.report.scalars["froc/肝"])
+
+
 def test_a_failing_tracker_gives_only_a_warning(tmp_path):
     broken = loggers.CSVLogger(tmp_path, "broken", 0)
     working = loggers.CSVLogger(tmp_path, "working", 0)

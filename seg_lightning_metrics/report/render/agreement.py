@@ -11,7 +11,7 @@ from ..agreement import volumes_of
 from ..data import ReportData
 from .choice import worst_classes_first
 from .style import Margins, add_caption, colours_of, fitted, label, panels, use_plain_numbers
-from .words import counted
+from .words import class_in_words, counted
 
 _MOST_CLASSES = 24
 _MOST_COLUMNS = 4
@@ -41,7 +41,7 @@ def agreement_figure(report: ReportData) -> Figure:
         if row["n"] > 1:
             axes.axhline(row["lower_limit"], color="k", lw=0.8, linestyle="--")
             axes.axhline(row["upper_limit"], color="k", lw=0.8, linestyle="--")
-        axes.set(title=fitted(label(name), size[0] + 0.5), xlabel=f"mean of the two ({volumes.unit})")
+        axes.set(title=fitted(label(class_in_words(name)), size[0] + 0.5), xlabel=f"mean of the two ({volumes.unit})")
         use_plain_numbers(axes.xaxis)
         use_plain_numbers(axes.yaxis)
         if place % columns == 0:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from ..data import ReportData
 from ..names import as_unicode
 from .style import Margins, add_caption, colours_of, label, panels, use_log_marks
-from .words import counted
+from .words import class_in_words, counted
 
 _MOST_CLASSES = 6
 _MOST_COLUMNS = 3
@@ -41,10 +41,10 @@ def sensitivity_by_size_figure(report: ReportData, lesions: pd.DataFrame) -> Fig
         totals, _ = np.histogram(lesions.loc[own, "volume"], edges)
         found, _ = np.histogram(lesions.loc[own & is_found, "volume"], edges)
         _draw_bins(axes, edges, found, totals, colours[name])
-        axes.set(title=label(name), xlabel=f"size of the reference lesion ({unit}, logarithmic)")
+        axes.set(title=label(class_in_words(name)), xlabel=f"size of the reference lesion ({unit}, logarithmic)")
         if place % columns == 0:
             axes.set_ylabel("share of lesions found")
-        in_words.append(f"{name}: {found.sum():,} of {counted(totals.sum(), 'lesion')} found")
+        in_words.append(f"{class_in_words(name)}: {found.sum():,} of {counted(totals.sum(), 'lesion')} found")
     for axes in all_axes[len(shown) :]:
         axes.remove()
 

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from ..data import ReportData
 from .choice import worst_classes_first
 from .style import PALETTE, Margins, colours_of, label, width_of
-from .words import counted
+from .words import class_in_words, counted
 
 LineStyle = Literal["-", "--", ":", "-."]
 
@@ -40,7 +40,7 @@ class ClassLines:
             style = _LINE_STYLES[times_used[colour] % len(_LINE_STYLES)]
             times_used[colour] += 1
             self.styles[name] = colour, style
-            self.legend.append((Line2D([], [], color=colour, linestyle=style), label(name)))
+            self.legend.append((Line2D([], [], color=colour, linestyle=style), label(class_in_words(name))))
         if len(named) < len(drawn):
             others = counted(len(drawn) - len(named), "other class")
             self.legend.append((Line2D([], [], color=_GREY), f"{others};\nthe named ones have\nthe lowest Dice"))

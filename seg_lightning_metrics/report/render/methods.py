@@ -44,8 +44,7 @@ def methods(report: ReportData) -> list[str]:
         f"{__version__}{preset}.",
         *remarks.footnotes(report, intervals=False),
         f"The {'metric is' if len(metrics) == 1 else 'metrics are'} {joined(metrics)}.",
-        "A class's score is the mean over the cases in which it is defined, and the overall score is the mean over "
-        f"classes{_weights(report)}.",
+        f"{_class_score(report)}, and the overall score is the mean over classes{_weights(report)}.",
         f"A class that is in neither mask {absent}.",
         *report.results.methods,
         *_on_input(report),
@@ -64,7 +63,7 @@ def _in_words(report: ReportData, metric: MetricInfo) -> str:
     unit = tables.unit(report, metric.name)
     details = [f"in {unit}"] if unit else []
     if metric.pooled:
-        details.append("over all cases together")
+        details.append("pooled")
     words = _known_words(metric.name.removesuffix("_pooled")) if metric.built_in else ""
     if words:
         details.insert(0, metric.name)
@@ -85,6 +84,16 @@ def _known_words(name: str) -> str:
         return distance
     ending = {"1": "st", "2": "nd", "3": "rd"}.get(percentile[-1], "th") if percentile[-2:-1] != "1" else "th"
     return f"the {percentile}{ending} percentile of {distance}"
+
+
+def _class_score(report: ReportData) -> str:
+    pooled = {metric.pooled for metric in report.results.metrics.values()}
+    parts = []
+    if False in pooled:
+        parts.append("a class's score is the mean over the cases in which it is defined")
+    if True in pooled:
+        parts.append("a pooled score is computed from all cases together")
+    return ", ".join(parts).capitalize()
 
 
 def _weights(report: ReportData) -> str:

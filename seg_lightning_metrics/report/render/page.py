@@ -78,6 +78,7 @@ def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | Non
         has_pictures=bool(results.pictures),
         summary=page_tables.summary(report),
         has_intervals=len(results.cases) > 1,
+        pooled=[name for name, metric in results.metrics.items() if metric.pooled],
         on_intervals=remarks.on_intervals(report),
         columns=columns,
         left_out=_on_left_out_rows(rows, status),

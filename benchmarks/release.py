@@ -44,8 +44,9 @@ def both_packages():
     return seg_lightning_metrics, release()
 
 
-def same_scalars(new, old, error=1e-5):
-    """Each number that the release gives is today's too."""
+def same_scalars(new, old):
+    """Each number that the release gives is today's too. For AUC, a score at a bin's edge may be on its other side."""
     assert old, "the release gave no value"
-    found = [float(new[key]) for key in old]
-    np.testing.assert_allclose(found, [float(value) for value in old.values()], rtol=error, atol=error)
+    for key, value in old.items():
+        error = 1e-4 if "auc" in key.lower() else 1e-9
+        np.testing.assert_allclose(float(new[key]), float(value), rtol=error, atol=error, err_msg=key)

@@ -3,6 +3,8 @@
 Numba's own cache notices a change only in a kernel's own file, although the machine code also holds helpers and
 constants from other files. It also raises an error on a full disk, and trusts a damaged file. The cache here avoids
 all three.
+
+The first call on a machine waits for the compiler, so kernels and helpers are also compiled with less work than usual.
 """
 
 from __future__ import annotations

@@ -52,7 +52,7 @@ def bin_below_half(depth: Lanes) -> Lanes:
     t = minimum(depth, _LEVEL_DEPTH)
     above = 1 + t * (1.34477875 + t * (0.150608886 + t * (0.0493804942 + t * -9.13934475e-5)))
     below = 1 + t * (2.34481461 + t * (1.49411591 + t * (0.289394258 + t * 0.0661712171)))
-    return BINS // 2 - _steps_from_zero(depth + t * above / below)
+    return BINS // 2 - _steps_from_zero(depth + t * (above / below))
 
 
 @inlined

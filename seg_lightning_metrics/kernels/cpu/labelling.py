@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .compiling import lean_kernel
-from .lanes import WIDTH, absolute, any_nan, load, maximum, minimum, store, where
+from .compiling import inlined, lean_helper, lean_kernel
+from .lanes import WIDTH, Lanes, any_nan, load, maximum, minimum, store, where
 from .simd import prefetch
 from .slabs import CHUNK, SlabValues
 from .softmax import LOWEST, share_of, softmax_totals
@@ -25,6 +25,73 @@ _REST = 3 * WIDTH
 STATE_SIZE = 4 * CHUNK
 
 
+@inlined
+def _earlier_rest(state: np.ndarray, kept: int, second: Lanes) -> Lanes:
+    """The shares of all channels of the earlier groups, given the second highest logit so far."""
+    rescaling = share_of(load(state, kept + _SECOND, WIDTH), second)
+    return rescaling * load(state, kept + _REST, WIDTH) + share_of(load(state, kept + _TOP, WIDTH), second)
+
+
+@lean_helper
+def _label_chunk(
+    slab: SlabValues, case: int, first: int, end: int, labels: np.ndarray, totals: np.ndarray, state: np.ndarray
+) -> bool:
+    """Returns whether the scores are free of NaN."""
+    values = slab.values
+    _, channels, stride = values.shape
+    first_value = case * channels * stride + slab.start
+    first_label = (slab.first_case + case) * labels.shape[2] + slab.first_voxel
+    first_total = 2 * case * slab.voxels
+    zeros = load(state, 0, 0)
+    for group in range(0, channels, _GROUP):
+        group_end = min(group + _GROUP, channels)
+        to_next_rows = _GROUP * stride - CHUNK if group_end < channels else -group * stride
+        for at in range(first, end, WIDTH):
+            kept = 4 * (at - first)
+            ahead = _AHEAD if at + _AHEAD < end else _AHEAD + to_next_rows
+
+            # First, find the two highest scores.
+            top = load(state, kept + _TOP, WIDTH) if group else zeros - np.inf
+            winner = load(state, kept + _WINNER, WIDTH) if group else zeros
+            second = load(state, kept + _SECOND, WIDTH) if group else zeros + LOWEST
+            squares = zeros  # their sum is NaN only if a score is
+            for channel in range(group, group_end):
+                offset = first_value + channel * stride + at
+                if not len(totals):  # else that is done below, where there is more work to hide the wait
+                    prefetch(values, offset + ahead, WIDTH)
+                value = load(values, offset, end - at)
+                squares = squares + value * value
+                winner = where(value > top, channel, winner)
+                second = maximum(minimum(value, top), second)
+                top = maximum(value, top)
+            if any_nan(squares):
+                return False
+
+            # Second, add up the softmax.
+            rest = zeros - 1
+            if len(totals):
+                if group:
+                    rest = rest + _earlier_rest(state, kept, second)
+                for channel in range(group, group_end):
+                    offset = first_value + channel * stride + at
+                    prefetch(values, offset + ahead, WIDTH)
+                    rest = rest + share_of(load(values, offset, end - at), second)
+
+            # Last, keep all that for the next group, or write the results.
+            if group_end < channels:
+                store(state, kept + _TOP, WIDTH, top)
+                store(state, kept + _WINNER, WIDTH, winner)
+                store(state, kept + _SECOND, WIDTH, second)
+                store(state, kept + _REST, WIDTH, rest)
+                continue
+            store(labels, first_label + at, end - at, winner)
+            if len(totals):
+                total, top_odds = softmax_totals(top, second, rest)
+                store(totals, first_total + at, end - at, total)
+                store(totals, first_total + slab.voxels + at, end - at, top_odds)
+    return True
+
+
 @lean_kernel
 def label_best_channel(
     slab: SlabValues, first: int, end: int, labels: np.ndarray, totals: np.ndarray, state: np.ndarray
@@ -33,61 +100,10 @@ def label_best_channel(
 
     Unless `totals` is empty, it gets both results of `softmax_totals`, as `(cases, 2, voxels)` of the slab.
     """
-    values = slab.values
-    cases, channels, stride = values.shape
-    zeros = load(state, 0, 0)
-    for case in range(cases):
-        first_value = case * channels * stride + slab.start
-        first_label = (slab.first_case + case) * labels.shape[2] + slab.first_voxel
-        first_total = 2 * case * slab.voxels
+    for case in range(len(slab.values)):
         for chunk in range(first, end, CHUNK):
-            chunk_end = min(chunk + CHUNK, end)
-            for group in range(0, channels, _GROUP):
-                group_end = min(group + _GROUP, channels)
-                for at in range(chunk, chunk_end, WIDTH):
-                    kept = 4 * (at - chunk)
-                    ahead = _AHEAD
-                    if at + _AHEAD >= chunk_end:  # the next rows to be read
-                        ahead += _GROUP * stride - CHUNK if group_end < channels else -group * stride
-                    top = load(state, kept + _TOP, WIDTH) if group else zeros - np.inf
-                    winner = load(state, kept + _WINNER, WIDTH) if group else zeros
-                    second = load(state, kept + _SECOND, WIDTH) if group else zeros + LOWEST
-                    sizes = zeros  # their sum is NaN only if a score is
-                    for channel in range(group, group_end):
-                        if not len(totals):
-                            prefetch(values, first_value + channel * stride + at + ahead, WIDTH)
-                        value = load(values, first_value + channel * stride + at, end - at)
-                        sizes = sizes + absolute(value)
-                        winner = where(value > top, channel, winner)
-                        second = maximum(minimum(value, top), second)
-                        top = maximum(value, top)
-                    if any_nan(sizes):
-                        return slab.first_case + case
-
-                    rest = zeros - 1
-                    if len(totals):
-                        if group:
-                            rescaling = share_of(load(state, kept + _SECOND, WIDTH), second)
-                            rest = rest + rescaling * load(state, kept + _REST, WIDTH)
-                            rest = rest + share_of(load(state, kept + _TOP, WIDTH), second)
-                        for channel in range(group, group_end):
-                            prefetch(values, first_value + channel * stride + at + ahead, WIDTH)
-                            rest = rest + share_of(load(values, first_value + channel * stride + at, end - at), second)
-
-                    store(state, kept + _TOP, WIDTH, top)
-                    store(state, kept + _WINNER, WIDTH, winner)
-                    store(state, kept + _SECOND, WIDTH, second)
-                    store(state, kept + _REST, WIDTH, rest)
-
-            for at in range(chunk, chunk_end, WIDTH):
-                kept = 4 * (at - chunk)
-                store(labels, first_label + at, end - at, load(state, kept + _WINNER, WIDTH))
-                if len(totals):
-                    top = load(state, kept + _TOP, WIDTH)
-                    second = load(state, kept + _SECOND, WIDTH)
-                    total, top_odds = softmax_totals(top, second, load(state, kept + _REST, WIDTH))
-                    store(totals, first_total + at, end - at, total)
-                    store(totals, first_total + slab.voxels + at, end - at, top_odds)
+            if not _label_chunk(slab, case, chunk, min(chunk + CHUNK, end), labels, totals, state):
+                return slab.first_case + case
     return -1
 
 

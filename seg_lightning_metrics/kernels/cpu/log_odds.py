@@ -14,7 +14,7 @@ from .simd import prefetch
 from .softmax import LOWEST, clamp, share_of, softmax_totals
 
 _AHEAD = 512  # how many voxels ahead memory is asked for scores
-_LAG = 4 * WIDTH
+_LAG = 4 * WIDTH  # how many voxels behind their bins are counted
 
 
 class ClassScores(NamedTuple):

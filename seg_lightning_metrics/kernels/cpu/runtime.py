@@ -11,11 +11,14 @@ from functools import cache
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..types import Array
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+CACHE_LINE = 64  # bytes
 
 _MOST_THREADS = 8  # with more, the speed of memory is the limit
 _MOST_RANKS_ON_A_NODE = 8  # assumed where the launcher gives only the total
@@ -47,6 +50,14 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def aligned(count: int, dtype: DTypeLike) -> np.ndarray:
+    """An empty array that starts on a cache line, so that no vector in it lies across two."""
+    size = count * np.dtype(dtype).itemsize
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    start = -memory.__array_interface__["data"][0] % CACHE_LINE
+    return memory[start : start + size].view(dtype)
 
 
 class scratch:

@@ -18,7 +18,7 @@ from .histograms import BLOCKS, take_histogram
 from .log_odds import ClassScores, find_bins
 from .masks import HostMasks
 from .packing import HostIgnored
-from .runtime import scratch
+from .runtime import aligned, scratch
 from .simd import lowest_bit
 from .slabs import CHUNK, SlabValues
 
@@ -145,7 +145,7 @@ def count_scores(slab: SlabValues, totals: np.ndarray, counting: Counting, first
 
     They are views of a few large arrays. NumPy asks for huge pages for those, which take far less time to get.
     """
-    bins = np.empty(CHUNK, np.uint32)
+    bins = aligned(CHUNK, np.uint32)
     flags = np.zeros(BLOCKS, np.uint8)
     histograms: Histograms = []
     with scratch(BINS) as memory:

@@ -13,7 +13,7 @@ from .labelling import STATE_SIZE, label_best_channel, label_each_channel
 from .lanes import float_dtype
 from .masks import HostMasks
 from .packing import HostIgnored
-from .runtime import even_ranges, run, threads
+from .runtime import aligned, even_ranges, run, threads
 from .score_counts import Counting, count_scores
 from .slabs import Slab, SlabValues, is_worth_threads, read_slab, slabs_of
 
@@ -23,11 +23,12 @@ _CLASSES_FOR_A_THREAD = 3  # with fewer, threads could not share the classes of 
 def _label(slab: SlabValues, rule: DecisionRule, labels: np.ndarray, with_totals: bool, workers: int) -> np.ndarray:
     """Write the slab's labels, and return the totals of its softmax, or an empty array."""
     dtype = float_dtype(slab.values)
-    totals = np.empty((len(slab.values) if with_totals else 0, 2, slab.voxels), dtype)
+    cases = len(slab.values) if with_totals else 0
+    totals = aligned(cases * 2 * slab.voxels, dtype).reshape(cases, 2, slab.voxels)
 
     def label_voxels(voxels: tuple[int, int]) -> int:
         if rule.softmax:
-            return label_best_channel(slab, *voxels, labels, totals, np.empty(STATE_SIZE, dtype))
+            return label_best_channel(slab, *voxels, labels, totals, aligned(STATE_SIZE, dtype))
         return label_each_channel(slab, *voxels, labels, rule.cut)
 
     cases_with_nan = [case for case in run(label_voxels, even_ranges(slab.voxels, workers)) if case >= 0]

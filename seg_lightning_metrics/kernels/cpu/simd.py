@@ -15,6 +15,8 @@ from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
+from .runtime import CACHE_LINE
+
 LANES = 32  # queries that are searched together
 LEAF = 16  # points in a leaf of the search tree
 SQUARE = 8  # the side of a square that is transposed at once
@@ -25,7 +27,6 @@ Definition = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Va
 _I32 = ir.IntType(32)
 _I64 = ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()
-_CACHE_LINE = 64
 _TILE_ROW = ir.VectorType(ir.DoubleType(), LANES)
 
 
@@ -97,7 +98,7 @@ def prefetch(typing: Context, array: types.Array, offset: types.Type, count: typ
         address = builder.bitcast(address_of(context, builder, array, args[0], args[1]), _BYTES)
         function_type = ir.FunctionType(ir.VoidType(), [_BYTES, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        for line in range(0, count.literal_value * array.dtype.bitwidth // 8, _CACHE_LINE):
+        for line in range(0, count.literal_value * array.dtype.bitwidth // 8, CACHE_LINE):
             builder.call(function, [builder.gep(address, [_I64(line)]), _I32(0), _I32(3), _I32(1)])  # data, to be read
         return context.get_dummy_value()
 

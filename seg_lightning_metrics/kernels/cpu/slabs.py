@@ -87,10 +87,12 @@ def _move_channels_first(source: np.ndarray, target: np.ndarray) -> None:
 
 
 def _in_c_order(values: np.ndarray) -> np.ndarray:
-    cases, channels = values.shape[:2]
-    channels_last = np.moveaxis(values, 1, -1)
-    if values.flags.c_contiguous or not channels_last.flags.c_contiguous:
+    if values.flags.c_contiguous:
+        return values
+    channels_last = values.transpose(0, 2, 3, 4, 1)
+    if not channels_last.flags.c_contiguous:
         return np.ascontiguousarray(values)
+    cases, channels = values.shape[:2]
     ordered = np.empty((cases, channels, values[0, 0].size), values.dtype)
     _move_channels_first(read_only(channels_last.reshape(cases, -1, channels)), ordered)
     return ordered

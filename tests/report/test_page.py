@@ -197,6 +197,9 @@ def test_the_printed_page_has_every_row_and_column(page, tmp_path):
         assert {(case, name, f"{value:.2f}") for value in own} <= printed
     printed = {(line[0], cell) for line in lines for cell in line[1:]}
     assert {(name, f"{mean:.2f}") for name, mean in report.summary[["class", "mean"]].values} <= printed
+    sheets = [sheet for sheet in text.split("\f") if re.search(r"^ *case\d", sheet, re.MULTILINE)]
+    assert len(sheets) > 10
+    assert all(re.search(r"case +class .*hd\d\d", sheet) for sheet in sheets)
     assert len(table(page, "cases")) == 500  # the screen is as it was
 
 

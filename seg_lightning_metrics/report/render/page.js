@@ -39,7 +39,7 @@ function rowElement(row) {
   const line = element("tr", {tabIndex: -1}, ...cells);
   line.dataset.row = row;
   line.classList.toggle("has-picture", Boolean(data.pictures[row]?.url));
-  line.classList.toggle("fault", data.faults.includes(textAt(STATUS, row)));
+  cells[STATUS].classList.toggle("fault", data.faults.includes(textAt(STATUS, row)));
   return line;
 }
 

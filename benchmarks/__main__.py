@@ -9,7 +9,7 @@ import torch
 
 from seg_lightning_metrics.kernels.cpu.runtime import threads
 
-from . import callback, engine, interfaces, logits, shapes, starting
+from . import callback, engine, interfaces, logits, objects, shapes, starting
 from .workloads import DATA
 
 TABLES = {
@@ -22,6 +22,7 @@ TABLES = {
     "counts": engine.counts,
     "deepmind": engine.deepmind,
     "lesions": engine.lesions,
+    "objects": objects.table,
     "shapes": shapes.table,
     "cldice": engine.cldice,
     "forms": engine.forms,

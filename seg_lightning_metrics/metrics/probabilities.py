@@ -18,6 +18,7 @@ from .declarations import Metric
 from .registry import built_in_statistic, metric
 
 CALIBRATION_STEPS = 15
+_LEAST_PROBABILITY = np.finfo(np.float64).eps  # for `nll`, as in scikit-learn
 
 
 def _histograms_of_masks(counts: Columns, classes: Classes, found: PredictionFormat, threshold: float) -> Histograms:
@@ -64,6 +65,19 @@ def probability_of_bins() -> np.ndarray:
     return np.exp(-np.logaddexp(0, -log_odds_of(np.arange(BINS))))
 
 
+@cache
+def _loss_of_bins() -> np.ndarray:
+    """Two rows: -log(p) for a voxel in the reference, and -log(1 - p) for any other."""
+    log_odds = log_odds_of(np.arange(BINS))
+    return np.minimum(np.logaddexp(0, [-log_odds, log_odds]), -math.log(_LEAST_PROBABILITY))
+
+
+def _summed_loss(histogram: np.ndarray) -> float:
+    bins, voxels, positives = histogram.T
+    inside, outside = _loss_of_bins()
+    return float((positives * inside[bins] + (voxels - positives) * outside[bins]).sum())
+
+
 def _ranking(histograms: Histograms) -> np.ndarray:
     """Four rows: positives, negatives, the pairs of them in the right order, and the positives' summed precision."""
     from ..kernels.host import ranking_sums, run
@@ -99,6 +113,13 @@ def brier(histograms: Histograms) -> np.ndarray:
     """The mean of (probability - outcome)²."""
     voxels, _, _, squared_error = calibration(histograms).sum(axis=2)
     return ratio(squared_error, voxels)
+
+
+@metric(histograms, perfect=None, better=-1)
+def nll(histograms: Histograms) -> np.ndarray:
+    """The mean of -log(probability of the true outcome). A probability under 2⁻⁵², such as 0, counts as 2⁻⁵²."""
+    losses = np.array([_summed_loss(histogram) for histogram in histograms])
+    return ratio(losses, np.array([histogram[:, 1].sum() for histogram in histograms]))
 
 
 @metric(histograms, perfect=None, better=-1)

@@ -48,7 +48,8 @@ def test_each_class_against_the_rest(backend, classes, form, dtype):
     logits = brute.noisy_logits(2, target, 4).astype(dtype)
     chances = softmax(logits, axis=1)
     pred = logits if form == "logits" else chances
-    report = evaluate(pred, target, classes=classes, metrics="auc ap brier ece auc_pooled ap_pooled", backend=backend)
+    metrics = "auc ap brier nll ece auc_pooled ap_pooled nll_pooled"
+    report = evaluate(pred, target, classes=classes, metrics=metrics, backend=backend)
     for name, labels in report.protocol["classes"].items():
         truth = np.isin(target, labels).reshape(2, -1)
         chance = chances[:, labels].sum(axis=1).reshape(2, -1).clip(0, 1)
@@ -57,6 +58,7 @@ def test_each_class_against_the_rest(backend, classes, form, dtype):
             ("auc", sk.roc_auc_score, 1e-5),
             ("ap", sk.average_precision_score, 1e-4),
             ("brier", sk.brier_score_loss, 1e-5),
+            ("nll", sk.log_loss, 1e-5),
             ("ece", expected_calibration_error, 2e-4),
         ]:
             assert rows[metric].tolist() == approx(list(map(reference, truth, chance)), abs=error)
@@ -78,6 +80,15 @@ def test_infinite_logits_and_ties(backend):
     logits = np.array([[[[0, 0, 0, 0, -np.inf]], [[-np.inf, 1, 1, np.inf, 0]]]], np.float32)
     found = evaluate(logits, [[[0, 0, 1, 1, 1]]], metrics="auc tp fp", backend=backend).scalars
     assert (found["auc/1"], found["tp/1"], found["fp/1"]) == (approx(5.5 / 6), 3, 1)
+
+
+@pytest.mark.parametrize("form", ["probabilities", "logits"])
+def test_nll_of_certain_scores_is_finite(backend, form):
+    logits = np.array([-np.inf, -np.inf, np.inf, np.inf, np.inf, 0, -50, -20, 1.5])
+    truth = np.array([0, 1, 0, 1, 1, 1, 1, 1, 0])
+    pred = logits if form == "logits" else expit(logits)
+    found = evaluate(pred.reshape(1, 1, 1, -1), truth.reshape(1, 1, -1), metrics="nll", backend=backend).scalars
+    assert found["nll/1"] == approx(sk.log_loss(truth, expit(logits)), rel=1e-5)
 
 
 def test_auc_is_nan_with_one_outcome(backend):

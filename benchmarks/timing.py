@@ -24,6 +24,18 @@ def best_of(work, seconds=0.7, wait=lambda: None):
     return 1000 * min(times), result
 
 
+def _one_turn(work):
+    """The least time in ms of the calls that fit into a moment. There is at least one."""
+    time.sleep(0.01)  # torch's threads spin for a while after their work
+    start = time.perf_counter()
+    least = math.inf
+    while least == math.inf or time.perf_counter() - start < 0.04:
+        before = time.perf_counter()
+        work()
+        least = min(least, time.perf_counter() - before)
+    return 1000 * least
+
+
 def best_of_each(works, seconds=1.0):
     """Each work's least time in ms after a warm-up, and its result. They take turns, so that drift hits all alike."""
     results = [work() for work in works]
@@ -33,10 +45,7 @@ def best_of_each(works, seconds=1.0):
     while turns < 2 or time.perf_counter() - start < seconds:
         turns += 1
         for index, work in enumerate(works):
-            time.sleep(0.01 if turns % 2 else 0)  # torch's threads spin for a while after their work
-            before = time.perf_counter()
-            work()
-            least[index] = min(least[index], 1000 * (time.perf_counter() - before))
+            least[index] = min(least[index], _one_turn(work))
     return least, results
 
 

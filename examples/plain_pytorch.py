@@ -1,4 +1,4 @@
-"""No Lightning: a loop of your own, with the metric class. Case ids keep the sampler's padding out."""
+"""No Lightning: a loop of your own, with the metric class. The sampler's padding is not counted."""
 
 import atexit
 import os

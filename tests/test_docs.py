@@ -1,54 +1,57 @@
 """Every code block of the manual runs, and its tables keep up with the code."""
 
-import os
+import multiprocessing
 import re
-import subprocess
-import sys
-from pathlib import Path
+import shutil
+from concurrent.futures import ProcessPoolExecutor
 from typing import get_args
 
-import nibabel
-import numpy as np
+import manual_pages
 import pytest
+import sample_data
 import scenes
+import torch
 
 from seg_lightning_metrics.metrics import METRICS
 from seg_lightning_metrics.options import OPTIONS
 from seg_lightning_metrics.options.declarations import Preset
 
-PAGES = [scenes.ROOT / "README.md", *sorted((scenes.ROOT / "docs").glob("*.md"))]
+README = scenes.ROOT / "README.md"
+PAGES = [README, *sorted((scenes.ROOT / "docs").rglob("*.md"))]
+
+
+def name_of(page):
+    return page.relative_to(scenes.ROOT).as_posix()
+
+
+def links_of(page):
+    """The file and the anchor of each."""
+    links = re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in links]
+
+
+@pytest.fixture(scope="module")
+def reader():
+    """One process for all pages, which imports torch once. It keeps their metrics and seeds away from other tests."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), torch.set_num_threads, [1]) as process:
+        yield process
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sample")
+    sample_data.write(folder)
+    return folder
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_blocks_run(page, tmp_path):
-    for item in scenes.with_ids(scenes.cases()):
-        sides = {
-            "predictions": item["image"].argmax(0),
-            "other_predictions": item["label"][0].roll(1),
-            "labels": item["label"][0],
-        }
-        for folder, labels in sides.items():
-            (tmp_path / folder).mkdir(exist_ok=True)
-            nibabel.save(
-                nibabel.Nifti1Image(labels.byte().numpy(), np.eye(4)), tmp_path / folder / f"{item['case_id']}.nii"
-            )
-    (tmp_path / "configs").symlink_to(scenes.ROOT / "configs")
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    assert {language for language, _ in blocks} <= {"python", "bash", "yaml", "text"}
-    code = {kind: "".join(text for language, text in blocks if language == kind) for kind in ("python", "bash")}
-    for text in (text for language, text in blocks if language == "yaml"):
-        (tmp_path / text.split()[1]).write_text(text)  # the first line names the file
-
-    # `make` and `pip` would set up an environment, so they are only asked what they would do.
-    script = re.sub(r"^make ", f"make --dry-run -C {scenes.ROOT} ", code["bash"], flags=re.MULTILINE)
-    script = script.replace("pip install .", f"pip install --dry-run --no-index --no-build-isolation {scenes.ROOT}")
-    environment = os.environ | {
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-        "OMP_NUM_THREADS": "1",
-    }
-    for command in ([sys.executable, "-c", code["python"]], ["bash", "-ec", script]):
-        subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+@pytest.mark.xdist_group("manual")
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_the_code_blocks_run(page, reader, sample, tmp_path):
+    shutil.copytree(sample, tmp_path, dirs_exist_ok=True)
+    for folder in ("configs", "docs"):
+        (tmp_path / folder).symlink_to(scenes.ROOT / folder)
+    reader.submit(manual_pages.run, page, tmp_path).result()
 
 
 @pytest.mark.parametrize(
@@ -64,10 +67,14 @@ def test_each_metric_option_and_preset_is_described(pages, names):
     assert [name for name in names if f"`{name}`" not in text] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_readme_lists_every_page():
+    listed = {target for target, _ in links_of(README)}
+    assert [name_of(page) for page in PAGES[1:] if page.resolve() not in listed] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        target = page.parent / path if path else page
+    for target, anchor in links_of(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)

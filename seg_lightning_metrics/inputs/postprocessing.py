@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-from scipy import ndimage
-
 from ..errors import InputError
 from ..kernels import editing, host
 from ..kernels.backend import cpu_backend
+from ..kernels.holes import empty_holes
 from ..kernels.host import Mask
 from ..kernels.objects import components
 from ..options.postprocess import Checked, Step, steps_for
@@ -72,10 +70,12 @@ def _cleaned(
     by_name = dict(zip(names, masks, strict=True))
     for position in range(max(map(len, steps.values()), default=0)):
         current = {name: own[position] for name, own in steps.items() if position < len(own)}
+        for name, step in current.items():
+            if step != "fill_holes":
+                by_name[name] = _without_small_parts(by_name[name], step, voxel_volume, diagonal_axes)
         # Filling comes last, so that it does not depend on the order of the classes.
-        for name in sorted(current, key=lambda name: current[name] == "fill_holes"):
-            rivals = [by_name[other] for other in steps if other != name] if batch.mapping.exclusive else []
-            by_name[name] = _after_step(by_name[name], current[name], rivals, voxel_volume, diagonal_axes)
+        to_fill = [name for name, step in current.items() if step == "fill_holes"]
+        by_name |= _filled({name: by_name[name] for name in steps}, to_fill, batch.mapping.exclusive)
     if background is not None and batch.mapping.exclusive:
         shape = masks[0].shape
         foreground = editing.union([by_name[name] for name in steps], shape)
@@ -83,29 +83,24 @@ def _cleaned(
     return list(by_name.values())
 
 
-def _after_step(mask: Mask, step: Step, rivals: list[Mask], voxel_volume: float, diagonal_axes: int) -> Mask:
+def _filled(masks: dict[str, Mask], names: list[str], exclusive: bool) -> dict[str, Mask]:
+    """Those of the named classes, with their holes filled. `masks` has all classes but the background.
+
+    A hole that holds a rival class stays, as a tumour does in a liver. So no voxel ends up in two classes.
+    """
+    if not names:
+        return {}
+    shape = masks[names[0]].shape
+    occupied = editing.union(list(masks.values()) if exclusive else [], shape)
+    return {name: editing.union([masks[name], empty_holes(masks[name], occupied)], shape) for name in names}
+
+
+def _without_small_parts(mask: Mask, step: Step, voxel_volume: float, diagonal_axes: int) -> Mask:
     if mask.is_empty:
         return mask
-    if step == "fill_holes":
-        return _with_holes_filled(mask, rivals)
     objects = components(mask, diagonal_axes)
     if isinstance(step, Mapping):
         keep = objects.sizes * voxel_volume >= step["remove_small"]
     else:  # choosing one of several equal components would depend on the order of the axes
         keep = objects.sizes == objects.sizes.max()
     return editing.mask_of_objects(objects, keep)
-
-
-def _with_holes_filled(mask: Mask, rivals: list[Mask]) -> Mask:
-    """A hole that holds a rival class stays, as a tumour does in a liver. So no voxel ends up in two classes."""
-    box = host.bounding_box(mask)
-    assert box is not None
-    gaps, count = ndimage.label(~host.dense_mask(mask, box))
-    is_hole = np.ones(count + 1, bool)
-    for axis in range(3):
-        if mask.shape[axis] > 1:  # a 2D image has no outside above or below it
-            is_hole[gaps.take([0, -1], axis)] = False
-    if rivals and is_hole[1:].any():
-        is_hole[gaps[host.dense_mask(editing.union(rivals, mask.shape), box)]] = False
-    is_hole[0] = True  # the mask itself
-    return editing.mask_of_array(is_hole[gaps], box, mask.shape)

@@ -105,6 +105,25 @@ def test_a_hole_that_holds_another_class_is_filled_only_for_regions():
     assert evaluate(labels, labels, classes=regions, **options).cases["fp"].tolist() == [2, 1]
 
 
+def filled_by_scipy(labels):
+    """Each hole of each label is filled, unless it holds another label."""
+    result = labels.copy()
+    for label in np.unique(labels[labels > 0]):
+        holes, count = ndimage.label(ndimage.binary_fill_holes(labels == label) & (labels != label))
+        result[np.isin(holes, np.setdiff1d(np.arange(1, count + 1), holes[labels > 0]))] = label
+    return result
+
+
+@pytest.mark.parametrize("shape", [(7, 9, 11), (5, 6, 64), (6, 5, 131), (1, 20, 70), (20, 1, 9), (9, 20, 1)], ids=str)
+def test_holes_among_rival_classes_agree_with_scipy(shape):
+    random = np.random.default_rng(0)
+    pred = np.stack([random.choice(3, shape, p=[share, 0.95 - share, 0.05]) for share in np.linspace(0.1, 0.4, 12)])
+    expected = np.stack([filled_by_scipy(case.squeeze()).reshape(shape) for case in pred])
+    assert (expected != pred).any()
+    report = evaluate(pred[:, None], expected[:, None], postprocess="fill_holes", metrics=["fp", "fn"])
+    assert not report.cases[["fp", "fn"]].to_numpy().any()
+
+
 def test_it_applies_to_volumes_at_every_entry_point(tmp_path):
     pred = speckled(0, (7, 9, 40))
     reference = speckled(1, (7, 9, 40))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import cast
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from ...classes import Classes
 from ...inputs.batch import CaseBatch
 from ...inputs.postprocessing import whole_prediction
-from ...kernels import host
+from ...kernels import editing, host
 from ...kernels.objects import ValuedRuns, dense_objects, objects_of_ids
+from ...kernels.painting import painted
 
 
 def label_arrays(batch: CaseBatch, postprocessed: bool) -> Iterator[np.ndarray]:
@@ -41,15 +43,13 @@ def _id_map(id_runs: ValuedRuns) -> np.ndarray:
 
 def _label_map(masks: list[host.Mask], classes: Classes) -> np.ndarray:
     """A voxel gets the lowest label that belongs to exactly the classes that the voxel is in."""
-    result = np.zeros(masks[0].shape, np.min_scalar_type(max(classes.all_labels)))
-    for label in sorted(classes.all_labels, reverse=True):
+    by_label = {}
+    for label in classes.all_labels:
         inside = [mask for mask, labels in zip(masks, classes.labels, strict=True) if label in labels]
         outside = [mask for mask in masks if mask not in inside] if classes.overlap else []
-        box = host.bounding_box(inside[0])
-        if box is None:
-            continue
-        voxels = np.logical_and.reduce([host.dense_mask(mask, box) for mask in inside])
-        for mask in outside:
-            voxels &= ~host.dense_mask(mask, box)
-        result[box][voxels] = label
-    return result
+        by_label[label] = reduce(editing.difference, outside, reduce(_intersection, inside))
+    return painted(by_label, masks[0].shape)
+
+
+def _intersection(first: host.Mask, second: host.Mask) -> host.Mask:
+    return editing.difference(first, editing.difference(first, second))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -82,9 +82,14 @@ class Collector:
         )
         self.add([batch])
 
-    def gather(self, processes: Processes) -> Gathered:
-        """The records of all processes, each of which must call this. Nothing that is kept changes."""
+    def gather(self, processes: Processes, unread: Collection[str] = ()) -> Gathered:
+        """The records of all processes, each of which must call this. Nothing that is kept changes.
+
+        The rows of the pooled tables that are named in `unread` are neither added up nor sent.
+        """
         own = self._own_records()
+        if own and unread:
+            own = own.without_pooled_rows(unread)
         if processes.size == 1:
             return Gathered(own and own.summed(), self.format)
         cases = ProcessCases(self._kept, list(self._seen.values()), self._unnamed, _summed_rows(own))

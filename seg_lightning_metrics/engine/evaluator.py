@@ -107,9 +107,13 @@ class Evaluator:
         self.collector.merge(other.collector, self.cases_seen)
         self.cases_seen += other.cases_seen
 
-    def results(self, processes: Processes = ALONE, check_labels: bool = True) -> Results:
-        """The results of all processes, each of which must call this. More batches may be added afterwards."""
-        results = finish(self.collector.gather(processes), self.plan, self.settings, self.worst_cases)
+    def results(self, processes: Processes = ALONE, check_labels: bool = True, only_values: bool = False) -> Results:
+        """The results of all processes, each of which must call this. More batches may be added afterwards.
+
+        With `only_values`, they may lack the curves and the confusion matrix, which take long to add up.
+        """
+        unread = self.plan.only_for_figures if only_values else ()
+        results = finish(self.collector.gather(processes, unread), self.plan, self.settings, self.worst_cases)
         if check_labels:
             check_void_label(results)
         return results

@@ -32,6 +32,15 @@ class Plan(NamedTuple):
     protocol: Mapping[str, object]  # the options that belong to the protocol
     needs: Needs
 
+    @property
+    def only_for_figures(self) -> list[str]:
+        """The pooled statistics whose sum over the cases no metric reads."""
+        return [
+            statistic.name
+            for statistic, metrics, _ in self.measurements
+            if statistic.rows == "pooled" and not any(metric.pooled for metric in metrics)
+        ]
+
 
 @lru_cache(64)
 def plan_for(settings: Settings, with_confusion: bool = False) -> Plan:

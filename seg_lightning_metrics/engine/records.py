@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import cast
 
@@ -13,13 +13,15 @@ from ..classes import Classes
 from ..inputs.batch import CaseBatch, Sources
 from ..metrics.counts import Counts
 from .pictures import Picture
-from .tables import CaseTable, Placed, PlainData, PooledTable, Table, table_from_plain
+from .tables import CaseTable, Groups, Placed, PlainData, PooledTable, Table, table_from_plain
 from .worst_cases import CaseKey, case_key
 
 # Each statistic has a table of its name. The other tables have a space in theirs, which no function's name has.
 COUNTS = "counts"
 GEOMETRY = "case geometry"
 METADATA = "case metadata"
+
+_NO_ROWS: Groups = {}
 
 
 @dataclass(slots=True)
@@ -75,6 +77,15 @@ class Records:
         if not pooled:
             return self
         return replace(self, tables=self.tables | {name: table.summed(before) for name, table in pooled.items()})
+
+    def without_pooled_rows(self, names: Collection[str]) -> Records:
+        """Those pooled tables keep only which cases they have, so that nothing is left to add up."""
+        emptied = {
+            name: replace(table, separate=dict.fromkeys(table.separate, _NO_ROWS), total=_NO_ROWS)
+            for name, table in self.pooled.items()
+            if name in names
+        }
+        return replace(self, tables=self.tables | emptied)
 
     def take(self, rows: Sequence[int] | np.ndarray) -> Records:
         """Some of the cases, in the given order."""

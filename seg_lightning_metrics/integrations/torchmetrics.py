@@ -86,7 +86,7 @@ class _RecordsMetric(Metric, Generic[Value]):
         scored = self._score(pred, target, spacing, case_id)
         alone = Evaluator(self.settings, announce=str)
         alone.add(scored)
-        value = self._value(Report(alone.results(self._processes(self.dist_sync_on_step))))
+        value = self._value(Report(alone.results(self._processes(self.dist_sync_on_step), only_values=True)))
         self.evaluator.add(scored)
         self._count_updates(1)
         self._forward_cache = value  # type: ignore[assignment]
@@ -94,13 +94,11 @@ class _RecordsMetric(Metric, Generic[Value]):
 
     def report(self) -> Report:
         """The `Report` of all batches since the last reset. With several processes, all must call this."""
-        processes = self._processes(self.sync_on_compute)
-        processes.gather_results(self._require_all_updates)
-        return Report(self.evaluator.results(processes))
+        return self._report(only_values=False)
 
     def compute(self) -> Value:
         """The value of all batches since the last reset. With several processes, all must call this."""
-        report = self.report()
+        report = self._report(only_values=True)
         for note in report.notes:
             warnings.warn(note, stacklevel=1)
         return self._value(report)
@@ -129,6 +127,11 @@ class _RecordsMetric(Metric, Generic[Value]):
             ax: The axes to draw in. By default, a new figure.
         """
         return self._plot(val, ax)  # type: ignore[arg-type]
+
+    def _report(self, only_values: bool) -> Report:
+        processes = self._processes(self.sync_on_compute)
+        processes.gather_results(self._require_all_updates)
+        return Report(self.evaluator.results(processes, only_values=only_values))
 
     def _count_updates(self, count: int) -> None:
         self._update_count += count

@@ -48,6 +48,17 @@ def test_forward_clone_pickle_cast_and_reset(kind, per_class):
     assert metric.compute().equal(expected(CASES[3:]))
 
 
+@pytest.mark.parametrize("names", [None, "auc auc_pooled pixel_accuracy"])
+def test_compute_leaves_the_curves_for_the_report(names):
+    metrics = SegmentationMetrics(classes=scenes.CLASSES, metrics=names)
+    expected = scenes.expected(CASES, metrics=names)
+    metrics(*arguments(CASES[:2]))
+    metrics.update(*arguments(CASES[2:]))
+    assert {key: value.item() for key, value in metrics.compute().items()} == expected.scalars
+    assert metrics.report().curves["roc"].equals(expected.curves["roc"])
+    assert metrics.report().confusion.equals(expected.confusion)
+
+
 def test_one_class_still_gives_a_vector():
     metric = Dice(per_class=True).clone()
     metric.update(torch.tensor([[[0, 1]]]), torch.tensor([[[1, 1]]]))

@@ -105,7 +105,7 @@ class KeptPictures:
     def __init__(self, per_class: int) -> None:
         self.per_class = per_class
         self.pictures: dict[tuple[int, str], Picture] = {}  # by the case's row and the class's name
-        self._rivals = _Rivals(Candidates.of_pictures([], []), [])  # in the same order, and always replaced as a whole
+        self._rivals = _NO_RIVALS  # in the same order, and always replaced as a whole
 
     def would_keep(self, new: Candidates, case_keys: Sequence[CaseKey], repeats: int = 0) -> np.ndarray:
         """Whether each would be among the worst. Up to `repeats` of their cases may yet be dropped."""
@@ -134,3 +134,6 @@ class _Rivals(NamedTuple):
         new = new._replace(case=new.case + len(self.case_keys))
         everyone = Candidates(*map(np.concatenate, zip(self.candidates, new, strict=True)))
         return _Rivals(everyone, [*self.case_keys, *case_keys])
+
+
+_NO_RIVALS = _Rivals(Candidates.of_pictures([], []), [])

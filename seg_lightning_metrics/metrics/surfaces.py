@@ -124,7 +124,8 @@ def _tolerances(batch: CaseBatch, tolerance: PerClass) -> np.ndarray:
 @metric(distances, "hdNN", unit="distance", better=-1, needs=(), percentile=100)
 def hausdorff(percent: float, distances: Distances) -> np.ndarray:
     """A percentile of the surface distances, as the name gives it. `hd` is their maximum."""
-    return distances.percentile(percent).max(axis=-1)
+    directed = distances.percentile(percent)
+    return np.maximum(directed[..., 0], directed[..., 1])  # many times faster than `max` along so short an axis
 
 
 @metric(distances, unit="distance", better=-1, needs=["sum"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -17,6 +18,7 @@ from .postprocess import Checked
 
 _DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
 _DEFAULT_PICTURES = 3
+_PLAIN_TYPES = (str, int, float, bool, type(None))
 ALL_CASES = 2**31 - 1  # the count that stands for worst_cases="all"
 
 
@@ -89,8 +91,7 @@ class Settings:
     @classmethod
     def of(cls, given: Mapping[str, object]) -> Settings:
         """Check the options that a user wrote. None stands for an option that was not given."""
-        key = _cache_key(given)
-        return _checked(given) if key is None else _checked_once(key)
+        return _checked_once(pickle.dumps(given)) if _is_plain(given) else _checked(given)
 
     def replace(self, **changes: object) -> Settings:
         """The same settings with some options changed. None resets an option."""
@@ -128,24 +129,19 @@ class Settings:
         return ALL_CASES if given == "all" else given or 0
 
 
-_CacheKey = tuple[tuple[str, object], ...]
-
-
-def _cache_key(given: Mapping[str, object]) -> _CacheKey | None:
-    """Options that are only text are remembered: on a small case, checking them takes longer than the distances."""
-    key = []
-    for name, value in given.items():
-        if type(value) is list and all(type(item) is str for item in value):
-            value = tuple(value)
-        elif type(value) is not str:
-            return None
-        key.append((name, value))
-    return tuple(key)
+def _is_plain(value: object) -> bool:
+    """Whether it is only text and numbers, perhaps in lists and dicts."""
+    if type(value) is dict:
+        return all(map(_is_plain, value.items()))
+    if type(value) is list or type(value) is tuple:
+        return all(map(_is_plain, value))
+    return type(value) in _PLAIN_TYPES
 
 
 @lru_cache(64)
-def _checked_once(key: _CacheKey) -> Settings:
-    return _checked(dict(key))
+def _checked_once(pickled: bytes) -> Settings:
+    """On a small case, checking the options takes longer than the distances. A pickle tells 1 from 1.0 and True."""
+    return _checked(pickle.loads(pickled))
 
 
 def _checked(given: Mapping[str, object]) -> Settings:

@@ -128,3 +128,13 @@ def test_unambiguous_input_needs_no_options(pred, target, options, classes):
 def test_probabilities_that_rounding_puts_above_one_are_not_logits():
     chances = np.array([[[[0.3, 1 + 1e-6]]]], np.float32)
     assert evaluate(chances, [[[0, 1]]]).scalars["dice/1"] == 1
+
+
+def test_options_are_checked_again_when_they_change():
+    classes = {"liver": [1], "tumour": [2]}
+    assert evaluate(LABELS, LABELS, classes=classes).protocol["classes"]["tumour"] == [2]
+    classes["tumour"].append(1)
+    assert evaluate(LABELS, LABELS, classes=classes).protocol["classes"]["tumour"] == [1, 2]
+    assert evaluate(LABELS > 0, LABELS > 0, classes=1).classes == ["1"]
+    with pytest.raises(InputError, match="classes=True"):  # although True == 1
+        evaluate(LABELS > 0, LABELS > 0, classes=True)

@@ -44,10 +44,7 @@ def merge(named: Sequence[Named]) -> Results:
 
     _check_cases(named)
     metrics = _shared_metrics(parts)
-    for index, part in enumerate(named):
-        for earlier in named[:index]:
-            _check_classes(earlier, part)
-            check_options(earlier, part, list(metrics))
+    _check_agreement(named, list(metrics))
 
     records = Records.concat(_with_shared_objects(parts, metrics))
     notes += _notes_on_what_is_lost(parts, metrics, records) + _note_on_shared_patients(parts)
@@ -118,6 +115,30 @@ def _with_shared_objects(parts: Sequence[Results], metrics: dict[str, MetricInfo
         )
         for part in parts
     ]
+
+
+def _check_agreement(named: Sequence[Named], metrics: Sequence[str]) -> None:
+    """Every two reports must agree. One that scores no class in a new way is stood for by the earlier ones."""
+    examples: list[Named] = []
+    known_ways: set[tuple[str, ...]] = set()
+    for part in named:
+        for earlier in examples:
+            _check_classes(earlier, part)
+            check_options(earlier, part, metrics)
+        ways = _ways_of_scoring(part.results)
+        if not ways <= known_ways:
+            known_ways |= ways
+            examples.append(part)
+
+
+def _ways_of_scoring(results: Results) -> set[tuple[str, ...]]:
+    """For each class, all that the checks of two reports read, as text."""
+    protocol = results.protocol
+    by_class = {name: value for name in ("classes", *BY_CLASS_OPTIONS) if isinstance(value := protocol[name], dict)}
+    others = {name: value for name, value in protocol.items() if name not in by_class}
+    metrics = [(name, metric.as_dict(), has_formula(metric)) for name, metric in results.metrics.items()]
+    shared = repr((others, metrics, results.records.discovered))
+    return {(shared, name, *(repr(values.get(name)) for values in by_class.values())) for name in results.classes}
 
 
 def _check_classes(first: Named, second: Named) -> None:

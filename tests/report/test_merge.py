@@ -75,6 +75,17 @@ def test_folds_may_not_differ_in_the_threshold_but_models_may():
     assert compare(scored("a", 0.5), scored("a", 0.4))["difference"][0] == pytest.approx(1 / 3)
 
 
+@pytest.mark.parametrize("option", ["tolerance", "class_weights"])
+def test_reports_may_not_differ_in_a_class_that_the_first_one_lacks(option):
+    def scored(case, hits, value):
+        return with_dice([hits], [case], metrics="nsd", **{option: {"1": 1, "2": value}})
+
+    reports = [scored("a", [5], 2), scored("b", [5, 6], 2), scored("c", [6, 7], 2), scored("d", [7], 3)]
+    assert Report.merge(reports).scalars["cases"] == 4
+    with pytest.raises(InputError, match=f"report 2 and report 5 differ in {option}"):
+        Report.merge([*reports, scored("e", [5, 6], 3)])
+
+
 def test_a_class_that_was_selected_away_is_not_taken_as_absent():
     with pytest.raises(InputError, match="differ in classes"):
         Report.merge([with_dice([[5, 6]], ["a"]), with_dice([[5, 6]], ["b"]).select(classes=1)])

@@ -12,6 +12,7 @@ import pandas as pd
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")  # how a cell starts that a spreadsheet would run
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_ROWS_AT_ONCE = 2000  # their cells fit in the processor's cache
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
@@ -35,17 +36,24 @@ def spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:
 
 def to_csv(table: pd.DataFrame) -> str:
     """pandas's own writer is several times slower, and leaves a carriage return without quotes."""
-    columns = []
-    for name, column in table.items():
-        codes, values = pd.factorize(column)  # each distinct value is turned into text once; NaN gets the code -1
-        as_text = repr if pd.api.types.is_numeric_dtype(column) else _text_cell
-        cells = np.array([*map(as_text, values.tolist()), ""], object)
-        columns.append([_text_cell(name), *cells[codes].tolist()])
-    return "\n".join(map(",".join, zip(*columns, strict=True))) + "\n"
+    endings = [","] * (len(table.columns) - 1) + ["\n"]
+    columns = [_coded_cells(column, ending) for (_, column), ending in zip(table.items(), endings, strict=True)]
+    pieces = [",".join(map(_text_cell, table.columns)) + "\n"]
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        rows = np.column_stack([cells[codes[start : start + _ROWS_AT_ONCE]] for codes, cells in columns])
+        pieces.append("".join(rows.ravel().tolist()))
+    return "".join(pieces)
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     write_whole(path, to_csv(table))
+
+
+def _coded_cells(column: pd.Series, ending: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's place among the distinct cells, and their texts. NaN has the place -1, whose cell is empty."""
+    codes, values = pd.factorize(column)
+    as_text = repr if pd.api.types.is_numeric_dtype(column) else _text_cell
+    return codes, np.array([*map(as_text, values.tolist()), ""], object) + ending
 
 
 def _not_a_formula(text: str) -> str:

@@ -64,6 +64,14 @@ def test_the_latex_compiles(tmp_path):
     compile_latex(report.to_latex(), tmp_path)
 
 
+def test_a_long_table_is_written_as_pandas_writes_it():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"case": [f"c{row // 3}" for row in range(4321)], "tp": random.integers(9, size=4321)})
+    table["dice"] = np.where(table["tp"] > 0, random.random(4321), np.nan)
+    for part in (table, table[:0]):
+        assert to_csv(part) == part.to_csv(index=False, lineterminator="\n")
+
+
 def test_any_id_stays_in_one_csv_row():
     ids = ["a\r", "b\nc", 'd,"e"', "007", "f\r\n"]
     report = with_dice([[5], [6], [7], [0], [20]], ids, metrics="dice tp hd95", missing_distance="inf")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import zlib
 from os import PathLike
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from ..data import ReportData
 from . import format_1, format_2, format_3
 
 FORMAT_VERSION = 3
-_SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, zlib.error)
+_SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 _READERS = {1: format_1.decode, 2: format_2.decode, 3: format_3.decode}
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import math
-import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -87,7 +86,10 @@ def read_array(packed: str, dtype: np.dtype, shape: Sequence[int]) -> np.ndarray
     """Booleans are stored as bits. No more than the stated size is unpacked, whatever the data holds."""
     count = math.prod(shape)
     size = math.ceil(count / 8) if dtype.kind == "b" else count * dtype.itemsize
-    data = zlib.decompressobj().decompress(base64.b64decode(packed), max(size, 0) + 1)
+    try:
+        data = isal_zlib.decompressobj().decompress(base64.b64decode(packed), max(size, 0) + 1)
+    except isal_zlib.error:  # type: ignore[misc]  # its stub calls the class an instance
+        raise ValueError("an array cannot be unpacked") from None
     if len(data) != size:
         raise ValueError("an array does not have its stated size")
     if dtype.kind == "b":

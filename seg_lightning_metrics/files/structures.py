@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -120,10 +121,12 @@ class StructureReader:
         grid = first.grid
         if scan and grid.cropped and scan.grid.placed and grids.overlap(scan.grid, grid) > 0.5:
             grid = grids.holding(grid, scan.grid)
-        while True:  # twice at most: a second time if some mask reaches beyond the first one's grid
+        # A mask that reaches beyond the grid makes it grow, and all are read again. The first pass stops there, because
+        # the masks of one file share a grid. The second finds the grid that holds all, so a third is the last.
+        for attempt in itertools.count():
             geometry = Geometry.of(np.broadcast_to(0, (1, 1, *grid.shape)), spacing)
             packer = _Packer(grid, first, geometry, self.geometry, findings)
-            pred_masks, reference_masks, annotated = self._pack(pred, reference, classes, packer)
+            pred_masks, reference_masks, annotated = self._pack(pred, reference, classes, packer, attempt == 0)
             if packer.needed is grid:
                 break
             grid = packer.needed
@@ -201,7 +204,7 @@ class StructureReader:
         return volume
 
     def _pack(
-        self, pred: Masks, reference: Masks, classes: Classes, packer: _Packer
+        self, pred: Masks, reference: Masks, classes: Classes, packer: _Packer, stop_at_growth: bool
     ) -> tuple[list[host.Mask | None], list[host.Mask | None], list[bool]]:
         """A mask of each side for each class, and whether the reference has that class."""
         from_pred = self._pack_label_map(pred, "prediction", classes, packer)
@@ -227,6 +230,8 @@ class StructureReader:
                 own_pred = _one_mask(packer.values(mask, partner), "prediction", name)
             pred_masks.append(own_pred)
             reference_masks.append(own_reference)
+            if stop_at_growth and packer.needed is not packer.grid:
+                break
         return pred_masks, reference_masks, annotated
 
     def _mask(self, structures: Structures, name: str, role: Role, findings: Findings) -> Volume:

@@ -121,6 +121,16 @@ def test_a_seg_file_for_each_structure():
     assert_scores(evaluate_files("pred", "ref", classes=ORGANS), PRED, TARGET, classes=ORGANS)
 
 
+def test_the_grid_grows_for_each_file_that_reaches_beyond_it():
+    maps = np.zeros((2, *TARGET.shape), np.uint8)
+    for label, name in enumerate(["a", "b", "c"], start=1):  # each lies in other slices
+        for side, labels, end in zip(["pred", "ref"], maps, [4 * label, 4 * label - 1], strict=True):
+            labels[4 * label - 4 : end, 3:9, 2:7] = label
+            write_seg(f"{side}/case/{name}.dcm", [(name, labels == label)])
+    classes = {"a": 1, "b": 2, "c": 3}
+    assert_scores(evaluate_files("pred", "ref", classes=classes), *maps, classes=classes)
+
+
 def test_an_rtstruct_on_the_grid_of_the_other_file():
     reference = write_rtstruct("r.dcm", contours_of_target())
     assert_scores(evaluate_files(write("p.nii", PRED), reference, classes=ORGANS), PRED, TARGET, classes=ORGANS)

@@ -38,11 +38,10 @@ def _greys(frame: Image.Image) -> Greys:
     return from_colours(values, has_alpha=frame.mode in ("LA", "PA", "RGBA"))
 
 
-def _pixel_size(path: Path) -> tuple[float, ...] | None:
+def _pixel_size(path: Path, png: bytes) -> tuple[float, ...] | None:
     """Only ITK's field counts. The usual resolution field of a PNG is for printing."""
-    with path.open("rb") as file:
-        if b"sCAL" not in file.read(_HEADER_BYTES).partition(b"IDAT")[0]:
-            return None
+    if b"sCAL" not in png[:_HEADER_BYTES].partition(b"IDAT")[0]:
+        return None
     from .itk import png_pixel_size
 
     return png_pixel_size(path)
@@ -62,10 +61,11 @@ def read_picture(path: Path) -> Volume:
 
             return read_tiff(path)
         check_size([*image.size, getattr(image, "n_frames", 1)])
-        sizes = _pixel_size(path) if image.format == "PNG" else None
+        png = path.read_bytes() if image.format == "PNG" else b""
+        sizes = _pixel_size(path, png)
         lossy = image.format in ("JPEG", "MPO")
         if _is_plain_png(image):  # the usual mask, which libpng decodes twice as fast as Pillow does
-            frames = [Greys(imagecodecs.png_decode(path.read_bytes()))]
+            frames = [Greys(imagecodecs.png_decode(png))]
         else:
             frames = [_greys(frame) for frame in ImageSequence.Iterator(image)]
     values = frames[0].values if len(frames) == 1 else np.stack([frame.values for frame in frames])

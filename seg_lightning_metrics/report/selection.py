@@ -60,7 +60,10 @@ def select_rows(results: Results, rows: list[int], title: str) -> Results:
         lost.append("the confusion matrix")
     if lost:
         notes.append(f"{ON_FIGURES} left out, because only the sum over all cases was kept: {listed(lost)}.")
-    return with_pooled_values(replace(take_cases(results, rows), notes=notes, stored_curves={}))
+    records = results.records
+    by_row = {name: table for name, table in records.tables.items() if name not in records.pooled}
+    without_sums = replace(results, records=replace(records, tables=by_row), notes=notes, stored_curves={})
+    return with_pooled_values(take_cases(without_sums, rows))
 
 
 def _select_classes(whole: Results, names: list[str]) -> Results:

@@ -17,6 +17,7 @@ Estimator = Callable[[np.ndarray], np.ndarray]
 
 _SEED = 20_270_101
 _DRAWS_AT_ONCE = 1 << 22
+_DRAWS_IN_CACHE = 1 << 16  # counting so many at a time is twice as fast
 _TAIL = 0.025
 
 
@@ -25,9 +26,12 @@ def draws(patients: int, resamples: int) -> Iterator[np.ndarray]:
     generator = np.random.default_rng(_SEED)
     step = max(1, _DRAWS_AT_ONCE // patients)
     for done in range(0, resamples, step):
-        rows = min(step, resamples - done)
-        cells = generator.integers(patients, size=(rows, patients)) + patients * np.arange(rows)[:, None]
-        yield np.bincount(cells.ravel(), minlength=rows * patients).reshape(rows, patients).astype(float)
+        drawn = np.empty((min(step, resamples - done), patients))
+        for block in np.array_split(drawn, min(len(drawn), 1 + drawn.size // _DRAWS_IN_CACHE)):
+            cells = generator.integers(patients, size=block.shape)
+            cells += patients * np.arange(len(block))[:, None]
+            block[:] = np.bincount(cells.ravel(), minlength=block.size).reshape(block.shape)
+        yield drawn
 
 
 def resample(patients: int, estimators: Sequence[Estimator]) -> list[np.ndarray]:

@@ -185,6 +185,14 @@ def _describe_means(protocol: Protocol) -> str:
     )
 
 
+def _describe_unmatched(protocol: Protocol) -> str:
+    distance = protocol["unmatched_distance"]
+    where = "no pair is matched" if protocol["instance_means"] == "matched" else "an object has no partner"
+    if distance is None:
+        return f"Where {where}, the HD95 of instances is that of an empty mask."
+    return f"Where {where}, the HD95 of instances is {'infinite' if distance == 'inf' else f'{distance:g}'}."
+
+
 def _large(protocol: Protocol) -> str:
     return f"at least {protocol['large_volume']:g} {'mm³' if protocol['unit'] == 'mm' else 'voxels'}"
 
@@ -195,7 +203,13 @@ def instance_dice(rows: Instances, *, instance_means: str, large_volume: float) 
     return _mean_score(rows, dice_of(rows.iou), instance_means, large_volume)
 
 
-@metric(instances, unit="distance", better=-1, needs=["hd95"], methods=[_describe_means, describe_distances])
+@metric(
+    instances,
+    unit="distance",
+    better=-1,
+    needs=["hd95"],
+    methods=[_describe_means, describe_distances, _describe_unmatched],
+)
 def instance_hd95(
     rows: Instances, *, instance_means: str, large_volume: float, unmatched_distance: float | str | None
 ) -> np.ndarray:

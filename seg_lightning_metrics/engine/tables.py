@@ -11,7 +11,7 @@ import numpy as np
 from typing_extensions import NamedTuple
 
 from ..kernels.host import add_histograms
-from ..metrics.measuring import sum_by_key
+from ..metrics.measuring import join_objects, sum_by_key
 
 TableT = TypeVar("TableT")
 PlainData = Mapping[str, object]  # text, numbers, lists, dicts and arrays
@@ -89,7 +89,7 @@ class ObjectTable:
             if part.class_places is not None:
                 columns["class"] = part.class_places[columns["class"]]
             moved.append(columns)
-        return cls({name: np.concatenate([columns[name] for columns in moved]) for name in moved[0]})
+        return cls(join_objects(moved))
 
     def to_plain(self) -> PlainData:
         return {"rows": "object", "columns": _narrowed(self.columns)}

@@ -82,6 +82,8 @@ def bad_value(role: str, error: BadValueError) -> CaseError:
         return CaseError(f"The {role} holds {cause}", error.case)
     if not math.isfinite(value) or value == int(value):
         cause = f"{value:.0f}, but labels run from 0 to 65535. If it marks voxels to skip, set `ignore_index`."
+        if value > 0:
+            cause += " If each value is one object, set instances='ids'."
     elif 0 < value < 1 and abs(255 * value - round(255 * value)) < 1e-4:
         cause = (
             f"{value:.6g}, which is {round(255 * value)} / 255. torchvision's ToTensor divides labels by 255: "

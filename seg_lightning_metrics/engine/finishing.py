@@ -14,6 +14,7 @@ from ..inputs.batch import Sources
 from ..inputs.prediction_format import PredictionFormat
 from ..inputs.spacing import Unit
 from ..metrics import Metric
+from ..metrics.objects import describe_objects
 from ..options import Settings
 from ..options.postprocess import methods_sentence
 from .collector import Gathered
@@ -26,6 +27,7 @@ from .tables import CaseTable, PooledTable
 from .worst_cases import KeptPictures
 
 _USUAL_VOID_LABELS = (255, 65535)
+_FEWEST_IDS = 10
 _SMALL_LABELS = 64  # larger ones beside 255 are the grey levels of a picture
 
 
@@ -43,7 +45,9 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
     methods = list(dict.fromkeys(sentence for metric in metrics for sentence in metric.sentences(protocol)))
     if settings.postprocess and records.ids:
         settings.check_postprocessed_classes(records.classes.names)
-        methods.insert(0, methods_sentence(settings.postprocess, protocol["unit"] == "mm"))
+        of_components = [describe_objects(protocol)] if "connectivity" in protocol else []
+        of_steps = methods_sentence(settings.postprocess, protocol["unit"] == "mm")
+        methods = list(dict.fromkeys([of_steps, *of_components, *methods]))
     return Results(
         records=records,
         metrics={metric.name: metric for metric in metrics},
@@ -52,7 +56,7 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         methods=methods,
         sources=dict(describe_sources(records.sources, gathered.format)),
         prediction_format=str(gathered.format),
-        notes=[gathered.note] if gathered.note else [],
+        notes=list(filter(None, [gathered.note, _note_on_ids(records, metrics)])),
         worst_cases=worst_cases,
     )
 
@@ -86,6 +90,16 @@ def check_void_label(results: Results) -> None:
             f"as they are. If it marks voxels to leave out, set ignore_index={label}. If it is a class, name it in "
             "`classes`."
         )
+
+
+def _note_on_ids(records: Records, metrics: Sequence[Metric]) -> str:
+    """In id maps that are read as classes, the two sides' values hardly ever meet."""
+    if not records.discovered or len(records.classes.names) < _FEWEST_IDS:
+        return ""
+    has_objects = any("connectivity" in metric.options for metric in metrics)
+    if not has_objects or records.counts.tp.any(axis=0).mean() > 0.5:
+        return ""
+    return "Each value was scored as a class, and most have no overlap. If each is one object, set instances='ids'."
 
 
 def _in_final_order(records: Records, worst_cases: int) -> Records:

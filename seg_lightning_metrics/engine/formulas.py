@@ -16,7 +16,7 @@ from ..metrics.declarations import Protocol
 from .records import COUNTS, GEOMETRY, Records, by_case_and_class
 from .tables import CaseTable, ObjectTable
 
-_MM3_PER_ML = 1000
+MM3_PER_ML = 1000
 
 
 def by_case_table(statistic: Statistic) -> str:
@@ -33,8 +33,8 @@ def values_of(metric: Metric, records: Records, protocol: Protocol, weights: np.
         weights = np.ones((1, len(records.ids)), np.int64)
     classes = len(records.classes.names)
     shape = (len(records.ids) if weights is None else len(weights), 1 if metric.overall else classes)
-    if not shape[0]:
-        return np.zeros(shape, np.int64 if metric.unit == "count" else float)
+    if not records.ids:
+        return np.zeros(shape, np.int64) if metric.unit == "count" else np.full(shape, np.nan)
 
     statistic = metric.statistic
     counts = records.columns(COUNTS)
@@ -63,7 +63,7 @@ def values_of(metric: Metric, records: Records, protocol: Protocol, weights: np.
         values = np.where(annotated_voxels == 0, np.nan, values)
 
     if metric.unit == "volume" and protocol["volume_unit"] == "mL":
-        return values / _MM3_PER_ML
+        return values / MM3_PER_ML
     is_whole = metric.unit == "count" and (values.dtype.kind != "f" or (values == np.rint(values)).all())
     return values.astype(np.int64 if is_whole else np.float64, copy=False)
 
@@ -135,7 +135,7 @@ def _with_empty_rules(
     no_reference = counts.reference == 0
     if metric.one_empty is not None and not metric.overall:
         missed = _missing_distances(metric, records, protocol) if metric.one_empty == "missing" else metric.one_empty
-        needs_overlap = metric.statistic.needs_both_masks and protocol.get("no_overlap") == "miss"
+        needs_overlap = "no_overlap" in metric.options and protocol.get("no_overlap") == "miss"
         values = np.where(counts.tp == 0 if needs_overlap else no_prediction | no_reference, missed, values)
     return _where_absent(metric, values, no_prediction & no_reference, protocol)
 

@@ -91,8 +91,9 @@ def _is_in_protocol(name: str, settings: Settings, read: set[str]) -> bool:
 
 
 def _refuse_unread_options(settings: Settings, read: set[str]) -> None:
+    has_objects = "connectivity" in read  # then a user may well think that the options of lesions apply
     for name in sorted(settings.chosen - read):
-        if OPTIONS[name].must_be_read:
+        if OPTIONS[name].must_be_read or (has_objects and OPTIONS[name].protocol == "if read"):
             readers = [metric.name for metric in METRICS.values() if name in metric.options]
             raise InputError(
                 f"`{name}` is set, but none of the metrics reads it. Leave it out, or add to `metrics` one of "

@@ -115,6 +115,8 @@ class SliceStacker:
                     _require_all_slices(set(rows_by_patient[patient]))
                 batch = _stacked(records, rows, cases)
                 batch.format = gathered.format
+                if gathered.format.has_scores:  # the first slices may have held only 0 and 1, and looked like ids
+                    batch.pred_ids = batch.whole_pred_ids = None
                 self.evaluator.add([self.evaluator.score(batch)])
 
 
@@ -151,7 +153,7 @@ def _slice_records(batch: CaseBatch, with_whole_prediction: bool) -> ScoredBatch
         tables[_WHOLE] = CaseTable({"pred": copies.reshape(len(keys), len(names))})
         tables[_IGNORED] = CaseTable({"mask": _copies(whole.ignored or [None] * len(keys))}, by_class=False)
     ids = {"pred": batch.pred_ids, "whole pred": batch.whole_pred_ids, "reference": batch.reference_ids}
-    if batch.reference_ids:
+    if any(ids.values()):
         tables[_IDS] = CaseTable({side: object_array(runs) for side, runs in ids.items() if runs}, by_class=False)
     if batch.peaks:
         tables[_PEAKS] = CaseTable({"pred": object_array(batch.peaks).reshape(len(keys), len(names))})

@@ -40,7 +40,7 @@ def _log_odds(batch: CaseBatch, by_channel: Array, members: list[int], voxels: n
 
     channels = len(by_channel)
     own = scores_of(members if channels > 1 else [0])
-    if batch.format.pred_type == "probabilities":
+    if batch.format.pred_type != "logits":  # scores of only 0 and 1 count as probabilities too
         probabilities = np.clip(own.sum(axis=0, dtype=float) / (batch.format.passes or 1), 0, 1)
         with np.errstate(divide="ignore"):
             log_odds = np.log(probabilities) - np.log1p(-probabilities)

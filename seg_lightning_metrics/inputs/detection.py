@@ -58,7 +58,7 @@ def _pred_type(
         if pred.channels > 1 or must_be_scores:
             return False
         if summary.low < 0 and summary.low not in settings.ignored_labels:
-            return squeezed and not summary.fractional
+            return (squeezed or settings.has_ids) and not summary.fractional
         # Without a channel axis, fractions above 1 are interpolated labels, and the error for those says so.
         return not summary.fractional or (squeezed and summary.high > 1 + _OVERSHOOT / 2)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING
@@ -10,8 +11,11 @@ import numpy as np
 
 from ..errors import CaseError, InputError
 from ..kernels.types import Array, BadValueError
+from ..options import Settings
 from .arrays import equal_to, exact_bits, is_float
-from .values import bad_value
+from .batch import CaseBatch
+from .packing import CheckedArrays, pack
+from .values import Values, bad_value
 
 if TYPE_CHECKING:
     from ..kernels.objects import ValuedRuns
@@ -19,15 +23,39 @@ if TYPE_CHECKING:
 _EXACT_BITS_BY_SIZE = {4: 24, 8: 53}  # of floats with so many bytes
 
 
-def ignored_in(reference: Array, ignored_labels: tuple[int, ...]) -> Array | None:
-    if not ignored_labels:
+def pack_id_maps(arrays: CheckedArrays, settings: Settings, with_histograms: bool) -> CaseBatch:
+    """All objects are one class. Scores and booleans cannot hold ids, so their objects are their components."""
+    ignored_labels = settings.ignored_labels
+    hidden = _where_any(arrays.reference.array, ignored_labels)
+    reference_ids = _id_runs("reference", arrays.reference.array, ignored_labels)
+    masks = arrays._replace(reference=_mask_of(arrays.reference, ignored_labels), hidden=hidden)
+    whole_pred_ids = pred_ids = None
+    if not arrays.format.has_scores:
+        not_ids = tuple(label for label in ignored_labels if label < 0)  # any other value may be a predicted object
+        whole_pred_ids = pred_ids = _id_runs("prediction", arrays.pred.array, not_ids)
+        if hidden is not None:
+            pred_ids = _id_runs("prediction", arrays.pred.array * ~hidden, not_ids)
+        masks = masks._replace(pred=_mask_of(arrays.pred, not_ids))
+    batch = pack(masks, settings.replace(ignore_index=None) if ignored_labels else settings, with_histograms)
+    return replace(batch, pred_ids=pred_ids, whole_pred_ids=whole_pred_ids, reference_ids=reference_ids)
+
+
+def _where_any(id_maps: Array, labels: tuple[int, ...]) -> Array | None:
+    """None if no voxel has one of the labels."""
+    if not labels:
         return None
-    hidden = reduce(or_, [equal_to(reference, label) for label in ignored_labels])
-    return hidden if hidden.any() else None
+    voxels = reduce(or_, [equal_to(id_maps, label) for label in labels])
+    return voxels if voxels.any() else None
 
 
-def read_ids(role: str, id_maps: Array, ignored_labels: tuple[int, ...]) -> list[ValuedRuns]:
-    """The checked runs of each case, without those of the ignored labels."""
+def _mask_of(id_maps: Values, not_ids: tuple[int, ...]) -> Values:
+    mask = id_maps.array != 0
+    left_out = _where_any(id_maps.array, not_ids)
+    return Values(id_maps.role, mask if left_out is None else mask & ~left_out, id_maps.backend)
+
+
+def _id_runs(role: str, id_maps: Array, not_ids: tuple[int, ...]) -> list[ValuedRuns] | None:
+    """The checked runs of each case."""
     from ..kernels.objects import runs_of_ids
 
     if id_maps.shape[1] > 1:
@@ -35,19 +63,16 @@ def read_ids(role: str, id_maps: Array, ignored_labels: tuple[int, ...]) -> list
             f"instances='ids' needs one map of ids for each case, but the {role} has {id_maps.shape[1]} channels. If "
             "axis 1 is depth, set spatial_dims=3."
         )
+    if "bool" in str(id_maps.dtype):
+        return None
     by_case = []
     for case, id_map in enumerate(id_maps):
         id_runs = runs_of_ids(id_map[0])
-        if ignored_labels:
-            id_runs = id_runs.where(~np.isin(id_runs.values, ignored_labels))
+        if not_ids:
+            id_runs = id_runs.where(~np.isin(id_runs.values, not_ids))
         _check(role, id_runs.values, id_maps, case)
         by_case.append(id_runs)
     return by_case
-
-
-def mask_of_ids(id_maps: Array, ignored_labels: tuple[int, ...]) -> Array:
-    hidden = ignored_in(id_maps, ignored_labels)
-    return id_maps != 0 if hidden is None else (id_maps != 0) & ~hidden
 
 
 def _check(role: str, ids: np.ndarray, id_maps: Array, case: int) -> None:

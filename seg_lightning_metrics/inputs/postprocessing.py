@@ -18,7 +18,7 @@ from .connectivity import diagonal_axes_of
 
 def postprocessed(batch: CaseBatch, option: Checked, connectivity: int) -> CaseBatch:
     """The steps see the whole prediction, so that their result does not depend on what the reference ignores."""
-    if batch.pred_ids:
+    if batch.pred_ids and batch.format.pred_type == "labels":
         raise InputError(
             "`postprocess` changes masks, but the prediction is a map of ids. Clean the ids before you score them, and "
             "leave `postprocess` out."
@@ -42,6 +42,8 @@ def postprocessed(batch: CaseBatch, option: Checked, connectivity: int) -> CaseB
         reference=batch.backend.to_host(batch.reference),
         whole=WholePrediction(cleaned, whole.ignored),
         raw=None,
+        pred_ids=None,
+        whole_pred_ids=None,
     )
 
 

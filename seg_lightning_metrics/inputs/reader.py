@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from .collate_padding import CollatePadding
 from .confidence import peak_log_odds
 from .detection import detect_format
 from .geometry import Geometry
-from .ids import ignored_in, mask_of_ids, read_ids
+from .ids import pack_id_maps
 from .ignoring import without_ignored_values
 from .metadata import read_metadata
 from .packing import CheckedArrays, pack
@@ -165,33 +164,13 @@ class ArrayReader(NamedTuple):
         checked = self._check(arrays, known)
         if arrays.outside is not None:
             checked = self._check(arrays._replace(pred=_background_outside(arrays, checked.format)), checked.format)
-        if self.settings.has_ids:
-            batch = self._pack_ids(checked)
-        else:
-            batch = pack(checked, self.settings, self.needs.histograms)
-        if self.needs.peaks and checked.format.has_scores:
+        pack_arrays = pack_id_maps if self.settings.has_ids else pack
+        batch = pack_arrays(checked, self.settings, self.needs.histograms)
+        if self.needs.peaks and (checked.format.has_scores or self.needs.scores_for):
             batch.peaks = peak_log_odds(batch, checked.pred.array)
         if arrays.image is not None:
             batch.image = _arranged_image(batch_array(arrays.image, "image"), batch.geometry)
         return batch
-
-    def _pack_ids(self, checked: CheckedArrays) -> CaseBatch:
-        """All objects are one class. A prediction of scores has no ids, so its objects are its components."""
-        ignored_labels = self.settings.ignored_labels
-        pred = checked.pred
-        reference = checked.reference
-        hidden = ignored_in(reference.array, ignored_labels)
-        reference_ids = read_ids("reference", reference.array, ignored_labels)
-        reference = Values("reference", mask_of_ids(reference.array, ignored_labels), reference.backend)
-        whole_pred_ids = pred_ids = None
-        if not checked.format.has_scores:
-            whole_pred_ids = pred_ids = read_ids("prediction", pred.array, ignored_labels)
-            if hidden is not None:
-                pred_ids = read_ids("prediction", pred.array * ~hidden, ignored_labels)
-            pred = Values("prediction", mask_of_ids(pred.array, ignored_labels), pred.backend)
-        settings = self.settings.replace(ignore_index=None) if ignored_labels else self.settings
-        batch = pack(checked._replace(pred=pred, reference=reference, hidden=hidden), settings, self.needs.histograms)
-        return replace(batch, pred_ids=pred_ids, whole_pred_ids=whole_pred_ids, reference_ids=reference_ids)
 
     def _check(self, arrays: ArrayBatch, known: PredictionFormat) -> CheckedArrays:
         settings = self.settings

@@ -1,6 +1,7 @@
 """Every metric, with one file for each family. A statistic is declared beside the formulas that read it."""
 
 from . import (  # noqa: F401 - they declare their metrics
+    aggregated_jaccard,
     boundaries,
     centres,
     components,

@@ -78,12 +78,14 @@ class ObjectColumns(Columns):
         """By case and class, the number of objects."""
         return self.sum(np.ones(len(self._cells)))
 
+    def by_class(self) -> list[np.ndarray]:
+        """For a pooled metric that is no sum: the rows of each class."""
+        classes = self._shape[1]
+        return [np.flatnonzero(self._cells % classes == index) for index in range(classes)]
 
-def by_class(objects: ObjectColumns) -> tuple[list[np.ndarray], np.ndarray]:
-    """For a pooled metric that is no sum: the rows of each class, and how often each case counts in each sample."""
-    assert objects._weights is not None
-    classes = objects._shape[1]
-    return [np.flatnonzero(objects._cells % classes == index) for index in range(classes)], objects._weights
+    def case_weights(self) -> np.ndarray:
+        """For the same: how often each case counts, with a row for each value that is wanted."""
+        return np.ones((1, self._shape[0])) if self._weights is None else self._weights
 
 
 class NoColumns(ObjectColumns):

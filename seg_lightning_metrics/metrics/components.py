@@ -10,7 +10,7 @@ from ..inputs.batch import CaseBatch
 from .columns import Columns, ratio
 from .declarations import Metric
 from .measuring import Arrays, case_rows, object_rows
-from .objects import ObjectPair, ObjectRows, Status, describe_objects, for_each_object_pair
+from .objects import ObjectPair, ObjectRows, Status, describe_objects, for_each_object_pair, is_reference
 from .registry import built_in_statistic, metric
 
 
@@ -20,35 +20,32 @@ def touching(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int) 
     return object_rows(for_each_object_pair(batch, connectivity, lambda pair: pair.rows([pair.overlaps])))
 
 
-def _has(rows: ObjectRows, *statuses: Status) -> np.ndarray:
-    return np.isin(rows.status[:, 0], statuses)
-
-
 @metric(touching, unit="count", better=-1, perfect=None)
 def count_error(rows: ObjectRows) -> np.ndarray:
     """The absolute difference between the numbers of predicted and of reference objects."""
-    references = rows.sum(_has(rows, Status.FOUND, Status.MISSED))
-    return np.abs(rows.count() - 2 * references)
+    references = rows.sum(is_reference(rows.status[:, 0]))
+    predicted = rows.count() - references
+    return np.abs(predicted - references)
 
 
 @metric(touching, unit="volume", better=-1, perfect=None)
 def fp_volume(rows: ObjectRows) -> np.ndarray:
     """The volume of the predicted objects that hold no reference voxel."""
-    return rows.sum(rows.volume * _has(rows, Status.FALSE))
+    return rows.sum(rows.volume * (rows.status[:, 0] == Status.FALSE))
 
 
 @metric(touching, unit="volume", better=-1)
 def fn_volume(rows: ObjectRows) -> np.ndarray:
     """The volume of the reference objects that hold no predicted voxel. It is undefined for an empty reference."""
-    references = rows.sum(_has(rows, Status.FOUND, Status.MISSED))
-    return np.where(references > 0, rows.sum(rows.volume * _has(rows, Status.MISSED)), np.nan)
+    references = rows.sum(is_reference(rows.status[:, 0]))
+    return np.where(references > 0, rows.sum(rows.volume * (rows.status[:, 0] == Status.MISSED)), np.nan)
 
 
 class Territories(Columns):
     """By case and class. A reference object's territory is the voxels that are nearer to it than to any other."""
 
     dice: np.ndarray  # the sum over the territories
-    count: np.ndarray
+    objects: np.ndarray
 
 
 @built_in_statistic(batched=True, columns=Territories, poolable=True, uses_spacing=False, methods=describe_objects)
@@ -62,15 +59,15 @@ def _dice_by_territory(pair: ObjectPair) -> dict[str, float]:
 
     reference = pair.reference
     if not len(pair.overlaps.shared):
-        return {"dice": 0.0, "count": reference.count}
+        return {"dice": 0.0, "objects": reference.count}
     masks = pair.masks
     outside = difference(masks.packed_pred, masks.packed_reference)
     extra = voxels_by_nearest_object(outside, reference, masks.packed_reference, masks.geometry.user_order)
     shared = np.bincount(pair.overlaps.reference, pair.overlaps.shared, reference.count)
-    return {"dice": (2 * shared / (reference.sizes + shared + extra)).sum(), "count": reference.count}
+    return {"dice": (2 * shared / (reference.sizes + shared + extra)).sum(), "objects": reference.count}
 
 
 @metric(territories, methods="For CC-Dice, each voxel belongs to the nearest reference object, by distance in voxels.")
 def cc_dice(territories: Territories) -> np.ndarray:
     """The mean Dice over the territories of the reference objects, and 0 if there is none."""
-    return ratio(territories.dice, territories.count, 0.0)
+    return ratio(territories.dice, territories.objects, 0.0)

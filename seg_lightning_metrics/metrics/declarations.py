@@ -30,7 +30,7 @@ class Statistic:
     function: Callable[..., object]
     options: Mapping[str, object]  # its keyword-only parameters, with the defaults of those that are its own
     rows: Rows = "case"
-    methods: Sentence = ""
+    methods: Sentence | tuple[Sentence, ...] = ""
     poolable: bool = False  # the sum over cases means something
     uses_spacing: bool = True
 
@@ -93,5 +93,6 @@ class Metric(MetricInfo):
 
     def sentences(self, protocol: Protocol) -> list[str]:
         """What the methods paragraph says about it and its statistic."""
-        declared = [sentence for sentence in (self.statistic.methods, *self.methods) if sentence]
+        of_statistic = self.statistic.methods
+        declared = filter(None, (*(of_statistic if isinstance(of_statistic, tuple) else [of_statistic]), *self.methods))
         return [one.format_map(protocol) if isinstance(one, str) else one(protocol) for one in declared]

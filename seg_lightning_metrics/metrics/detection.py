@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..inputs.batch import CaseBatch
-from .columns import by_class, ratio
-from .declarations import Metric, Protocol
+from .columns import ratio
+from .declarations import Metric
 from .matching import MatchIou, describe_matching, levels_of, match
 from .measuring import Arrays, object_rows
-from .objects import ObjectPair, ObjectRows, Status, for_each_object_pair
+from .objects import ObjectPair, ObjectRows, Status, describe_objects, for_each_object_pair, is_reference
 from .registry import built_in_statistic, metric
 
 FROC_RATES = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8)  # false positives for each case
 _COUNTS_AT_ONCE = 1 << 22
 
 
-def _describe_detection(protocol: Protocol) -> str:
-    return (
-        f"{describe_matching(protocol)} A predicted object's confidence is its highest probability. As in PI-CAI, a "
-        "second candidate that reaches that IoU with a lesion is not counted as false."
-    )
+_DESCRIBE_DETECTION = (
+    "A predicted object's confidence is its highest probability. As in PI-CAI, a second candidate that reaches the "
+    "least IoU with a lesion is not counted as false."
+)
 
 
 @built_in_statistic(
@@ -34,7 +32,7 @@ def _describe_detection(protocol: Protocol) -> str:
     lists_objects=True,
     needs_confidence=True,
     uses_spacing=False,
-    methods=_describe_detection,
+    methods=(describe_objects, describe_matching, _DESCRIBE_DETECTION),
 )
 def candidates(
     batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int, match_iou: MatchIou, matching: str
@@ -43,8 +41,6 @@ def candidates(
     levels = levels_of(match_iou)
 
     def measure(pair: ObjectPair) -> Arrays:
-        if not batch.peaks:  # the scores were all 0 or 1
-            pair = replace(pair, log_odds=np.full(pair.pred.count, np.inf))
         rows = pair.rows([match(pair, least_iou, rule) for least_iou in levels])
         highest_iou = np.full(pair.pred.count, -np.inf)
         np.maximum.at(highest_iou, pair.overlaps.pred, pair.iou_of(pair.overlaps))
@@ -55,7 +51,7 @@ def candidates(
     return object_rows(for_each_object_pair(batch, connectivity, measure))
 
 
-class Ranking(NamedTuple):
+class Confidences(NamedTuple):
     """Things that should rank high, and things that should not. Each has log-odds, and belongs to a case."""
 
     right: np.ndarray
@@ -86,82 +82,85 @@ def falling(*log_odds: np.ndarray) -> np.ndarray:
     return np.unique(np.concatenate(log_odds))[::-1]
 
 
-def lesion_ranking(rows: ObjectRows, own: np.ndarray, cases: int, level: int) -> Ranking:
+def of_candidates(rows: ObjectRows, own: np.ndarray, cases: int, level: int) -> Confidences:
     """`own` are the rows of one class."""
     status = rows.status[own, level]
     right = own[status == Status.PARTNER]
     wrong = own[status == Status.FALSE]
-    lesions = own[(status == Status.FOUND) | (status == Status.MISSED)]
+    lesions = own[is_reference(status)]
     wanted = np.bincount(rows.case[lesions], minlength=cases)
-    return Ranking(rows.log_odds[right], rows.case[right], rows.log_odds[wrong], rows.case[wrong], wanted)
+    return Confidences(rows.log_odds[right], rows.case[right], rows.log_odds[wrong], rows.case[wrong], wanted)
 
 
-def case_ranking(rows: ObjectRows, own: np.ndarray, cases: int, level: int) -> Ranking:
+def of_cases(rows: ObjectRows, own: np.ndarray, cases: int, level: int) -> Confidences:
     """A case has its highest confidence, and should rank high if it holds a lesion."""
     highest = np.full(cases, -np.inf)
     np.fmax.at(highest, rows.case[own], rows.log_odds[own])
-    has_lesion = lesion_ranking(rows, own, cases, level).wanted > 0
+    has_lesion = of_candidates(rows, own, cases, level).wanted > 0
     positive = np.flatnonzero(has_lesion)
     negative = np.flatnonzero(~has_lesion)
-    return Ranking(highest[positive], positive, highest[negative], negative, has_lesion.astype(int))
+    return Confidences(highest[positive], positive, highest[negative], negative, has_lesion.astype(int))
 
 
 def _by_sample_and_class(
     rows: ObjectRows,
-    rank: Callable[[ObjectRows, np.ndarray, int, int], Ranking],
-    score: Callable[[Ranking, np.ndarray], np.ndarray],
+    confidences_of: Callable[[ObjectRows, np.ndarray, int, int], Confidences],
+    score: Callable[[Confidences, np.ndarray], np.ndarray],
 ) -> np.ndarray:
     """Averaged over the levels."""
-    rows_by_class, weights = by_class(rows)
+    rows_by_class = rows.by_class()
+    weights = rows.case_weights()
     samples, cases = weights.shape
     scores = np.empty((samples, len(rows_by_class), rows.status.shape[1]))
     for class_index, level in np.ndindex(*scores.shape[1:]):
-        ranking = rank(rows, rows_by_class[class_index], cases, level)
-        step = max(1, _COUNTS_AT_ONCE // (len(ranking.right) + 1))
+        confidences = confidences_of(rows, rows_by_class[class_index], cases, level)
+        step = max(1, _COUNTS_AT_ONCE // (len(confidences.right) + 1))
         for first in range(0, samples, step):
-            scores[first : first + step, class_index, level] = score(ranking, weights[first : first + step])
+            scores[first : first + step, class_index, level] = score(confidences, weights[first : first + step])
     return scores.mean(axis=-1)
 
 
-def _average_precision(ranking: Ranking, weights: np.ndarray) -> np.ndarray:
-    right, wrong = ranking.counts(falling(ranking.right), weights)
+def _average_precision(confidences: Confidences, weights: np.ndarray) -> np.ndarray:
+    right, wrong = confidences.counts(falling(confidences.right), weights)
     gains = np.diff(right, prepend=0)
-    return ratio((gains * ratio(right, right + wrong, 0.0)).sum(axis=1), weights @ ranking.wanted)
+    return ratio((gains * ratio(right, right + wrong, 0.0)).sum(axis=1), weights @ confidences.wanted)
 
 
-def _mean_sensitivity(ranking: Ranking, weights: np.ndarray) -> np.ndarray:
-    right, wrong = ranking.counts(falling(ranking.right), weights)
+def _mean_sensitivity(confidences: Confidences, weights: np.ndarray) -> np.ndarray:
+    right, wrong = confidences.counts(falling(confidences.right), weights)
     cases = weights.sum(axis=1, keepdims=True)
     found = [np.max(right, axis=1, where=wrong <= rate * cases, initial=0) for rate in FROC_RATES]
-    return ratio(np.mean(found, axis=0), weights @ ranking.wanted)
+    return ratio(np.mean(found, axis=0), weights @ confidences.wanted)
 
 
-def _area_under_roc(ranking: Ranking, weights: np.ndarray) -> np.ndarray:
-    thresholds = falling(ranking.right)
-    right, wrong_above_or_tied = ranking.counts(thresholds, weights)
-    is_tied = np.isin(ranking.wrong, thresholds)
-    ties = np.diff(_reaching(thresholds, ranking.wrong[is_tied], ranking.wrong_cases[is_tied], weights), prepend=0)
+def _area_under_roc(confidences: Confidences, weights: np.ndarray) -> np.ndarray:
+    thresholds = falling(confidences.right)
+    right, wrong_above_or_tied = confidences.counts(thresholds, weights)
+    is_tied = np.isin(confidences.wrong, thresholds)
+    ties = np.diff(
+        _reaching(thresholds, confidences.wrong[is_tied], confidences.wrong_cases[is_tied], weights), prepend=0
+    )
     wrong_pairs = (np.diff(right, prepend=0) * (wrong_above_or_tied - ties / 2)).sum(axis=1)
-    positives = weights @ ranking.wanted
+    positives = weights @ confidences.wanted
     return 1 - ratio(wrong_pairs, positives * (weights.sum(axis=1) - positives))
 
 
 @metric(candidates, pooled=True)
 def lesion_ap(rows: ObjectRows) -> np.ndarray:
     """Average precision of the candidates, without interpolation. Missed lesions count in the recall."""
-    return _by_sample_and_class(rows, lesion_ranking, _average_precision)
+    return _by_sample_and_class(rows, of_candidates, _average_precision)
 
 
 @metric(candidates, pooled=True)
 def froc(rows: ObjectRows) -> np.ndarray:
     """The mean share of lesions that are found at 1/8, 1/4, 1/2, 1, 2, 4 and 8 false positives a case."""
-    return _by_sample_and_class(rows, lesion_ranking, _mean_sensitivity)
+    return _by_sample_and_class(rows, of_candidates, _mean_sensitivity)
 
 
 @metric(candidates, pooled=True)
 def case_auc(rows: ObjectRows) -> np.ndarray:
     """The chance that a case with a lesion has a higher confidence than one without, ties counting half."""
-    return _by_sample_and_class(rows, case_ranking, _area_under_roc)
+    return _by_sample_and_class(rows, of_cases, _area_under_roc)
 
 
 @metric(candidates, pooled=True)

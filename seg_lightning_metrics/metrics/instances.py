@@ -9,11 +9,21 @@ import numpy as np
 
 from ..inputs.batch import CaseBatch
 from ..options import PerClass
-from .columns import Columns, ratio
+from .columns import ratio
 from .declarations import Metric, Protocol
 from .matching import MatchIou, describe_matching, levels_of, match
-from .measuring import Arrays, case_rows, for_pair, object_rows
-from .objects import ObjectPair, ObjectRows, Status, count_of, describe_objects, dice_of, for_each_object_pair
+from .measuring import Arrays, for_pair, object_rows
+from .objects import (
+    ObjectPair,
+    ObjectRows,
+    Status,
+    count_of,
+    describe_objects,
+    dice_of,
+    for_each_object_pair,
+    is_reference,
+    volume_words,
+)
 from .registry import built_in_statistic, metric
 from .surfaces import TIE, describe_distances, describe_tolerance, request_for, share_within
 
@@ -32,7 +42,12 @@ class Instances(ObjectRows):
 
 
 @built_in_statistic(
-    batched=True, rows="object", poolable=True, lists_objects=True, uses_spacing=False, methods=describe_matching
+    batched=True,
+    rows="object",
+    poolable=True,
+    lists_objects=True,
+    uses_spacing=False,
+    methods=(describe_objects, describe_matching),
 )
 def instances(
     batch: CaseBatch,
@@ -154,11 +169,7 @@ def pq(rows: Instances) -> np.ndarray:
 
 
 def _is_large_reference(rows: Instances, large_volume: float) -> np.ndarray:
-    return _is_reference(rows) & (rows.volume[:, None] >= large_volume * _VOLUME_SLACK)
-
-
-def _is_reference(rows: Instances) -> np.ndarray:
-    return (rows.status == Status.FOUND) | (rows.status == Status.MISSED)
+    return is_reference(rows.status) & (rows.volume[:, None] >= large_volume * _VOLUME_SLACK)
 
 
 def _mean_score(rows: Instances, scores: np.ndarray, instance_means: str, large_volume: float) -> np.ndarray:
@@ -178,7 +189,7 @@ def _mean_score(rows: Instances, scores: np.ndarray, instance_means: str, large_
 
 def _describe_means(protocol: Protocol) -> str:
     if protocol["instance_means"] == "matched":
-        return "Scores of instances are means over the matched pairs."
+        return "Scores of instances are means over the matched pairs, or those of a miss if there is none."
     return (
         f"Scores of instances are means over the false objects and the reference objects of {_large(protocol)}, where "
         "an object without a partner scores as a miss."
@@ -194,7 +205,7 @@ def _describe_unmatched(protocol: Protocol) -> str:
 
 
 def _large(protocol: Protocol) -> str:
-    return f"at least {protocol['large_volume']:g} {'mm³' if protocol['unit'] == 'mm' else 'voxels'}"
+    return f"at least {volume_words(protocol['large_volume'], protocol)}"
 
 
 @metric(instances, needs=(), methods=_describe_means)
@@ -250,29 +261,4 @@ def large_instance_f1(rows: Instances, *, large_volume: float) -> np.ndarray:
 @metric(instances, needs=(), methods=_describe_sizes)
 def small_instance_f1(rows: Instances, *, large_volume: float) -> np.ndarray:
     """F1 of the small reference objects, as in BraTS 2026."""
-    return _f1_among(rows, _is_reference(rows) & ~_is_large_reference(rows, large_volume))
-
-
-class BestOverlaps(Columns):
-    """By case and class, where each reference object takes the predicted one of the highest IoU."""
-
-    shared: np.ndarray
-    united: np.ndarray  # with the objects of both sides that are in no pair
-
-
-@built_in_statistic(batched=True, columns=BestOverlaps, poolable=True, uses_spacing=False, methods=describe_objects)
-def best_overlaps(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int) -> Arrays:
-    def measure(pair: ObjectPair) -> dict[str, int]:
-        best_first = pair.overlaps.where(np.lexsort([-pair.iou_of(pair.overlaps), pair.overlaps.reference]))
-        best = best_first.where(np.diff(best_first.reference, prepend=-1) > 0)
-        times_counted = np.maximum(np.bincount(best.pred, minlength=pair.pred.count), 1)
-        shared = best.shared.sum()
-        return {"shared": shared, "united": pair.reference.sizes.sum() + times_counted @ pair.pred.sizes - shared}
-
-    return case_rows(batch, for_each_object_pair(batch, connectivity, measure))
-
-
-@metric(best_overlaps)
-def aji(overlaps: BestOverlaps) -> np.ndarray:
-    """The aggregated Jaccard index. One predicted object may serve several reference objects."""
-    return ratio(overlaps.shared, overlaps.united)
+    return _f1_among(rows, is_reference(rows.status) & ~_is_large_reference(rows, large_volume))

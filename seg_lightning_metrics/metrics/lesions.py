@@ -14,7 +14,16 @@ from ..inputs.connectivity import diagonal_axes_of
 from .columns import Columns, ratio
 from .declarations import Metric, Protocol
 from .measuring import Arrays, object_rows
-from .objects import ObjectPair, ObjectRows, Status, count_of, describe_objects, dice_of, for_each_object_pair
+from .objects import (
+    ObjectPair,
+    ObjectRows,
+    Status,
+    count_of,
+    describe_objects,
+    dice_of,
+    for_each_object_pair,
+    volume_words,
+)
 from .registry import built_in_statistic, metric
 from .surfaces import describe_distances, request_for
 
@@ -51,12 +60,12 @@ def _has_no_lesion(lesions: Lesions) -> np.ndarray:
 
 
 def _describe_lesions(protocol: Protocol) -> str:
-    unit = "mm³" if protocol["unit"] == "mm" else "voxels"
     dilations = protocol["lesion_dilation"]
+    least = protocol["lesion_min_volume"]
+    left_out = f", and those of at most {volume_words(least, protocol)} are left out" if least else ""
     return (
-        f"{describe_objects(protocol)} Lesions are matched as in BraTS 2023, with {dilations} "
-        f"{'dilation' if dilations == 1 else 'dilations'}; those of at most {protocol['lesion_min_volume']:g} {unit} "
-        "are left out."
+        f"Lesions are matched as in BraTS 2023, with {dilations} {'dilation' if dilations == 1 else 'dilations'}"
+        f"{left_out}. A missed or false lesion scores as an empty mask does."
     )
 
 
@@ -68,7 +77,7 @@ def _describe_lesions(protocol: Protocol) -> str:
     columns=Lesions,
     from_objects=_add_up,
     is_absent=_has_no_lesion,
-    methods=_describe_lesions,
+    methods=(describe_objects, _describe_lesions),
 )
 def lesions(
     batch: CaseBatch,
@@ -80,7 +89,7 @@ def lesions(
     convention: str,
     missing_distance: float | str,
 ) -> Arrays:
-    if batch.reference_ids:
+    if batch.reference_ids or batch.pred_ids:
         raise InputError(
             f"{metrics[0].name} joins objects that are near each other, so it cannot keep ids apart. With "
             "instances='ids', use instance_f1, instance_dice and the like."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from .declarations import Protocol
-from .objects import ObjectPair, describe_objects, dice_of
+from .objects import ObjectPair, dice_of
 
 if TYPE_CHECKING:
     from ..kernels.objects import Links
@@ -50,7 +50,7 @@ def match(pair: ObjectPair, least_iou: float, rule: str) -> Links:
 
 def describe_matching(protocol: Protocol) -> str:
     match_iou = cast(MatchIou, protocol.get("match_iou"))
-    start = f"{describe_objects(protocol)} They are matched one to one"
+    start = "Objects are matched one to one"
     if match_iou is None:
         return f"{start} where their IoU is above 0.5."
     start += f", {_IN_WORDS[str(protocol['matching'])]},"

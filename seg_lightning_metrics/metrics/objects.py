@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
+from ..errors import CaseError
 from ..inputs.batch import CaseBatch
 from ..inputs.connectivity import diagonal_axes_of
 from .columns import ObjectColumns, ratio
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from ..kernels.objects import Links, Objects, ValuedRuns
 
 Result = TypeVar("Result")
+
+_FEWEST_PARTS_OF_A_MASK = 5  # with fewer, one id may really be one object in pieces
 
 
 class Status(IntEnum):
@@ -49,6 +52,10 @@ class ObjectRows(ObjectColumns):
 def count_of(rows: ObjectRows, status: Status) -> np.ndarray:
     """By case, class and level."""
     return rows.sum(rows.status == status)
+
+
+def is_reference(status: np.ndarray) -> np.ndarray:
+    return (status == Status.FOUND) | (status == Status.MISSED)
 
 
 def dice_of(iou: np.ndarray) -> np.ndarray:
@@ -94,8 +101,9 @@ class ObjectPair:
             "volume": np.concatenate([reference.sizes, pred.sizes]) * self.masks.voxel_volume,
             "log_odds": np.concatenate([of_partners, self.log_odds]),
         }
-        if reference.ids is not None:
-            columns["id"] = np.concatenate([reference.ids, np.zeros(pred.count, int) if pred.ids is None else pred.ids])
+        if reference.ids is not None or pred.ids is not None:
+            ids = [np.zeros(side.count, int) if side.ids is None else side.ids for side in (reference, pred)]
+            columns["id"] = np.concatenate(ids)
         return columns | self._places()
 
     def _places(self) -> Arrays:
@@ -131,6 +139,10 @@ def describe_objects(protocol: Protocol) -> str:
     return f"Objects are {connectivity}-connected components{in_2d}."
 
 
+def volume_words(volume: object, protocol: Protocol) -> str:
+    return f"{volume:g} {'mm³ (mm² in 2D)' if protocol['unit'] == 'mm' else 'voxels'}"
+
+
 def _find_objects(batch: CaseBatch, cell: Cell, masks: MaskPair, diagonal_axes: int) -> ObjectPair:
     from ..kernels import objects
 
@@ -141,13 +153,29 @@ def _find_objects(batch: CaseBatch, cell: Cell, masks: MaskPair, diagonal_axes: 
         if id_maps and not is_background:
             return objects.objects_of_ids(id_maps[case])
         # The numbers decide between equal overlaps, so they must not follow the order of memory.
-        found = objects.in_order_of_axes(objects.components(mask, diagonal_axes), masks.geometry.user_order)
-        return replace(found, ids=np.zeros(found.count, int)) if id_maps else found
+        return objects.in_order_of_axes(objects.components(mask, diagonal_axes), masks.geometry.user_order)
 
     reference = objects_of(masks.packed_reference, batch.reference_ids)
     pred = objects_of(masks.packed_pred, batch.pred_ids)
+    _refuse_a_mask_as_ids("reference", masks.packed_reference, reference, pred, case)
+    _refuse_a_mask_as_ids("prediction", masks.packed_pred, pred, reference, case)
     if batch.peaks:
         log_odds = objects.peaks_of(pred, batch.peaks[case * len(batch.classes.names) + class_index])
     else:
         log_odds = np.full(pred.count, np.nan)
     return ObjectPair(case, masks, reference, pred, objects.object_overlaps(reference, pred), log_odds)
+
+
+def _refuse_a_mask_as_ids(role: str, mask: Mask, own: Objects, other: Objects, case: int) -> None:
+    """An argmax or a threshold gives a mask of 0 and 1, whose cells would all be one object."""
+    from ..kernels.objects import components
+
+    if own.ids is None or own.ids.tolist() not in ([1], [255]) or other.count < _FEWEST_PARTS_OF_A_MASK:
+        return
+    parts = components(mask).count
+    if parts >= _FEWEST_PARTS_OF_A_MASK:
+        raise CaseError(
+            f"The {role} has only the id {own.ids[0]}, in {parts} separate parts, so it looks like a mask. Give each "
+            "object its own id, or pass the mask as booleans, whose objects are their components.",
+            case,
+        )

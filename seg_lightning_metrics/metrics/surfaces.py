@@ -85,9 +85,12 @@ def share_within(weight: np.ndarray, within: np.ndarray, convention: str) -> np.
 
 @built_in_statistic(batched=True, columns=Distances, needs_both_masks=True, methods=describe_distances)
 def distances(
-    batch: CaseBatch, metrics: Sequence[Metric], *, convention: str, tolerance: PerClass
+    batch: CaseBatch, metrics: Sequence[Metric], *, convention: str, tolerance: PerClass, no_overlap: str
 ) -> dict[str, np.ndarray]:
-    """The less the metrics read, the fewer distances the kernels need to find exactly."""
+    """The less the metrics read, the fewer distances the kernels need to find exactly.
+
+    `no_overlap` is named so that it applies, with the rules for empty masks, to the metrics of this statistic.
+    """
     percents = list(dict.fromkeys(reader.percentile for reader in metrics if reader.percentile))
     needed = {name for reader in metrics for name in (("sum", "within") if reader.needs is None else reader.needs)}
     request = request_for(batch.geometry, convention, percents)

@@ -104,7 +104,9 @@ class OptionsWithoutClasses(TypedDict):
     """With 'skip', a class is not scored in a case whose reference lacks it, though its false positives are still
     counted. Default: 'score'."""
 
-    no_overlap: NotRequired[Annotated[Literal["measure", "miss"] | None, Option("measure", protocol="if set")]]
+    no_overlap: NotRequired[
+        Annotated[Literal["measure", "miss"] | None, Option("measure", protocol="if set", must_be_read=True)]
+    ]
     """With 'miss', two masks that share no voxel get the surface scores of a miss. Default: 'measure'."""
 
     missing_distance: NotRequired[

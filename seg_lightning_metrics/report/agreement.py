@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..engine.formulas import MM3_PER_ML
 from ..engine.records import GEOMETRY
 from ..engine.results import Results
 from ..errors import InputError
-from .changes import MM3_PER_ML
 from .names import as_unicode
 from .patients import patients_of
 
@@ -28,6 +28,8 @@ class Volumes(NamedTuple):
 def volumes_of(results: Results) -> Volumes:
     counts = results.counts
     unit = volume_unit_of(results)
+    if unit != "voxels" and {2, 3} <= set(results.records.columns(GEOMETRY)["dims"].tolist()):
+        raise InputError("Some cases are 2D and some 3D, so volumes would mix mm² and mL. `select` one kind.")
     voxel = 1.0 if unit == "voxels" else counts.voxel_volume / (MM3_PER_ML if unit == "mL" else 1)
     counted = (counts.predicted + counts.reference > 0) | (results.protocol["both_empty"] == "perfect")
     counted &= counts.voxels > 0  # there are none where a class was not annotated
@@ -84,8 +86,6 @@ def volume_unit_of(results: Results) -> str:
     if "volume_unit" in results.protocol:
         return str(results.protocol["volume_unit"])
     dims = set(results.records.columns(GEOMETRY)["dims"].tolist())
-    if {2, 3} <= dims:
-        raise InputError("Some cases are 2D and some 3D, so volumes would mix mm² and mL. `select` one kind.")
-    if 3 in dims:
-        return "mL"
-    return "mm²" if 2 in dims else "mm³ (mm² in 2D)"  # format 1 does not say whether the images were 3D
+    if (2 in dims) == (3 in dims):  # there are both, or format 1 does not say
+        return "mm³ (mm² in 2D)"
+    return "mL" if 3 in dims else "mm²"

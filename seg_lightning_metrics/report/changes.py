@@ -9,7 +9,7 @@ from typing import TypeGuard, cast
 import numpy as np
 
 from ..classes import Classes
-from ..engine.formulas import values_of
+from ..engine.formulas import MM3_PER_ML, values_of
 from ..engine.records import COUNTS, GEOMETRY, Records
 from ..engine.results import Results
 from ..engine.tables import CaseTable, Groups, ObjectTable, Placed, PooledTable, Table
@@ -19,7 +19,6 @@ from ..metrics import Metric, MetricInfo
 from ..metrics.declarations import Protocol
 
 BY_CLASS_OPTIONS = ("tolerance", "class_weights")
-MM3_PER_ML = 1000
 ON_FIGURES = "Curves and figures:"  # starts a note that a table of scores need not carry
 
 

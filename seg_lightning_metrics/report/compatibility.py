@@ -119,7 +119,7 @@ def _options_read(metric: MetricInfo) -> set[str]:
         return (options | {"missing_distance"}) - {"tolerance"}
     if metric.needs == ():
         return options - {"convention", "missing_distance", "tolerance"}
-    return options
+    return options if metric.needs is None else options - {"missing_distance"}
 
 
 def _same_spacing(first: Results, second: Results) -> np.ndarray:

@@ -28,10 +28,10 @@ def curves_of(histograms: Histograms, classes: list[str]) -> dict[str, pd.DataFr
         by_kind["reliability"][name] = _reliability(sums)
         for kind, curve in _threshold_curves(histogram).items():
             by_kind[kind][name] = curve
-    return {kind: _long_table(by_kind[kind]) for kind in sorted(by_kind)}
+    return {kind: long_table(by_kind[kind]) for kind in sorted(by_kind)}
 
 
-def _long_table(by_class: dict[str, Curve]) -> pd.DataFrame:
+def long_table(by_class: dict[str, Curve]) -> pd.DataFrame:
     curves = list(by_class.values())
     column_names = list(curves[0])
     lengths = [len(curve[column_names[0]]) for curve in curves]

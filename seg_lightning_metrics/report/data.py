@@ -156,7 +156,7 @@ class ReportData:
         gives `froc`, `lesion_pr` and `case_roc`.
         """
         from .curves import curves_of
-        from .objects import detection_curves
+        from .detection_curves import detection_curves
 
         histograms = self.results.histograms
         names = list(map(as_unicode, self.classes))

@@ -196,7 +196,7 @@ def _notes_on_what_is_lost(parts: Sequence[Results], metrics: dict[str, MetricIn
 
 
 def _lists_objects(records: Records) -> bool:
-    return any(isinstance(table, ObjectTable) and "status" in table.columns for table in records.tables.values())
+    return any(statistic.lists_objects and name in records.tables for name, statistic in STATISTICS.items())
 
 
 def _note_on_shared_patients(parts: Sequence[Results]) -> list[str]:

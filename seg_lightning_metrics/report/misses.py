@@ -54,7 +54,8 @@ def scores_of_a_miss(metric: MetricInfo, results: Results) -> np.ndarray | None:
             values = np.where(results.counts.reference > 0, values, np.nan)
         return class_means(values)
     if metric.unit == "distance":
-        return np.full(columns, _missing_distance(results))
+        unmatched = results.protocol.get("unmatched_distance") if "unmatched_distance" in metric.options else None
+        return np.full(columns, _missing_distance(results) if unmatched is None else float(str(unmatched)))
     if metric.unit == "" and metric.perfect == 1:
         return np.zeros(columns)
     return None

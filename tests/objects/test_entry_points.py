@@ -197,5 +197,31 @@ def test_post_processing_follows_the_connectivity_and_refuses_ids():
     options = {"metrics": "tp", "postprocess": "largest_component"}
     assert evaluate(pred, pred, **options).scalars["tp/1"] == 3
     assert evaluate(pred, pred, connectivity=4, **options).scalars["tp/1"] == 2
+    assert evaluate(0.0 * pred, pred, instances="ids", **options).scalars["tp/1"] == 0
     with pytest.raises(InputError, match="the prediction is a map of ids"):
         evaluate(pred, pred, instances="ids", **options)
+
+
+@pytest.mark.slow
+def test_first_slices_of_only_0_and_1_are_still_scores():
+    pred = np.zeros((4, 1, 3, 9))
+    pred[1, 0, 0, :2] = 1
+    pred[3, 0, 0, 4:6] = 0.8
+    pred[3, 0, 2, 8] = 0.6
+    ids = 7 * (pred == 1) + 9 * (pred == 0.8)
+    slices = [{"image": pred[z], "label": ids[z], "case_id": "a", "slice": z} for z in range(4)]
+    report = validate(slices, slice_key="slice", instances="ids", metrics="lesion_ap instance_tp")
+    assert [report.scalars["lesion_ap/1"], report.scalars["instance_tp/1"]] == [1, 2]
+
+
+def test_pooled_scores_of_no_cases_are_undefined():
+    metrics = "lesion_ap pq_pooled lesion_f1_pooled instance_hd95_pooled cc_dice_pooled"
+    scalars = SegmentationMetrics(metrics=metrics).report().scalars
+    assert scalars.pop("cases") == 0
+    assert np.isnan(list(scalars.values())).all()
+
+
+def test_the_table_takes_2d_and_3d_cases_together():
+    cases = [MetaTensor(np.ones((1, *shape), int), affine=np.diag([2.0, 2, 2, 1])) for shape in ((2, 3), (2, 3, 4))]
+    objects = evaluate(cases, cases, metrics="pq").objects
+    assert (objects["volume"].tolist(), objects.attrs["volume_unit"]) == ([6 * 4, 24 * 8], "mm³ (mm² in 2D)")

@@ -122,6 +122,7 @@ def test_ignored_voxels_are_in_no_object(ignore):
         ([[1, 1]], {"instances": "ids", "classes": ["background", "a", "b"]}, "all objects are one class"),
         ([[1, 1]], {"instances": "ids", "metrics": "lesion_f1"}, "use instance_f1"),
         ([[1, 1]], {"match_iou": 0.3, "metrics": "dice lesion_f1"}, "`match_iou` is set, but none.*instance_tp"),
+        ([[1, 1]], {"lesion_min_volume": 3, "metrics": "pq"}, "`lesion_min_volume` is set, but none"),
         ([[1, 1]], {"match_iou": 50, "metrics": "pq"}, "from 0 to 1"),
         ([[1, 1]], {"match_iou": [], "metrics": "pq"}, "from 0 to 1"),
         ([[1, 1]], {"connectivity": 3, "metrics": "pq"}, "connectivity=3 is not valid"),
@@ -200,3 +201,42 @@ def test_a_slide_of_100_000_cells_in_one_chain_of_overlaps():
     pred = np.roll(reference, (1, 2), axis=(0, 1))
     found = scores(pred, reference, instances="ids", metrics="instance_tp sq", match_iou=0.01)
     assert found == approx({"instance_tp": 100_000, "sq": 20 / 52})
+
+
+GRID_OF_CELLS = np.kron(np.arange(1, 10).reshape(3, 3), [[1, 0], [0, 0]])
+
+
+def test_a_mask_beside_ids_has_components_if_it_is_boolean_and_is_else_refused():
+    mask = GRID_OF_CELLS > 0
+    options = {"instances": "ids", "metrics": "pq"}
+    assert scores(mask, GRID_OF_CELLS, **options) == scores(GRID_OF_CELLS, mask, **options) == {"pq": 1}
+    for values in (1 * mask, 255 * mask, 1.0 * mask):
+        with pytest.raises(InputError, match="Case 0: The prediction has only the id .*, in 9 separate parts"):
+            scores(values, GRID_OF_CELLS, **options)
+
+
+def test_a_predicted_id_may_equal_the_ignore_label():
+    reference = GRID_OF_CELLS + 10 * (GRID_OF_CELLS > 0)
+    reference[-1] = 5
+    assert scores(GRID_OF_CELLS, reference, instances="ids", ignore_index=5, metrics="pq") == {"pq": 1}
+
+
+def test_id_maps_that_are_read_as_classes_get_a_note():
+    reference = np.arange(1, 13).reshape(1, 3, 4)
+    assert "set instances='ids'" in evaluate(reference[..., ::-1], reference, metrics="pq").notes[0]
+    assert not evaluate(reference, reference, metrics="pq").notes
+
+
+def test_a_negative_value_does_not_turn_ids_into_logits():
+    with pytest.raises(InputError, match="holds the id -1"):
+        evaluate([[[[-1.0, 2, 1]]]], [[[[0, 1, 2]]]], instances="ids", metrics="pq")
+
+
+def test_no_overlap_is_a_miss_only_for_surfaces():
+    options = {"metrics": "hd centre_distance", "no_overlap": "miss", "missing_distance": 99}
+    assert scores(np.array([[1, 0, 0]]), np.array([[0, 0, 1]]), **options) == {"hd": 99, "centre_distance": 2}
+
+
+def test_an_interval_allows_for_the_unmatched_distance():
+    masks = np.ones((4, 1, 50), int)
+    assert 0 < evaluate(masks, masks, metrics="instance_hd95", unmatched_distance=2).summary["ci_high"][0] < 2

@@ -62,7 +62,7 @@ class Report(ReportData):
             ...     Report.load(saved).scalars["dice/1"]
             0.5
         """
-        from .render.page import page_of
+        from .render.page import needs_figures, page_of
         from .storage import to_json
         from .writing import write_csv, write_whole
 
@@ -71,7 +71,8 @@ class Report(ReportData):
         write_csv(folder / "cases.csv", self.cases)
         write_csv(folder / "summary.csv", self.summary)
         _save_objects(folder / "objects.csv", self.objects)
-        write_whole(folder / "report.html", page_of(self, self.figures))
+        figures = self.figures if needs_figures(self) else {}
+        write_whole(folder / "report.html", page_of(self, figures, folder))
         return folder
 
     @classmethod

@@ -10,7 +10,7 @@ from label_files import boxes, new_path, square, write, write_picture
 from seg_lightning_metrics import evaluate_files
 from seg_lightning_metrics.engine.pictures import GREYS
 from seg_lightning_metrics.files import case
-from seg_lightning_metrics.report.render.worst_cases import picture_caption
+from seg_lightning_metrics.report.render.captions import picture_caption
 
 
 def saved(path, values, codes):

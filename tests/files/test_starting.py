@@ -28,4 +28,5 @@ def test_one_pair_does_not_import_what_it_does_not_use(tmp_path):
     command = [sys.executable, "-c", PROGRAM, "evaluate", "pred.nii.gz", "reference.nii.gz", "--out", "out"]
     modules = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()[-1].split()
     assert "nibabel" in modules
-    assert not {"pydicom", "scipy.linalg"} & set(modules)
+    assert "<h1>Segmentation report: out</h1>" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert not {"matplotlib", "pydicom", "scipy.linalg"} & set(modules)

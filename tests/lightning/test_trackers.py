@@ -127,6 +127,11 @@ def test_the_runs_of_classes_stay_in_a_remote_log_folder_whatever_their_names(tm
     assert values == [[0.25, 0.5]] * len(names)
 
 
+def test_the_saved_page_names_the_run(logs):
+    page = (logs / "tensorboard/version_0/reports/val/report.html").read_text("utf-8")
+    assert "<h1>Segmentation report: tensorboard, version_0, val</h1>" in page
+
+
 def test_csv(logs):
     folder = logs / "csv/version_0"
     assert pd.read_csv(folder / "metrics.csv").dropna(subset="val/dice/肝")["step"].tolist() == STEPS

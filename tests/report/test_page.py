@@ -11,8 +11,8 @@ import scenes
 from sample_reports import with_dice, with_values
 
 from seg_lightning_metrics import Study, evaluate
+from seg_lightning_metrics.report.render.captions import picture_caption
 from seg_lightning_metrics.report.render.page import page_of
-from seg_lightning_metrics.report.render.worst_cases import picture_caption
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 

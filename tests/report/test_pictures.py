@@ -16,8 +16,10 @@ from seg_lightning_metrics.engine.evaluator import Evaluator
 from seg_lightning_metrics.engine.pictures import GREYS
 from seg_lightning_metrics.inputs.reader import ArrayBatch
 from seg_lightning_metrics.options import Settings
+from seg_lightning_metrics.report.render.captions import picture_caption
+from seg_lightning_metrics.report.render.picture import picture_image
 from seg_lightning_metrics.report.render.style import styled, to_image
-from seg_lightning_metrics.report.render.worst_cases import picture_caption, picture_image, worst_cases_figure
+from seg_lightning_metrics.report.render.worst_cases import worst_cases_figure
 
 SPACING = (2.5, 0.8, 1.1)
 SHAPE = (20, 60, 90)

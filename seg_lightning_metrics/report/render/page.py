@@ -16,10 +16,12 @@ from PIL.Image import Image
 from ...options.settings import ALL_CASES
 from ..data import ReportData
 from . import page_tables, remarks, tables
+from .captions import picture_caption
 from .case_rows import columns_of, pictures_in_turn, shown_rows
 from .findings import findings
 from .methods import methods
 from .mix_ups import mix_ups
+from .picture import picture_image
 from .status import Status, outliers, statuses
 from .words import counted
 
@@ -68,7 +70,7 @@ def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | Non
     taken = len(htmlsafe_json_dumps(data)) + sum(len(url) for group in sections.values() for _, url in group)
     data["pictures"] = _pictures(report, rows, most_bytes - taken)
     return template("page.html").render(
-        name=folder.resolve().name if folder else report.sources.get("prediction", ""),
+        name=folder.resolve().name if folder else "",
         scored=remarks.what_was_scored(report),
         sources={title: report.sources[part] for part, title in _SOURCES.items() if report.sources.get(part)},
         on_failures=remarks.on_failures(report),
@@ -117,8 +119,6 @@ def _by_section(figures: Mapping[str, Image]) -> dict[str, list[tuple[str, str]]
 
 def _pictures(report: ReportData, rows: np.ndarray, room: int) -> dict[int, dict[str, str]]:
     """The `url` and `caption` of each picture, by its place in `rows`. Those after `room` bytes have neither."""
-    from .worst_cases import picture_caption, picture_image
-
     unit = str(report.protocol["unit"])
     entries: dict[int, dict[str, str]] = {}
     for place, picture in pictures_in_turn(report, rows).items():

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from functools import cache, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
@@ -191,7 +191,10 @@ def _text_mask(text: str) -> Image.Image:
 
 @cache
 def _font() -> ImageFont.FreeTypeFont:
-    path = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+    """Matplotlib's. It is found without importing Matplotlib, which is slow."""
+    package = find_spec("matplotlib")
+    assert package and package.origin
+    path = Path(package.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf"
     return ImageFont.truetype(path, 11, layout_engine=ImageFont.Layout.BASIC)
 
 

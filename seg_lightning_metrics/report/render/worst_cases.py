@@ -1,4 +1,4 @@
-"""The pictures of the worst cases: the words for each, and one figure of those of the weakest classes."""
+"""One figure with the pictures of the weakest classes."""
 
 from __future__ import annotations
 
@@ -12,27 +12,15 @@ from matplotlib.figure import Figure
 
 from ...engine.pictures import Picture
 from ..data import ReportData
-from .picture import picture_image, position_of
+from .captions import verdict
+from .choice import worst_classes_first
+from .picture import picture_image
 from .style import label, width_of
-
-__all__ = ["picture_caption", "picture_image", "worst_cases_figure"]
 
 _MOST_PICTURES = 6
 _TITLE = 28  # pixels
 _GAP = 10
 _CAPTION = 22
-
-
-def picture_caption(picture: Picture, unit: str) -> str:
-    """What the picture shows, in sentences. Names are as the user gave them, so a page must escape it."""
-    sentences = [f"Class {picture.class_name} in case {picture.case}: {_verdict(picture, unit)}."]
-    if picture.predicted and picture.reference and picture.wrong_voxels:
-        missed = picture.reference - picture.tp
-        extra = picture.predicted - picture.tp
-        sentences.append(f"Voxels missed (blue): {missed:,}; extra (orange): {extra:,}.")
-    if picture.voxel is not None:
-        sentences.append(f"The ring marks {_place(picture, unit)}, at {position_of(picture)}.")
-    return " ".join([*sentences, picture.note]).strip()
 
 
 def worst_cases_figure(report: ReportData) -> Figure:
@@ -52,7 +40,7 @@ def worst_cases_figure(report: ReportData) -> Figure:
         left = _GAP + column * cell_width
         top = height - row * cell_height - _TITLE
         figure.figimage(np.asarray(image.convert("RGB")), left, top - image.height, origin="upper")
-        title = f"{_named('class', picture.class_name)} in {_named('case', picture.case)}: {_verdict(picture, unit)}"
+        title = f"{_named('class', picture.class_name)} in {_named('case', picture.case)}: {verdict(picture, unit)}"
         figure.text(left / width, (top + 6) / height, title, size=_font_size(title, image.width / dpi))
     figure.text(_GAP / width, _GAP / height, _what_is_shown(pictures, report), size=8, color="0.35")
     return figure
@@ -62,29 +50,6 @@ def _named(kind: str, name: str) -> str:
     return f"{kind} {label(name)}" if name.isdecimal() else label(name)
 
 
-def _verdict(picture: Picture, unit: str) -> str:
-    if not picture.predicted:
-        return f"missed ({_voxels(picture.reference)})"
-    if not picture.reference:
-        return f"spurious ({_voxels(picture.predicted)})"
-    distance = "" if picture.distance is None else f", {picture.distance_name} {_length(picture.distance)} {unit}"
-    return f"Dice {picture.dice:.3f}{distance}"
-
-
-def _place(picture: Picture, unit: str) -> str:
-    if picture.to_surface is not None:
-        return f"a point {_length(picture.to_surface)} {unit} from the other mask's surface"
-    return "the main error" if picture.wrong_voxels else "the structure"
-
-
-def _voxels(count: int) -> str:
-    return "1 voxel" if count == 1 else f"{count:,} voxels"
-
-
-def _length(value: float) -> str:
-    return f"{value:.1f}" if value >= 1 else f"{value:.2g}"
-
-
 def _of_weakest_classes(report: ReportData) -> list[Picture]:
     """The classes take turns. Each shows its lowest Dice first, and then its largest distance."""
     by_class = defaultdict(list)
@@ -92,17 +57,8 @@ def _of_weakest_classes(report: ReportData) -> list[Picture]:
         by_class[picture.class_name].append(picture)
     for own in by_class.values():
         own[1:] = sorted(own[1:], key=lambda picture: -(picture.distance or 0))
-    turns = zip_longest(*(by_class[name] for name in _weakest_first(report)))
+    turns = zip_longest(*(by_class[name] for name in worst_classes_first(report)))
     return [picture for turn in turns for picture in turn if picture][:_MOST_PICTURES]
-
-
-def _weakest_first(report: ReportData) -> list[str]:
-    """By the mean Dice of the cases, in which a miss of a small structure counts as much as that of a large one."""
-    counts = report.results.counts
-    sizes = counts.predicted + counts.reference
-    means = (2 * counts.tp / np.maximum(sizes, 1)).sum(axis=0) / np.maximum(np.count_nonzero(sizes, axis=0), 1)
-    only_predicted = ~counts.reference.any(axis=0)
-    return [report.classes[place] for place in np.lexsort([means, only_predicted])]
 
 
 def _font_size(title: str, inches: float) -> float:

@@ -107,7 +107,7 @@ def against_monai(workloads):
     from monai.metrics import DiceMetric
 
     for name in ("brain_mets 00217", "2,000 lesions"):
-        masks = [torch.from_numpy(np.stack([side == 0, side > 0], axis=1)) for side in workloads[name][:2]]
+        masks = [torch.from_numpy(np.stack([side == 0, side > 0], axis=1)).float() for side in workloads[name][:2]]
 
         def peer(masks=masks):
             return DiceMetric(include_background=False, per_component=True)(*masks)

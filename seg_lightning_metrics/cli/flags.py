@@ -39,6 +39,7 @@ _LISTS = (
     "metrics",
     "spacing",
     "tolerance",
+    "match_iou",
     "class_weights",
     "pred_labels",
 )

@@ -121,13 +121,14 @@ def _join_and_link(pair: ObjectPair, dilations: int, diagonal_axes: int) -> tupl
 
     if not dilations:
         return pair, pair.overlaps
-    lesions, dilated = join_nearby(pair.reference, dilations, diagonal_axes)
-    overlaps = object_overlaps(lesions, pair.pred)
+    reference = pair.reference
+    lesion_of, dilated = join_nearby(reference, dilations, diagonal_axes)
+    lesions = replace(reference, count=dilated.count, owners=lesion_of[reference.owners])
     links = object_overlaps(dilated, pair.pred)
-    keys, overlap_keys = (own.reference * pair.pred.count + own.pred for own in (links, overlaps))
-    shared = np.zeros_like(links.shared)
-    shared[np.searchsorted(keys, overlap_keys)] = overlaps.shared
-    return replace(pair, reference=lesions, overlaps=overlaps), links._replace(shared=shared)
+    keys = links.reference * pair.pred.count + links.pred
+    link_of_overlap = np.searchsorted(keys, lesion_of[pair.overlaps.reference] * pair.pred.count + pair.overlaps.pred)
+    links = links._replace(shared=np.bincount(link_of_overlap, pair.overlaps.shared, len(keys)))
+    return replace(pair, reference=lesions, overlaps=links.where(links.shared > 0)), links
 
 
 def _hd95(pair: ObjectPair, links: Links, convention: str) -> np.ndarray:

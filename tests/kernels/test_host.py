@@ -109,17 +109,18 @@ def test_nearby_objects_are_joined_within_the_image(shape, dilations):
     dense = specks(1, shape, 0.002)
     element = ndimage.generate_binary_structure(3, 2)
     expected, count = ndimage.label(ndimage.binary_dilation(dense, element, dilations) if dilations else dense, FULL)
-    own, grown = join_nearby(components(mask_of(dense)), dilations)
-    assert own.count == grown.count == count
+    own = components(mask_of(dense))
+    holders, grown = join_nearby(own, dilations)
+    assert grown.count == count
     np.testing.assert_array_equal(dense_objects(grown), expected)
-    np.testing.assert_array_equal(dense_objects(own), expected * dense)
+    np.testing.assert_array_equal(np.append(0, holders + 1)[dense_objects(own)], expected * dense)
     np.testing.assert_array_equal(grown.sizes, np.bincount(expected.ravel())[1:])
 
 
 def test_an_empty_mask_has_no_objects():
     empty = mask_of(np.zeros((3, 4, 5), bool))
     some = components(mask_of(np.ones((3, 4, 5), bool)))
-    for objects in (components(empty), *join_nearby(components(empty), 2)):
+    for objects in (components(empty), join_nearby(components(empty), 2)[1]):
         assert objects.count == len(objects.sizes) == 0
         assert not dense_objects(objects).any()
         links = object_overlaps(some, objects)

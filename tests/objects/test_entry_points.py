@@ -111,7 +111,7 @@ def test_the_command_scores_folders_of_id_maps(suffix, dtype, tmp_path):
         "--metrics",
         "cell_ap,aji",
         "--match-iou",
-        "[0.3, 0.5]",
+        "0.3,0.5",
         "--out",
         tmp_path / "report",
     ]

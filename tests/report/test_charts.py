@@ -127,14 +127,14 @@ def test_figures_say_what_they_leave_out():
     assert figures["confusion"].axes[0].images[0].get_array().sum(axis=1).tolist() == approx([1] * 32)
 
 
-def test_the_sensitivity_by_size_has_counts_and_wilson_intervals():
+def test_the_sensitivity_by_size_has_counts_and_exact_intervals():
     (axes,) = figures_of(detection_report())["sensitivity_by_size"].axes
     assert axes.get_xscale() == "log"
     assert axes.get_xticks().tolist() == [1, 2, 5, 10, 20, 50]
     assert [text.get_text() for text in axes.texts] == ["n=6", "n=6", "n=0", "n=0", "n=6"]
     assert axes.lines[0].get_ydata() == approx([1 / 6, 4 / 6, np.nan, np.nan, 1], nan_ok=True)
     limits = np.array(axes.collections[0].get_segments())[..., 1]
-    assert limits == approx(np.array([binomtest(found, 6).proportion_ci(method="wilson") for found in (1, 4, 6)]))
+    assert limits == approx(np.array([binomtest(found, 6).proportion_ci(method="exact") for found in (1, 4, 6)]))
 
 
 def test_the_curves_of_detection_are_steps_that_give_their_scores():

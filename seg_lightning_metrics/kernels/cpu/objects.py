@@ -150,14 +150,15 @@ def in_order_of_axes(objects: Objects, axes: Sequence[int]) -> Objects:
     return replace(objects, owners=np.argsort(np.argsort(first_places))[objects.owners])
 
 
-def join_nearby(objects: Objects, dilations: int, diagonal_axes: int = _ALL_AXES) -> tuple[Objects, Objects]:
-    """The objects' voxels grouped by the components of their dilation, and those components, with the same indices.
+def join_nearby(objects: Objects, dilations: int, diagonal_axes: int = _ALL_AXES) -> tuple[np.ndarray, Objects]:
+    """The components of the objects' dilation with the 18-neighbour element; and first, the one that holds each object.
 
-    Each dilation uses the 18-neighbour element.
+    The objects must be components at the same connectivity.
     """
     grown = _connected(dilate(objects.runs, objects.layout, dilations), objects.layout, diagonal_axes)
-    enclosing_run = np.searchsorted(grown.runs.starts, objects.runs.starts, side="right") - 1
-    return Objects(grown.count, objects.runs, grown.owners[enclosing_run], objects.layout), grown
+    one_voxel = np.empty(objects.count, np.int64)
+    one_voxel[objects.owners] = objects.runs.starts
+    return grown.owners[np.searchsorted(grown.runs.starts, one_voxel, side="right") - 1], grown
 
 
 def peaks_of(objects: Objects, along_runs: ValuedRuns) -> np.ndarray:

@@ -156,14 +156,16 @@ def dilate(runs: Runs, layout: Layout, times: int) -> Runs:
     """Dilate with the 18-neighbour element, within the image."""
     if 2 * times >= MARGIN:
         raise ValueError(f"At most {(MARGIN - 1) // 2} dilations fit in the margin around a packed mask.")
+    row = 64 * layout.row
+    plane = 64 * layout.plane
     for _ in range(times):
-        starts, ends = runs
-        for z in (-1, 0, 1) if layout.depth > 1 else (0,):
-            for y in (-1, 0, 1):
-                shift = 64 * (z * layout.plane + y * layout.row)
-                reach = 0 if z and y else 1  # the element has no corners
-                starts, ends = _union(starts, ends, runs.starts, runs.ends, shift, reach)
-        runs = Runs(starts, ends)
+        # The element is a square in its own plane, and a cross in the plane on each side.
+        column = _union(*_union(*runs, *runs, -row, 0), *runs, row, 0)
+        grown = _union(*column, *column, 0, 1)
+        if layout.depth > 1:
+            cross = _union(*column, *runs, 0, 1)
+            grown = _union(*_union(*grown, *cross, -plane, 0), *cross, plane, 0)
+        runs = Runs(*grown)
     return _clip_to_image(runs, layout, times) if times else runs
 
 

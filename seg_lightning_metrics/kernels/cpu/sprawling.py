@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..types import DistanceRequest
-from .compiling import helper, kernel
+from .compiling import helper, inlined, kernel, lean_helper
 from .masks import HostMasks
 from .nearest import points_of, search, tree_of
 from .percentiles import percentile_position, value_at
@@ -89,7 +89,7 @@ def _sample(tree: Tree, size: int) -> Tree:
     return Tree(points, tree.boxes[:0], earlier_weight)
 
 
-@helper
+@inlined
 def _reach(box: np.ndarray, targets: np.ndarray, candidates: np.ndarray) -> tuple[float, float, int]:
     """Bounds of the squared distance from a point in the box to the targets, and the target that gives the upper."""
     least = np.inf
@@ -109,7 +109,7 @@ def _reach(box: np.ndarray, targets: np.ndarray, candidates: np.ndarray) -> tupl
     return least, most, best
 
 
-@helper
+@inlined
 def _keep_rivals(box: np.ndarray, targets: np.ndarray, candidates: np.ndarray, best: int, kept: np.ndarray) -> int:
     """Keep the best target, and those that are nearer than it somewhere in the box. Returns their number."""
     kept[0] = best
@@ -124,37 +124,54 @@ def _keep_rivals(box: np.ndarray, targets: np.ndarray, candidates: np.ndarray, b
     return count
 
 
-@helper
-def _shell(shared: Tree, targets: np.ndarray, low: float, high: float, rows: np.ndarray) -> tuple[int, float]:
+@inlined
+def _push(stack: np.ndarray, waiting: int, node: int, level: int, candidates: int) -> int:
+    stack[waiting, 0] = node
+    stack[waiting, 1] = level
+    stack[waiting, 2] = candidates
+    return waiting + 1
+
+
+@lean_helper
+def _shell(
+    shared: Tree,
+    targets: np.ndarray,
+    low: float,
+    high: float,
+    rows: np.ndarray,
+    candidates: np.ndarray,
+    stack: np.ndarray,
+) -> tuple[int, float]:
     """Write a row of (distance, weight) for each shared point from `low` to `high`.
 
     Returns their number, and the weight of the nearer points. On its way down the tree, a branch drops the targets
-    that cannot be the nearest to any of its points. Far from the targets, only one or two are left.
+    that cannot be the nearest to any of its points. Far from the targets, only one or two are left. `candidates` has
+    room for them at each level, and `stack` for rows of (node, level, number of candidates).
     """
     points, boxes, earlier_weight = shared
     count = len(earlier_weight) - 1
-    candidates = np.empty((_MOST_LEVELS, len(targets) + 1), np.int64)  # by level
-    candidate_counts = np.full(_MOST_LEVELS, len(targets))
     for target in range(len(targets)):
         candidates[0, target] = target
-    waiting = [(1, 0)]
+    waiting = _push(stack, 0, 1, 0, len(targets))
     made = 0
     below = 0.0
     while waiting:
-        node, level = waiting.pop()
+        waiting -= 1
+        node = stack[waiting, 0]
+        level = stack[waiting, 1]
         size = (len(boxes) // 2 * LEAF) >> level
         first = (node - (1 << level)) * size
         end = min(first + size, count)
         if first >= end:
             continue
-        inherited = candidates[level, : candidate_counts[level]]
+        inherited = candidates[level, : stack[waiting, 2]]
         least, most, best = _reach(boxes[node], targets, inherited)
         if most < low**2:
             below += earlier_weight[end] - earlier_weight[first]
         elif least <= high**2 and size > LEAF:
-            candidate_counts[level + 1] = _keep_rivals(boxes[node], targets, inherited, best, candidates[level + 1])
-            waiting.append((2 * node + 1, level + 1))
-            waiting.append((2 * node, level + 1))
+            kept = _keep_rivals(boxes[node], targets, inherited, best, candidates[level + 1])
+            waiting = _push(stack, waiting, 2 * node + 1, level + 1, kept)
+            waiting = _push(stack, waiting, 2 * node, level + 1, kept)
         elif least <= high**2:
             for point in range(first, end):
                 squared = np.inf
@@ -178,11 +195,13 @@ def _percentile(shared: Shared, target: Tree, known: np.ndarray, share: float, b
     lower_weight, upper_weight, fraction = percentile_position(share, total, by_area)
     sampled = np.concatenate((_rows_between(shared.sample, target), known))
     targets = target.points[: len(target.earlier_weight) - 1]
+    candidates = np.empty((_MOST_LEVELS, len(targets) + 1), np.int64)
+    stack = np.empty((_MOST_LEVELS + 1, 3), np.int64)
     margin = _FIRST_MARGIN * total
     while True:
         low = value_at(sampled, lower_weight - margin) * (1 - _ROUNDING) if margin < lower_weight else 0.0
         high = value_at(sampled, upper_weight + margin) * (1 + _ROUNDING) if upper_weight + margin < total else np.inf
-        made, below = _shell(shared.tree, targets, low, high, shared.rows)
+        made, below = _shell(shared.tree, targets, low, high, shared.rows, candidates, stack)
         is_within = (known[:, 0] >= low) & (known[:, 0] <= high)
         rows = np.concatenate((shared.rows[:made], known[is_within]))
         below += (known[:, 1] * (known[:, 0] < low)).sum()

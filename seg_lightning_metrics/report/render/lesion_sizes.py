@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.special import betaincinv
 
 from ..data import ReportData
 from ..names import as_unicode
@@ -17,7 +18,7 @@ from .words import class_in_words, counted
 _MOST_CLASSES = 6
 _MOST_COLUMNS = 3
 _MOST_BINS = 8
-_NORMAL_95 = 1.959964
+_TAIL = 0.025
 
 
 def sensitivity_by_size_figure(report: ReportData, lesions: pd.DataFrame) -> Figure:
@@ -48,7 +49,7 @@ def sensitivity_by_size_figure(report: ReportData, lesions: pd.DataFrame) -> Fig
     for axes in all_axes[len(shown) :]:
         axes.remove()
 
-    caption = "Bars: 95% Wilson intervals, which take lesions as independent. n: the lesions in each bin."
+    caption = "Bars: exact 95% intervals, which take lesions as independent. n: the lesions in each bin."
     if len(misses) > len(shown):
         caption += f" Not shown: {counted(len(misses) - len(shown), 'class')} with no more misses than these."
     add_caption(figure, caption)
@@ -74,7 +75,7 @@ def _draw_bins(axes: Axes, edges: np.ndarray, found: np.ndarray, totals: np.ndar
     middles = np.sqrt(edges[:-1] * edges[1:])
     filled = totals > 0
     shares = np.where(filled, found / np.maximum(totals, 1), np.nan)
-    low, high = _wilson(shares[filled], totals[filled])
+    low, high = _exact_limits(found[filled], totals[filled])
     axes.plot(middles, shares, "o-", color=colour, ms=5, lw=1.2, clip_on=False)
     axes.vlines(middles[filled], low, high, color=colour, lw=1.2)
     for middle, total in zip(middles, totals.tolist(), strict=True):
@@ -86,8 +87,9 @@ def _draw_bins(axes: Axes, edges: np.ndarray, found: np.ndarray, totals: np.ndar
     axes.grid(True)
 
 
-def _wilson(shares: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pull = _NORMAL_95**2 / totals
-    middles = (shares + pull / 2) / (1 + pull)
-    margins = np.sqrt(pull * shares * (1 - shares) + pull**2 / 4) / (1 + pull)
-    return middles - margins, middles + margins
+def _exact_limits(found: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Clopper and Pearson's. Approximate ones cover too little for the few lesions of a bin."""
+    missed = totals - found
+    low = np.where(found > 0, betaincinv(found, missed + 1, _TAIL), 0)
+    high = np.where(missed > 0, betaincinv(found + 1, missed, 1 - _TAIL), 1)
+    return low, high

@@ -12,7 +12,8 @@ from . import remarks, tables
 from .words import counted, joined
 
 _HAUSDORFF = re.compile(r"(.*_)?hd([0-9.]*)")
-_PARTS = {"lesion_": "lesion-wise ", "instance_": "matched instances' "}
+_PARTS = {"lesion_": "lesion-wise ", "instance_": "instance-wise "}
+_SKIPPED_WITHOUT_REFERENCE = "Where the reference lacks a class, only its false positives are counted."
 _IN_WORDS = {
     "dice": "the Dice coefficient",
     "iou": "the intersection over union",
@@ -30,6 +31,20 @@ _IN_WORDS = {
     "pq": "the panoptic quality",
     "sq": "the segmentation quality",
     "aji": "the aggregated Jaccard index",
+    "cell_ap": "the objects' TP / (TP + FP + FN)",
+    "lesion_ap": "the lesions' average precision",
+    "case_auc": "the area under the cases' ROC curve",
+    **{
+        f"{kind}_{name}": f"the {kind}-wise {words}"
+        for kind in ("lesion", "instance")
+        for name, words in [
+            ("dice", "Dice coefficient"),
+            ("nsd", "normalised surface Dice"),
+            ("precision", "precision"),
+            ("recall", "recall"),
+            ("f1", "F1 score"),
+        ]
+    },
 }
 
 
@@ -39,13 +54,14 @@ def methods(report: ReportData) -> list[str]:
     preset = f", under the preset {protocol['preset']}" if protocol["preset"] else ""
     metrics = [_in_words(report, metric) for metric in report.results.metrics.values()]
     absent = "is left out" if protocol["both_empty"] == "skip" else "scores as perfect"
+    scores_spurious = protocol.get("empty_reference") != "skip"
     sentences = [
         f"{counted(cases, 'case')} {'was' if cases == 1 else 'were'} scored with seg_lightning_metrics "
         f"{__version__}{preset}.",
         *remarks.footnotes(report, intervals=False),
         f"The {'metric is' if len(metrics) == 1 else 'metrics are'} {joined(metrics)}.",
         f"{_class_score(report)}, and the overall score is the mean over classes{_weights(report)}.",
-        f"A class that is in neither mask {absent}.",
+        f"A class that is in neither mask {absent}." if scores_spurious else _SKIPPED_WITHOUT_REFERENCE,
         *report.results.methods,
         *_on_input(report),
     ]

@@ -76,7 +76,8 @@ class PhantomData(LightningDataModule):
 
     def _loader(self, first: int, count: int, shuffle: bool = False) -> DataLoader[Phantom]:
         cases = [_as_if_scanned(phantom(seed)) for seed in range(first, first + count)]
-        return DataLoader(cast(Dataset[Phantom], cases), self.batch_size, shuffle, collate_fn=list_data_collate)
+        dataset = cast(Dataset[Phantom], cases)
+        return DataLoader(dataset, batch_size=self.batch_size, shuffle=shuffle, collate_fn=list_data_collate)
 
     def train_dataloader(self) -> DataLoader[Phantom]:
         return self._loader(2 * self.val_cases, self.train_cases, shuffle=True)

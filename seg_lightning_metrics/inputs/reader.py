@@ -18,7 +18,7 @@ from .axes import AxisEvidence, with_channel_axes
 from .batch import CaseBatch, Cases, Sources
 from .collate_padding import CollatePadding
 from .confidence import peak_log_odds
-from .detection import detect_format
+from .format_detection import detect_format
 from .geometry import Geometry
 from .ids import pack_id_maps
 from .ignoring import without_ignored_values

@@ -102,7 +102,7 @@ class OptionsWithoutClasses(TypedDict):
 
     empty_reference: NotRequired[Annotated[Literal["score", "skip"] | None, Option("score", protocol="if set")]]
     """With 'skip', a class is not scored in a case whose reference lacks it, though its false positives are still
-    counted. Default: 'score'."""
+    counted, also in pooled metrics. Default: 'score'."""
 
     no_overlap: NotRequired[
         Annotated[Literal["measure", "miss"] | None, Option("measure", protocol="if set", must_be_read=True)]

@@ -31,7 +31,8 @@ def test_a_saved_report_comes_back_whole(tmp_path):
     report = rich_report()
     report.notes.append("A note.")
     folder = report.save(tmp_path / "new")
-    assert {path.name for path in folder.iterdir()} == {"cases.csv", "report.html", "report.json", "summary.csv"}
+    tables = {"cases.csv", "objects.csv", "summary.csv"}
+    assert {path.name for path in folder.iterdir()} == {"report.html", "report.json", *tables}
     json.loads((folder / "report.json").read_text(), parse_constant=pytest.fail)
     for copy in (Report.load(folder), pickle.loads(pickle.dumps(report))):
         brute.assert_same_report(copy, report)

@@ -24,6 +24,7 @@ _IN_WORDS = {
     "auc": "the area under the voxels' ROC curve",
     "ap": "the voxels' average precision",
     "ece": "the expected calibration error",
+    "nll": "the negative log-likelihood",
     "brier": "the Brier score",
     "mcc": "Matthews' correlation coefficient",
     "kappa": "Cohen's kappa",

@@ -9,7 +9,7 @@ import torch
 
 from seg_lightning_metrics.kernels.cpu.runtime import threads
 
-from . import callback, engine, interfaces, logits, objects, shapes, starting
+from . import callback, engine, features, interfaces, logits, objects, shapes, starting
 from .workloads import DATA
 
 TABLES = {
@@ -27,6 +27,7 @@ TABLES = {
     "cldice": engine.cldice,
     "forms": engine.forms,
     "growth": engine.growth,
+    "features": features.table,
     "files": interfaces.files,
     "callback": callback.callback,
     "saving": interfaces.saving,

@@ -1,17 +1,19 @@
 """The loops over voxels. No other part of the package knows how masks are packed.
 
-| Module    | Job                                                                 |
-|-----------|---------------------------------------------------------------------|
-| `types`   | The arguments and results of the kernels                            |
-| `backend` | The functions that every back end has, and the choice of a back end |
-| `host`    | Operations on single masks, in host memory                          |
-| `editing` | New masks from such masks                                           |
-| `objects` | Their components and ids, and how those of two masks meet           |
-| `shapes`  | Their topology, bands, centres and skeletons                        |
-| `tables`  | Small lookup tables that both back ends use                         |
-| `trial`   | Whether the CUDA kernels work on a device                           |
-| `cpu`     | The back end in Numba                                               |
-| `cuda`    | The back end in Triton                                              |
+| Module     | Job                                                                 |
+|------------|---------------------------------------------------------------------|
+| `types`    | The arguments and results of the kernels                            |
+| `backend`  | The functions that every back end has, and the choice of a back end |
+| `host`     | Operations on single masks, in host memory                          |
+| `editing`  | New masks from such masks                                           |
+| `holes`    | Their holes                                                         |
+| `painting` | Label maps from them                                                |
+| `objects`  | Their components and ids, and how those of two masks meet           |
+| `shapes`   | Their topology, centres and skeletons, and from `bands` their bands |
+| `tables`   | Small lookup tables that both back ends use                         |
+| `trial`    | Whether the CUDA kernels work on a device                           |
+| `cpu`      | The back end in Numba                                               |
+| `cuda`     | The back end in Triton                                              |
 
 The last four are not for use from outside. `types` and `backend` import neither Numba nor torch.
 """

@@ -10,7 +10,7 @@ from ..inputs.batch import CaseBatch
 from .columns import Columns, ratio
 from .declarations import Metric
 from .measuring import Arrays, case_rows, object_rows
-from .objects import ObjectPair, ObjectRows, Status, describe_objects, for_each_object_pair, is_reference
+from .objects import ObjectPair, ObjectRows, Outcome, describe_objects, for_each_object_pair, is_reference
 from .registry import built_in_statistic, metric
 
 
@@ -31,14 +31,14 @@ def count_error(rows: ObjectRows) -> np.ndarray:
 @metric(touching, unit="volume", better=-1, perfect=None)
 def fp_volume(rows: ObjectRows) -> np.ndarray:
     """The volume of the predicted objects that hold no reference voxel."""
-    return rows.sum(rows.volume * (rows.status[:, 0] == Status.FALSE))
+    return rows.sum(rows.volume * (rows.status[:, 0] == Outcome.FALSE))
 
 
 @metric(touching, unit="volume", better=-1)
 def fn_volume(rows: ObjectRows) -> np.ndarray:
     """The volume of the reference objects that hold no predicted voxel. It is undefined for an empty reference."""
     references = rows.sum(is_reference(rows.status[:, 0]))
-    return np.where(references > 0, rows.sum(rows.volume * (rows.status[:, 0] == Status.MISSED)), np.nan)
+    return np.where(references > 0, rows.sum(rows.volume * (rows.status[:, 0] == Outcome.MISSED)), np.nan)
 
 
 class Territories(Columns):

@@ -12,7 +12,7 @@ from .columns import ratio
 from .declarations import Metric
 from .matching import MatchIou, describe_matching, levels_of, match
 from .measuring import Arrays, object_rows
-from .objects import ObjectPair, ObjectRows, Status, describe_objects, for_each_object_pair, is_reference
+from .objects import ObjectPair, ObjectRows, Outcome, describe_objects, for_each_object_pair, is_reference
 from .registry import built_in_statistic, metric
 
 FROC_RATES = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8)  # false positives for each case
@@ -45,7 +45,7 @@ def candidates(
         highest_iou = np.full(pair.pred.count, -np.inf)
         np.maximum.at(highest_iou, pair.overlaps.pred, pair.iou_of(pair.overlaps))
         status = rows["status"][pair.reference.count :]
-        status[(status == Status.FALSE) & (highest_iou[:, None] >= levels)] = Status.LEFT_OUT
+        status[(status == Outcome.FALSE) & (highest_iou[:, None] >= levels)] = Outcome.LEFT_OUT
         return rows
 
     return object_rows(for_each_object_pair(batch, connectivity, measure))
@@ -85,8 +85,8 @@ def falling(*log_odds: np.ndarray) -> np.ndarray:
 def of_candidates(rows: ObjectRows, own: np.ndarray, cases: int, level: int) -> Confidences:
     """`own` are the rows of one class."""
     status = rows.status[own, level]
-    right = own[status == Status.PARTNER]
-    wrong = own[status == Status.FALSE]
+    right = own[status == Outcome.PARTNER]
+    wrong = own[status == Outcome.FALSE]
     lesions = own[is_reference(status)]
     wanted = np.bincount(rows.case[lesions], minlength=cases)
     return Confidences(rows.log_odds[right], rows.case[right], rows.log_odds[wrong], rows.case[wrong], wanted)

@@ -16,7 +16,7 @@ from .measuring import Arrays, for_pair, object_rows
 from .objects import (
     ObjectPair,
     ObjectRows,
-    Status,
+    Outcome,
     count_of,
     describe_objects,
     dice_of,
@@ -71,7 +71,7 @@ def instances(
         own_tolerance = cast(float, for_pair(tolerance, batch.classes.names, pair.masks)) if has_tolerance else None
         hd95, nsd = _distances(pair, levels, convention, own_tolerance)
         if "hd95" in needed:
-            rows["hd95"] = np.where(rows["status"] == Status.FOUND, hd95, pair.distance_of_a_miss(missing_distance))
+            rows["hd95"] = np.where(rows["status"] == Outcome.FOUND, hd95, pair.distance_of_a_miss(missing_distance))
         if "within" in needed:
             rows["nsd"] = nsd
         return rows
@@ -102,7 +102,7 @@ def _distances(pair: ObjectPair, levels: list[Links], convention: str, tolerance
 
 def _counts(rows: Instances) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """TP, FP and FN, by case, class and level."""
-    return count_of(rows, Status.FOUND), count_of(rows, Status.FALSE), count_of(rows, Status.MISSED)
+    return count_of(rows, Outcome.FOUND), count_of(rows, Outcome.FALSE), count_of(rows, Outcome.MISSED)
 
 
 def _over_levels(values: np.ndarray) -> np.ndarray:
@@ -112,19 +112,19 @@ def _over_levels(values: np.ndarray) -> np.ndarray:
 @metric(instances, unit="count", perfect=None, needs=())
 def instance_tp(rows: Instances) -> np.ndarray:
     """Matched pairs of objects."""
-    return _over_levels(count_of(rows, Status.FOUND))
+    return _over_levels(count_of(rows, Outcome.FOUND))
 
 
 @metric(instances, unit="count", better=-1, perfect=None, needs=())
 def instance_fp(rows: Instances) -> np.ndarray:
     """Predicted objects without a partner."""
-    return _over_levels(count_of(rows, Status.FALSE))
+    return _over_levels(count_of(rows, Outcome.FALSE))
 
 
 @metric(instances, unit="count", better=-1, perfect=None, needs=())
 def instance_fn(rows: Instances) -> np.ndarray:
     """Reference objects without a partner."""
-    return _over_levels(count_of(rows, Status.MISSED))
+    return _over_levels(count_of(rows, Outcome.MISSED))
 
 
 @metric(instances, needs=())
@@ -158,7 +158,7 @@ def cell_ap(rows: Instances) -> np.ndarray:
 @metric(instances, needs=())
 def sq(rows: Instances) -> np.ndarray:
     """Segmentation quality: the mean IoU of the matched pairs, and 0 if there is none."""
-    return _over_levels(ratio(rows.sum(rows.iou), count_of(rows, Status.FOUND), 0.0))
+    return _over_levels(ratio(rows.sum(rows.iou), count_of(rows, Outcome.FOUND), 0.0))
 
 
 @metric(instances, needs=())
@@ -178,12 +178,12 @@ def _mean_score(rows: Instances, scores: np.ndarray, instance_means: str, large_
     def mean_over(counted: np.ndarray) -> np.ndarray:
         return ratio(rows.sum(np.where(counted, scores, 0)), rows.sum(counted))
 
-    is_false = rows.status == Status.FALSE
+    is_false = rows.status == Outcome.FALSE
     if instance_means == "large":
         is_large = _is_large_reference(rows, large_volume)
         return _over_levels(np.where(rows.sum(is_large) > 0, mean_over(is_large | is_false), np.nan))
-    of_pairs = mean_over(rows.status == Status.FOUND)
-    without_pairs = mean_over(is_false | (rows.status == Status.MISSED))
+    of_pairs = mean_over(rows.status == Outcome.FOUND)
+    without_pairs = mean_over(is_false | (rows.status == Outcome.MISSED))
     return _over_levels(np.where(np.isnan(of_pairs), without_pairs, of_pairs))
 
 
@@ -227,7 +227,7 @@ def instance_hd95(
     """The mean HD95 of the objects."""
     distances = rows.hd95
     if unmatched_distance is not None:
-        distances = np.where(rows.status == Status.FOUND, distances, float(unmatched_distance))
+        distances = np.where(rows.status == Outcome.FOUND, distances, float(unmatched_distance))
     return _mean_score(rows, distances, instance_means, large_volume)
 
 
@@ -241,7 +241,7 @@ def _f1_among(rows: Instances, counted: np.ndarray) -> np.ndarray:
     """Of some reference objects, against all false ones. It is undefined where there is none of the first."""
     references = rows.sum(counted)
     tp = rows.sum(counted & (dice_of(rows.iou) >= _LEAST_DICE_BY_SIZE))
-    f1 = ratio(2 * tp, tp + references + count_of(rows, Status.FALSE))
+    f1 = ratio(2 * tp, tp + references + count_of(rows, Outcome.FALSE))
     return _over_levels(np.where(references > 0, f1, np.nan))
 
 

@@ -17,7 +17,7 @@ from .measuring import Arrays, object_rows
 from .objects import (
     ObjectPair,
     ObjectRows,
-    Status,
+    Outcome,
     count_of,
     describe_objects,
     dice_of,
@@ -42,7 +42,7 @@ class Lesions(Columns):
 
 
 def _add_up(rows: ObjectRows) -> Lesions:
-    statuses = {"found": Status.FOUND, "missed": Status.MISSED, "false": Status.FALSE}
+    statuses = {"found": Outcome.FOUND, "missed": Outcome.MISSED, "false": Outcome.FALSE}
     sums = {name: count_of(rows, status) for name, status in statuses.items()}
     sums["dice"] = rows.sum(dice_of(rows.iou))
     if "hd95" in vars(rows):
@@ -102,10 +102,10 @@ def lesions(
         rows = pair.rows([links])
         is_too_small = pair.reference.sizes * pair.masks.voxel_volume <= lesion_min_volume
         too_small = np.flatnonzero(is_too_small)
-        rows["status"][too_small] = Status.LEFT_OUT
+        rows["status"][too_small] = Outcome.LEFT_OUT
         rows["iou"][too_small] = 0
         if with_distances:
-            is_error = np.isin(rows["status"], [Status.MISSED, Status.FALSE])
+            is_error = np.isin(rows["status"], [Outcome.MISSED, Outcome.FALSE])
             rows["hd95"] = np.where(is_error, pair.distance_of_a_miss(missing_distance), 0.0)
             rows["hd95"][: pair.reference.count, 0] += _hd95(
                 pair, links.where(~is_too_small[links.reference]), convention

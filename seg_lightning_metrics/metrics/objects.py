@@ -26,8 +26,8 @@ Result = TypeVar("Result")
 _FEWEST_PARTS_OF_A_MASK = 5  # with fewer, one id may really be one object in pieces
 
 
-class Status(IntEnum):
-    """Saved reports hold these numbers."""
+class Outcome(IntEnum):
+    """What became of an object. Saved reports hold these numbers."""
 
     FOUND = 0  # a reference object with a partner
     MISSED = 1
@@ -49,13 +49,13 @@ class ObjectRows(ObjectColumns):
     id: np.ndarray  # only for id maps; 0 for a component
 
 
-def count_of(rows: ObjectRows, status: Status) -> np.ndarray:
+def count_of(rows: ObjectRows, status: Outcome) -> np.ndarray:
     """By case, class and level."""
     return rows.sum(rows.status == status)
 
 
 def is_reference(status: np.ndarray) -> np.ndarray:
-    return (status == Status.FOUND) | (status == Status.MISSED)
+    return (status == Outcome.FOUND) | (status == Outcome.MISSED)
 
 
 def dice_of(iou: np.ndarray) -> np.ndarray:
@@ -83,12 +83,12 @@ class ObjectPair:
         """The columns of `ObjectRows`, with the reference's objects first. The links join each with its partners."""
         reference = self.reference
         pred = self.pred
-        status = np.full((reference.count + pred.count, len(levels)), Status.FALSE, np.int8)
-        status[: reference.count] = Status.MISSED
+        status = np.full((reference.count + pred.count, len(levels)), Outcome.FALSE, np.int8)
+        status[: reference.count] = Outcome.MISSED
         iou = np.zeros(status.shape)
         for level, links in enumerate(levels):
-            status[links.reference, level] = Status.FOUND
-            status[reference.count + links.pred, level] = Status.PARTNER
+            status[links.reference, level] = Outcome.FOUND
+            status[reference.count + links.pred, level] = Outcome.PARTNER
             shared = np.bincount(links.reference, links.shared, reference.count)
             predicted = np.bincount(links.reference, pred.sizes[links.pred], reference.count)
             iou[: reference.count, level] = ratio(shared, reference.sizes + predicted - shared)

@@ -12,14 +12,14 @@ from .declarations import Metric, Protocol
 from .registry import built_in_statistic, metric
 
 
-class Volumes(Columns):
+class OverlapVolumes(Columns):
     """By case and class, in mm³."""
 
     overlap: np.ndarray
     total: np.ndarray  # the two masks' volumes, added
 
 
-@built_in_statistic(batched=True, columns=Volumes, poolable=True)
+@built_in_statistic(batched=True, columns=OverlapVolumes, poolable=True)
 def volumes(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]:
     both, predicted, reference = batch.overlap * batch.geometry.voxel_volume[:, None]
     return {"overlap": both, "total": predicted + reference}
@@ -31,6 +31,6 @@ def _describe_aggregation(protocol: Protocol) -> str:
 
 
 @metric(volumes, pooled=True, methods=_describe_aggregation)
-def dice_aggregated(volumes: Volumes) -> np.ndarray:
+def dice_aggregated(volumes: OverlapVolumes) -> np.ndarray:
     """Twice the overlap of all cases, over the volume of all their masks."""
     return ratio(2 * volumes.overlap, volumes.total)

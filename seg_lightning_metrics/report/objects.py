@@ -11,11 +11,11 @@ from ..engine.formulas import MM3_PER_ML
 from ..engine.results import Results
 from ..engine.tables import ObjectTable
 from ..metrics import Metric, Statistic
-from ..metrics.objects import Status, dice_of
+from ..metrics.objects import Outcome, dice_of
 from .agreement import volume_unit_of
 from .names import as_unicode
 
-_LISTED = (Status.FOUND, Status.MISSED, Status.FALSE)
+_LISTED = (Outcome.FOUND, Outcome.MISSED, Outcome.FALSE)
 _COLUMNS = ["case", "class", "status", "volume", "centre_i", "centre_j", "centre_k", "iou", "dice", "confidence"]
 
 
@@ -47,7 +47,7 @@ def objects_of(results: Results) -> pd.DataFrame:
     columns["dice"] = dice_of(rows["iou"][:, 0])
     for name in ("hd95", "nsd"):
         if name in rows:
-            columns[name] = np.where(status == Status.FOUND, rows[name][:, 0], np.nan)
+            columns[name] = np.where(status == Outcome.FOUND, rows[name][:, 0], np.nan)
     columns["confidence"] = probabilities_of(rows["log_odds"])
     objects = pd.DataFrame(columns)
     objects.attrs = {"volume_unit": unit, "matched_as": metric}

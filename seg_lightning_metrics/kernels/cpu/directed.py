@@ -16,7 +16,7 @@ from .compiling import helper, lean_helper
 from .nearest import points_of, search, tree_of
 from .percentiles import percentile_position, value_at
 from .ranges import indices
-from .simd import LANES, lowest_bit, popcount, window
+from .simd import LANES, popcount, window
 from .surfaces import DRAW, ERASE, paint
 
 _TREE_COST = 40  # of one point in the tree, in probes of one word
@@ -58,11 +58,10 @@ def _probe(
     needed_weight: float,
     tolerance: float,
     budget: int,
-) -> tuple[np.ndarray, np.ndarray, int]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Settle the points near the surface in `volume`, one distance at a time, while that is cheaper than the tree.
 
-    Returns rows of (distance, weight); rows of (word, bits, row in `words`) for the points that still matter; and the
-    bit position of the last point settled.
+    Returns rows of (distance, weight), and rows of (word, bits, row in `words`) for the points that still matter.
     """
     settled = empty((len(offsets), 2), np.float64)
     remaining = empty((len(words), 3), np.int64)
@@ -74,7 +73,6 @@ def _probe(
     first = 0  # this turn tries `offsets[first:end]`, which have one length
     made = 0
     settled_weight = 0.0
-    farthest = 0
     while count and first < len(offsets) and budget > 0:
         if settled_weight >= needed_weight and lengths[first] > tolerance:
             count = 0
@@ -94,7 +92,6 @@ def _probe(
                 hit |= window(volume, word, offsets[np.uint64(probe)])  # an unsigned index needs no test for its sign
             hit &= bits
             hits += popcount(hit)
-            farthest = 64 * word + lowest_bit(hit) if hit else farthest
             if len(codes) and hit:
                 area += _area(words, row, hit, codes, areas)
             remaining[kept, 0] = word
@@ -109,7 +106,7 @@ def _probe(
         budget += hits * _TREE_COST - count * (end - first + 2)
         count = kept
         first = end
-    return settled[:made], remaining[:count], farthest
+    return settled[:made], remaining[:count]
 
 
 @helper
@@ -178,8 +175,8 @@ def directed_distances(
     volume: np.ndarray,
     settings: SearchSettings,
     tolerance: float,
-) -> tuple[np.ndarray, float, int]:
-    """Rows of (distance, weight) from `words` to `targets`, the whole weight, and the farthest point's bit position.
+) -> tuple[np.ndarray, float]:
+    """Rows of (distance, weight) from `words` to `targets`, and the whole weight.
 
     Unless `settings.all_exact`, distances that no percentile or tolerance can tell apart are merged or left out.
     `volume` is scratch memory.
@@ -198,12 +195,12 @@ def directed_distances(
     # First, probe for the near points.
     paint(volume, targets, DRAW)
     budget = 24 * len(words) + 4 * _TREE_COST * len(targets)  # what building the tree would cost
-    settled, remaining, farthest = _probe(
+    settled, remaining = _probe(
         words, codes, areas, volume, settings.probe_offsets, settings.probe_lengths, needed_weight, tolerance, budget
     )
     paint(volume, targets, ERASE)
     if not len(remaining):
-        return settled, total, farthest
+        return settled, total
 
     # Second, build the tree for the remaining points.
     queries, sources = points_of(remaining, settings.origin, settings.plane_words, settings.row_words, settings.spacing)
@@ -239,14 +236,10 @@ def directed_distances(
 
     # Last, search for each point of the other tiles.
     found = empty(len(queries), np.float64)
-    longest = 0.0
     search(queries, tiles, points, boxes, found)
     for index in range(len(tiles)):
         for query in range(tiles[index] * LANES, min((tiles[index] + 1) * LANES, len(sources))):
             rows[made, 0] = found[query]
             rows[made, 1] = weights[query]
             made += 1
-            if found[query] > longest:
-                longest = found[query]
-                farthest = 64 * remaining[sources[query] >> 6, 0] + (sources[query] & 63)
-    return rows[:made], total, farthest
+    return rows[:made], total

@@ -42,9 +42,8 @@ def _summarize_jobs(
     tolerances: np.ndarray,
     pooled: bool,
     table: np.ndarray,
-    farthest: np.ndarray,
 ) -> None:
-    """Fill each job's part of `table` and `farthest`. `sides` are the `Surfaces` of prediction and reference.
+    """Fill each job's part of `table`. `sides` are the `Surfaces` of prediction and reference.
 
     If `pooled`, a mask's direction 1 must follow its direction 0, and gets the percentiles of both together.
     """
@@ -57,8 +56,7 @@ def _summarize_jobs(
         own = words[starts[mask] : starts[mask + 1]]
         targets = other_words[other_starts[mask] : other_starts[mask + 1]]
         tolerance = tolerances[mask % len(tolerances)]
-        rows, total, position = directed_distances(own, codes, targets, volume, settings, tolerance)
-        farthest[mask, direction] = position
+        rows, total = directed_distances(own, codes, targets, volume, settings, tolerance)
         weighted_sum = 0.0
         within = 0.0
         for row in range(len(rows)):
@@ -109,10 +107,8 @@ def _share_out(jobs: np.ndarray, mask_sizes: np.ndarray, pooled: bool) -> list[n
     return [units[first::count].flatten() for first in range(count)]
 
 
-def distances_and_farthest(
-    pred: HostMasks, reference: HostMasks, spacing: np.ndarray, request: DistanceRequest
-) -> tuple[Distances, np.ndarray]:
-    """The distances and, if the 100th percentile is wanted, the bit position of each direction's farthest point."""
+def distances(pred: HostMasks, reference: HostMasks, spacing: np.ndarray, request: DistanceRequest) -> Distances:
+    """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
     layout = pred.layout
     wanted, jobs = _list_jobs(pred.starts, reference.starts)
     classes = len(wanted) // pred.cases
@@ -123,7 +119,6 @@ def distances_and_farthest(
     # Numba takes plain tuples faster than named ones.
     sides = tuple(run(lambda masks: tuple(surfaces(masks, wanted, request.points)), (pred, reference), parallel))
     table = np.zeros((len(wanted), 2, 3 + len(percentiles)))
-    farthest = np.zeros((len(wanted), 2), np.int64)
 
     def summarize(task: tuple[int, np.ndarray]) -> None:
         case, task_jobs = task  # all these jobs have the spacing of this case
@@ -135,7 +130,7 @@ def distances_and_farthest(
             layout.origin, layout.plane, layout.row, case_spacing, offsets, lengths, areas, percentiles, all_exact
         )
         with scratch(layout.size) as volume:
-            _summarize_jobs(task_jobs, sides, volume, settings, tolerances, pooled, table, farthest)
+            _summarize_jobs(task_jobs, sides, volume, settings, tolerances, pooled, table)
 
     if pred.cases > 1 and (spacing != spacing[0]).any():
         case_starts = np.searchsorted(jobs, 2 * classes * np.arange(1, pred.cases))
@@ -145,10 +140,4 @@ def distances_and_farthest(
     else:
         tasks = [(0, jobs)]
     run(summarize, tasks, parallel)
-    return Distances.of(table.reshape(pred.cases, classes, 2, -1)), farthest.reshape(pred.cases, classes, 2)
-
-
-def distances(pred: HostMasks, reference: HostMasks, spacing: np.ndarray, request: DistanceRequest) -> Distances:
-    """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
-    summaries, _ = distances_and_farthest(pred, reference, spacing, request)
-    return summaries
+    return Distances.of(table.reshape(pred.cases, classes, 2, -1))

@@ -173,7 +173,7 @@ def _protocol(records: Records, metrics: Sequence[Metric], plan: Plan, settings:
         tolerances = settings.tolerance.by_name(names)
         protocol["tolerance"] = {name: tolerances[name] for name in names if name in tolerances}
     if any(metric.unit == "volume" for metric in metrics):
-        protocol["volume_unit"] = _volume_unit(records) if in_mm else "voxels"
+        protocol["volume_unit"] = volume_unit_in_mm(records) if in_mm else "voxels"
     return protocol
 
 
@@ -189,8 +189,8 @@ def _is_in_mm(records: Records, needs_spacing: bool) -> bool:
     return Unit.VOXELS not in units
 
 
-def _volume_unit(records: Records) -> str:
-    dims = set(records.columns(GEOMETRY)["dims"].tolist())
-    if len(dims) > 1:
+def volume_unit_in_mm(records: Records) -> str:
+    unit = records.volume_unit
+    if unit is None:
         raise InputError("Some cases are 2D and some 3D, so volumes would mix mm² and mL. Score them apart.")
-    return "mL" if 3 in dims else "mm²"
+    return unit

@@ -13,6 +13,7 @@ from ..metrics import Metric, Statistic
 from ..metrics.columns import Columns, NoColumns, ObjectColumns
 from ..metrics.counts import Counts
 from ..metrics.declarations import Protocol
+from ..options import BY_CLASS_OPTIONS
 from .records import COUNTS, GEOMETRY, Records, by_case_and_class
 from .tables import CaseTable, ObjectTable
 
@@ -110,7 +111,7 @@ def _arguments(metric: Metric, names: tuple[str, ...], protocol: Protocol) -> di
     arguments = {}
     for option in metric.formula_options:
         value = protocol[option]
-        if option in ("tolerance", "class_weights") and isinstance(value, dict):
+        if option in BY_CLASS_OPTIONS and isinstance(value, dict):
             value = np.array([value.get(name, np.nan) for name in names])
         arguments[option] = value
     return arguments

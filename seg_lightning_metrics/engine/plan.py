@@ -64,6 +64,7 @@ def plan_for(settings: Settings, with_confusion: bool = False) -> Plan:
     if settings.postprocess and settings.connectivity != OPTIONS["connectivity"].default:
         read.add("connectivity")
     _refuse_unread_options(settings, read)
+    _refuse_unused_large_volume(settings, metrics)
     protocol = {name: settings.options.get(name) for name in OPTIONS if _is_in_protocol(name, settings, read)}
     of_scores = [metric.name for metric in metrics if metric.statistic.needs_scores]
     of_confidence = [metric.name for metric in metrics if metric.statistic.needs_confidence]
@@ -99,6 +100,17 @@ def _refuse_unread_options(settings: Settings, read: set[str]) -> None:
                 f"`{name}` is set, but none of the metrics reads it. Leave it out, or add to `metrics` one of "
                 f"{listed(readers)}."
             )
+
+
+def _refuse_unused_large_volume(settings: Settings, metrics: tuple[Metric, ...]) -> None:
+    """A user who sets it expects small objects to be left out, but a mean over the matched pairs takes them all."""
+    if "large_volume" not in settings.chosen or settings.options["instance_means"] == "large":
+        return
+    if all("instance_means" in metric.options for metric in metrics if "large_volume" in metric.options):
+        raise InputError(
+            "`large_volume` is set, but the means are over all matched pairs, whatever their size. Set "
+            "instance_means='large' to leave small objects out, or leave `large_volume` out."
+        )
 
 
 def _own_options(settings: Settings, metrics: tuple[Metric, ...]) -> dict[str, object]:

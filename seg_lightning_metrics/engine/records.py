@@ -64,6 +64,14 @@ class Records:
         return Counts(by_case_and_class(self.columns(COUNTS)))
 
     @property
+    def volume_unit(self) -> str | None:
+        """That of volumes, if the spacings are in mm. None if 2D and 3D cases are mixed, or in format 1."""
+        dims = set(self.columns(GEOMETRY)["dims"].tolist())
+        if (2 in dims) == (3 in dims):
+            return None
+        return "mL" if 3 in dims else "mm²"
+
+    @property
     def case_keys(self) -> list[CaseKey]:
         return list(map(case_key, self.ids, self.columns(GEOMETRY)["order"].tolist()))
 

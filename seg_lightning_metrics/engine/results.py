@@ -12,6 +12,7 @@ from ..metrics import MetricInfo
 from ..metrics.confusion import confusion, matrix_of
 from ..metrics.counts import Counts
 from ..metrics.probabilities import histograms
+from ..version import __version__
 from .pictures import Picture
 from .records import Records
 from .tables import Groups
@@ -32,6 +33,7 @@ class Results:
     notes: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # why each case that is missing could not be scored
     worst_cases: int = 0  # how many of each class's worst cases were to get a picture
+    version: str = __version__  # of the release that scored the cases
     # What a loaded report cannot compute again:
     stored_intervals: dict[str, np.ndarray] = field(default_factory=dict)  # of users' pooled metrics
     stored_curves: dict[str, pd.DataFrame] = field(default_factory=dict)  # of format 1, which had no histograms

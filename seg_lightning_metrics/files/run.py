@@ -17,6 +17,7 @@ from ..engine.processes import ALONE, Processes
 from ..engine.results import Results
 from ..errors import InputError
 from ..kernels import host
+from ..options import DEFAULT_THRESHOLD
 from ..report.report import Report
 from . import labels
 from .case import CaseScorer
@@ -165,5 +166,6 @@ class Run:
                 "missing_structure='skip' needs a mask for each structure, but these are label maps. Leave it out."
             )
         threshold = self.scorer.evaluator.settings.threshold
-        if threshold != 0.5 and len(structures) == len(findings) and not any(own.used_threshold for own in findings):
+        all_are_binary = len(structures) == len(findings) and not any(own.used_threshold for own in findings)
+        if threshold != DEFAULT_THRESHOLD and all_are_binary:
             raise InputError(f"threshold={threshold} cannot apply, because all masks are binary. Leave it out.")

@@ -83,6 +83,11 @@ class Geometry(NamedTuple):
         return [axis for axis in self.user_order if self.shape[axis] > 1 or axis == 2]
 
     @property
+    def smallest_steps(self) -> np.ndarray:
+        """By case, the smallest spacing among the long axes."""
+        return self.spacing[:, self.long_axes].min(axis=1)
+
+    @property
     def voxel_volume(self) -> np.ndarray:
         """By case, in mm³, or mm² in 2D. The factors are sorted, so that the memory order changes no bit."""
         return np.array([math.prod(sorted(steps)) for steps in self.spacing.tolist()])

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import CaseError, InputError, listed
 from ..kernels.backend import Backend, IgnoredVoxels, Masks, PackedLabels
 from ..kernels.types import BINS, IGNORED, Array, BadValueError, DecisionRule, Histograms
-from ..options import OPTIONS, Settings
+from ..options import DEFAULT_THRESHOLD, Settings
 from .arrays import exact_bits, in_full_precision
 from .batch import CaseBatch, Cases, RawContent
 from .class_mapping import (
@@ -26,7 +26,6 @@ from .ignoring import with_one_ignore_label
 from .prediction_format import PredictionFormat
 from .values import Values, bad_value
 
-_DEFAULT_THRESHOLD = OPTIONS["threshold"].default
 _LARGEST_CHANNEL = DecisionRule(softmax=True, logits=False)
 
 
@@ -138,7 +137,7 @@ def _known_mapping(arrays: CheckedArrays, choice: ClassChoice) -> ClassMapping |
 
 
 def _check_threshold(found: PredictionFormat, threshold: float) -> None:
-    if threshold == _DEFAULT_THRESHOLD:
+    if threshold == DEFAULT_THRESHOLD:
         return
     if found.pred_type == "labels":
         raise InputError(
@@ -207,7 +206,7 @@ def _decide(
         decided, histograms = arrays.pred.backend.apply_rule(scores, rule, channels_of_class, reference, ignored)
     except BadValueError as error:
         raise bad_value("prediction", error) from None
-    if rule.softmax and arrays.format.has_scores and threshold != _DEFAULT_THRESHOLD:
+    if rule.softmax and arrays.format.has_scores and threshold != DEFAULT_THRESHOLD:
         decided = _second_channel_above(scores, rule)
     if histograms and arrays.channels == 1 and mapping.classes.background is not None:
         histograms = _with_background_mirrored(histograms, mapping)

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..errors import InputError
 from ..inputs.batch import CaseBatch
-from ..inputs.geometry import Geometry
 from ..options import PerClass
 from .declarations import Metric, Statistic
 from .mask_pair import MaskPair
@@ -89,12 +88,7 @@ def for_pair(value: object, names: tuple[str, ...], pair: MaskPair) -> object:
     if not isinstance(value, PerClass):
         return value
     number = value.for_classes(names, needed=[pair.class_name])[names.index(pair.class_name)]
-    return float(number * smallest_steps(pair.geometry)[0] if value.in_voxels else number)
-
-
-def smallest_steps(geometry: Geometry) -> np.ndarray:
-    """By case, the smallest spacing among the image's axes."""
-    return geometry.spacing[:, geometry.long_axes].min(axis=1)
+    return float(number * pair.geometry.smallest_steps[0] if value.in_voxels else number)
 
 
 def _numbers(statistic: Statistic, value: object) -> np.ndarray:

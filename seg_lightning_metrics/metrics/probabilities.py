@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..inputs.batch import CaseBatch
 from ..inputs.prediction_format import PredictionFormat
 from ..kernels.types import BINS, Histograms, log_odds_of
+from ..options import DEFAULT_THRESHOLD
 from .columns import Columns, ratio
 from .declarations import Metric
 from .registry import built_in_statistic, metric
@@ -32,7 +33,7 @@ def _histograms_of_masks(counts: Columns, classes: Classes, found: PredictionFor
         log_odds = np.log(np.stack([inside / (outside + math.e - 1), (inside + math.e - 1) / outside], axis=1))
     elif found.pred_type == "logits":
         log_odds[:] = 0, 1
-    if found.pred_type == "logits" and threshold != 0.5:
+    if found.pred_type == "logits" and threshold != DEFAULT_THRESHOLD:
         raise InputError("Scores of only 0 and 1 were read as masks, and later ones as logits. Set `pred_type`.")
     rows = np.empty((*counts.tp.shape, 2, 3), np.int64)
     rows[..., 0] = bins_of(log_odds.ravel()).reshape(log_odds.shape)

@@ -14,7 +14,6 @@ from ..kernels.types import Distances as KernelDistances
 from ..options import PerClass
 from .columns import Columns, ratio
 from .declarations import Metric, Protocol
-from .measuring import smallest_steps
 from .registry import built_in_statistic, metric
 from .surface_areas import surface_areas
 
@@ -113,7 +112,7 @@ def distances(
 
 def _in_smallest_steps(batch: CaseBatch, request: DistanceRequest) -> KernelDistances:
     """The kernels take one tolerance for all cases, so each case is measured in its own smallest spacing."""
-    steps = smallest_steps(batch.geometry)[:, None]
+    steps = batch.geometry.smallest_steps[:, None]
     found = batch.backend.distances(batch.pred, batch.reference, batch.geometry.spacing / steps, request)
     return found._replace(sum=found.sum * steps[..., None], percentiles=found.percentiles * steps[..., None, None])
 

@@ -14,6 +14,8 @@ from ..classes import parse_classes
 from . import checks
 from .postprocess import PostprocessOption, check_postprocess
 
+DEFAULT_THRESHOLD = 0.5
+BY_CLASS_OPTIONS = ("tolerance", "class_weights")  # they may have a number for each class
 MOST_DILATIONS = 5  # the kernels keep a margin around the image, and more dilations could cross it
 MOST_PICTURES = 100
 WIDEST_BOUNDARY = 1000
@@ -82,7 +84,7 @@ class OptionsWithoutClasses(TypedDict):
     activation: NotRequired[Annotated[Literal["auto", "softmax", "sigmoid"] | None, Option("auto")]]
     """softmax if the classes exclude each other, or sigmoid if each channel is a class of its own. Default: 'auto'."""
 
-    threshold: NotRequired[Annotated[float | None, Option(0.5, checks.probability, "always")]]
+    threshold: NotRequired[Annotated[float | None, Option(DEFAULT_THRESHOLD, checks.probability, "always")]]
     """A probability above it is foreground. It applies to sigmoid channels and to a softmax of two. 0 is for a
     detection map, which is 0 outside its candidates. Default: 0.5."""
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..classes import Classes
 from ..errors import InputError, listed, suggestion
-from .declarations import OPTIONS, Options
+from .declarations import BY_CLASS_OPTIONS, OPTIONS, Options
 from .postprocess import Checked
 
 _DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
@@ -103,7 +103,7 @@ class Settings:
 
     def value(self, name: str) -> object:
         """An option's value as statistics and metrics get it."""
-        if name in ("tolerance", "class_weights"):
+        if name in BY_CLASS_OPTIONS:
             return getattr(self, name)
         return self.options.get(name)
 

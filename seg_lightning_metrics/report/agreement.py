@@ -85,7 +85,4 @@ def volume_unit_of(results: Results) -> str:
         return "voxels"
     if "volume_unit" in results.protocol:
         return str(results.protocol["volume_unit"])
-    dims = set(results.records.columns(GEOMETRY)["dims"].tolist())
-    if (2 in dims) == (3 in dims):  # there are both, or format 1 does not say
-        return "mm³ (mm² in 2D)"
-    return "mL" if 3 in dims else "mm²"
+    return results.records.volume_unit or "mm³ (mm² in 2D)"

@@ -9,6 +9,7 @@ from typing import TypeGuard, cast
 import numpy as np
 
 from ..classes import Classes
+from ..engine.finishing import volume_unit_in_mm
 from ..engine.formulas import MM3_PER_ML, values_of
 from ..engine.records import COUNTS, GEOMETRY, Records
 from ..engine.results import Results
@@ -18,7 +19,6 @@ from ..inputs.spacing import Unit
 from ..metrics import Metric, MetricInfo
 from ..metrics.declarations import Protocol
 
-BY_CLASS_OPTIONS = ("tolerance", "class_weights")
 ON_FIGURES = "Curves and figures:"  # starts a note that a table of scores need not carry
 
 
@@ -152,9 +152,8 @@ def _in_mm(results: Results) -> Results:
     protocol = results.protocol | {"unit": "mm"}
     values = dict(results.values)
     if "volume_unit" in protocol:
-        is_3d = (geometry["dims"] == 3).any()
-        protocol["volume_unit"] = "mL" if is_3d else "mm²"
+        protocol["volume_unit"] = volume_unit_in_mm(results.records)
         for name, metric in results.metrics.items():
-            if metric.unit == "volume" and is_3d:
+            if metric.unit == "volume" and protocol["volume_unit"] == "mL":
                 values[name] = values[name] / MM3_PER_ML
     return replace(results, protocol=protocol, values=values, methods=methods_for(results.metrics, protocol, [results]))

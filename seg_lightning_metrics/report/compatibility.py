@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..engine.records import COUNTS, GEOMETRY
 from ..engine.results import Results
 from ..errors import InputError, listed
+from ..inputs.connectivity import as_in_3d
 from ..metrics import MetricInfo
-from ..options import OPTIONS
-from .changes import BY_CLASS_OPTIONS, has_formula
+from ..options import BY_CLASS_OPTIONS, OPTIONS
+from .changes import has_formula
 from .misses import one_mask_is_empty, values_with_counts
 
 _NOT_COMPARED = ("classes", "preset")  # what a preset sets is in the other entries
@@ -94,6 +95,8 @@ def check_grids(first: Named, second: Named, metrics: Sequence[str]) -> None:
 
 
 def _same_value(option: str, one: object, other: object, classes: list[str]) -> bool:
+    if option == "connectivity":
+        return as_in_3d(cast(int, one)) == as_in_3d(cast(int, other))
     if option not in BY_CLASS_OPTIONS:
         return one == other
     for name in classes:

@@ -17,8 +17,8 @@ from ..engine.tables import CaseTable, ObjectTable
 from ..engine.worst_cases import Candidates, ranking_distance
 from ..errors import InputError, listed
 from ..metrics import STATISTICS, MetricInfo
+from ..options import BY_CLASS_OPTIONS
 from .changes import (
-    BY_CLASS_OPTIONS,
     ON_FIGURES,
     has_formula,
     in_common_unit,
@@ -61,6 +61,7 @@ def merge(named: Sequence[Named]) -> Results:
         notes=notes,
         failures=_still_failed(failures, cast(list[str], records.ids)),
         worst_cases=max(part.worst_cases for part in parts),
+        version=_each_once(part.version for part in parts),
     )
     merged = _sorted_by_id(merged)
     merged.records.pictures = _worst_pictures(merged)

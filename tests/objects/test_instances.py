@@ -122,6 +122,7 @@ def test_ignored_voxels_are_in_no_object(ignore):
         ([[1, 1]], {"instances": "ids", "classes": ["background", "a", "b"]}, "all objects are one class"),
         ([[1, 1]], {"instances": "ids", "metrics": "lesion_f1"}, "use instance_f1"),
         ([[1, 1]], {"match_iou": 0.3, "metrics": "dice lesion_f1"}, "`match_iou` is set, but none.*instance_tp"),
+        ([[1, 1]], {"large_volume": 3, "metrics": "pq instance_dice"}, "Set instance_means='large'"),
         ([[1, 1]], {"lesion_min_volume": 3, "metrics": "pq"}, "`lesion_min_volume` is set, but none"),
         ([[1, 1]], {"match_iou": 50, "metrics": "pq"}, "from 0 to 1"),
         ([[1, 1]], {"match_iou": [], "metrics": "pq"}, "from 0 to 1"),
@@ -175,6 +176,20 @@ def test_reports_of_other_rules_are_not_compared(options):
     masks = np.ones((2, 1, 3), int)
     with pytest.raises(InputError, match=f"differ in {next(iter(options))}"):
         compare(evaluate(masks, masks, metrics="pq"), evaluate(masks, masks, metrics="pq", **options))
+
+
+@pytest.mark.parametrize(("in_2d", "in_3d"), [(4, 6), (8, 26)])
+def test_both_names_of_a_connectivity_are_compared(in_2d, in_3d):
+    masks = np.eye(3, 4, dtype=int)[None]
+    reports = [evaluate(masks, masks, metrics="instance_tp", connectivity=name) for name in (in_2d, in_3d)]
+    assert compare(*reports)["difference"].tolist() == [0, 0]
+
+
+def test_large_volume_applies_to_the_f1_by_size_beside_means_of_matched_pairs():
+    reference = np.array([[1, 1, 1, 0, 1]])
+    pred = np.array([[1, 1, 1, 0, 0]])
+    found = scores(pred, reference, metrics="instance_dice large_instance_f1 small_instance_f1", large_volume=3)
+    assert found == {"instance_dice": 1, "large_instance_f1": 1, "small_instance_f1": 0}
 
 
 @pytest.mark.slow

@@ -15,8 +15,9 @@ import scenes
 from pytest import approx
 from sample_reports import ODD_IDS, released, reopened, rich_report, with_dice, with_values
 
-from seg_lightning_metrics import InputError, Report
+from seg_lightning_metrics import InputError, Report, __version__
 from seg_lightning_metrics.engine.records import GEOMETRY
+from seg_lightning_metrics.report.render.methods import methods
 from seg_lightning_metrics.report.storage import to_json
 
 FORMAT_1 = Path(__file__).with_name("format_1.json")
@@ -197,3 +198,8 @@ def test_an_inconsistent_report_of_format_1_is_refused_in_little_memory(tmp_path
     finally:
         tracemalloc.stop()
     assert peak < 10_000_000
+
+
+def test_the_methods_name_the_release_that_scored_the_cases(tmp_path):
+    for report, version in [(Report.load(FORMAT_1), "0.1.0"), (rich_report(), __version__)]:
+        assert f"scored with seg_lightning_metrics {version}" in methods(reopened(report, tmp_path))[0]

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 
 from ...metrics import MetricInfo
-from ...version import __version__
+from ...options import DEFAULT_THRESHOLD
 from ..data import ReportData
 from . import remarks, tables
 from .words import counted, joined
@@ -58,7 +58,7 @@ def methods(report: ReportData) -> list[str]:
     scores_spurious = protocol.get("empty_reference") != "skip"
     sentences = [
         f"{counted(cases, 'case')} {'was' if cases == 1 else 'were'} scored with seg_lightning_metrics "
-        f"{__version__}{preset}.",
+        f"{report.results.version}{preset}.",
         *remarks.footnotes(report, intervals=False),
         f"The {'metric is' if len(metrics) == 1 else 'metrics are'} {joined(metrics)}.",
         f"{_class_score(report)}, and the overall score is the mean over classes{_weights(report)}.",
@@ -129,7 +129,7 @@ def _on_input(report: ReportData) -> list[str]:
     protocol = report.protocol
     sentences = []
     prediction = report.results.prediction_format
-    if ("sigmoid" in prediction and "labels" not in prediction) or protocol["threshold"] != 0.5:
+    if ("sigmoid" in prediction and "labels" not in prediction) or protocol["threshold"] != DEFAULT_THRESHOLD:
         sentences.append(f"A probability above {protocol['threshold']} is foreground.")
     if protocol["smooth"]:
         sentences.append(f"{protocol['smooth']} is added to the numerator and denominator of Dice and IoU.")

@@ -44,6 +44,7 @@ def decode(stored: Json) -> Results:
         notes=stored["notes"],
         failures=stored["failures"],
         worst_cases=len(stored["pictures"]),
+        version="0.1.0",
         stored_curves=curve_tables(stored["curves"]),
     )
     _check(results)

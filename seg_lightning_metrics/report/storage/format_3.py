@@ -12,7 +12,6 @@ import numpy as np
 from ...engine.records import Records
 from ...engine.results import Results
 from ...metrics import MetricInfo, find_metric
-from ...version import __version__
 from ..intervals import intervals_of
 from .json_arrays import Json, compress, curve_tables, decompress, metric_values, to_lists
 
@@ -27,7 +26,7 @@ def encode(results: Results) -> dict[str, Json]:
     intervals = intervals_of(results) if without_formula else {}
     stored = {
         "format_version": 3,
-        "written_by": f"seg_lightning_metrics {__version__}",
+        "written_by": f"seg_lightning_metrics {results.version}",
         "protocol": protocol,
         "methods": results.methods,
         "sources": results.sources,
@@ -73,6 +72,7 @@ def decode(stored: Json, read_records: Callable[[Json], Records] = Records.from_
         notes=stored["notes"],
         failures=stored["failures"],
         worst_cases=stored["worst_cases"],
+        version=stored["written_by"].removeprefix("seg_lightning_metrics "),
         stored_intervals={name: np.array(intervals, float) for name, intervals in stored["intervals"].items()},
         stored_curves=curve_tables(stored["curves"]),
     )

@@ -16,9 +16,7 @@ from .cpu.inspection import (
 from .cpu.masks import HostMasks
 from .cpu.runtime import alone, on_host, run, threads
 from .cpu.single_masks import (
-    Box,
     Mask,
-    bounding_box,
     copy_mask,
     dense_mask,
     join_masks,
@@ -31,13 +29,11 @@ __all__ = [
     "IN_OUTLINE",
     "IN_PREDICTION",
     "IN_REFERENCE",
-    "Box",
     "HostMasks",
     "Mask",
     "add_histograms",
     "alone",
     "bins_of",
-    "bounding_box",
     "calibration_sums",
     "copy_mask",
     "corner_voxels",

@@ -88,14 +88,10 @@ class MaskPair:
     def cropped(self, margin: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Both masks, cut to the box that holds them plus `margin` voxels. For small structures this is much faster."""
         host = _host()
-        boxes = [box for mask in (self.packed_pred, self.packed_reference) if (box := host.bounding_box(mask))]
-        both = tuple(
-            slice(
-                max(0, min(box[axis].start for box in boxes) - margin),
-                min(size, max(box[axis].stop for box in boxes) + margin),
-            )
-            for axis, size in enumerate(self.geometry.shape)
-        )
+        corners = host.corner_voxels([self.packed_pred, self.packed_reference])
+        starts = np.maximum(corners[:, 0].min(axis=0) - margin, 0)
+        ends = corners[:, 1].max(axis=0) + 1 + margin
+        both = tuple(map(slice, starts, ends))
         pred = host.dense_mask(self.packed_pred, both)
         reference = host.dense_mask(self.packed_reference, both)
         return self._in_user_order(pred), self._in_user_order(reference)

@@ -84,11 +84,11 @@ def test_masks_of_another_shape_are_refused():
 
 
 @pytest.mark.parametrize("box", [np.s_[1:3, 2:9, 63:65], np.s_[0:1, 0:1, 0:64], np.s_[3:4, 4:6, 70:127]])
-def test_bounding_box(box):
+def test_corners_at_the_ends_of_words(box):
     dense = np.zeros((4, 9, 130), bool)
-    assert host.bounding_box(mask_of(dense)) is None
     dense[box] = True
-    assert host.bounding_box(mask_of(dense)) == box
+    ((first, last),) = host.corner_voxels([mask_of(dense)])
+    assert tuple(map(slice, first, last + 1)) == box
 
 
 @every_shape

@@ -10,6 +10,7 @@ from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
+from .compiling import helper
 from .simd import Definition, Values
 
 _ALIGNMENT = 32
@@ -47,3 +48,12 @@ def empty(typing: Context, shape: types.Type, dtype: types.NumberClass) -> Defin
 @intrinsic
 def zeros(typing: Context, shape: types.Type, dtype: types.NumberClass) -> Definition:
     return _new_array(shape, dtype, cleared=True)
+
+
+@helper
+def indices(count: int) -> np.ndarray:
+    """The numbers from 0 to `count - 1`."""
+    numbers = empty(count, np.int64)
+    for index in range(count):
+        numbers[index] = index
+    return numbers

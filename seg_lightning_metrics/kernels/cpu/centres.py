@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .compiling import kernel
-from .layout import Layout
+from .layout import Layout, first_voxel
 from .masks import HostMasks
 from .simd import popcount
 
@@ -21,11 +21,10 @@ def _sum_coordinates(starts: np.ndarray, words: np.ndarray, layout: Layout) -> n
     sums = np.zeros((len(starts) - 1, 4), np.int64)
     for mask in range(len(sums)):
         for row in range(starts[mask], starts[mask + 1]):
-            z, in_plane = divmod(words[row, 0] - layout.origin, layout.plane)
-            y, in_row = divmod(in_plane, layout.row)
+            z, y, x = first_voxel(words[row, 0] - layout.origin, layout.plane, layout.row)
             bits = words[row, 1]
             voxels = popcount(bits)
-            sum_of_x = 64 * in_row * voxels
+            sum_of_x = x * voxels
             for digit in range(6):
                 sum_of_x += popcount(bits & _PLACES_WITH_DIGIT[digit]) << digit
             sums[mask, 0] += z * voxels

@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import empty, zeros
+from .arrays import empty, indices, zeros
 from .compiling import helper, lean_helper
 from .nearest import points_of, search, tree_of
 from .percentiles import percentile_position, value_at
-from .ranges import indices
 from .simd import LANES, popcount, window
 from .surfaces import DRAW, ERASE, paint
 

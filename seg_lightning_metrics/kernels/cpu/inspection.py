@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..types import EDGES
+from .arrays import indices
 from .compiling import helper, kernel
+from .layout import first_voxel
 from .nearest import points_of, search, tree_of
-from .ranges import indices
 from .runtime import scratch
 from .simd import LANES, lowest_bit, window
 from .single_masks import Mask, join_masks, require_shape
@@ -23,18 +24,10 @@ IN_OUTLINE = 4  # the reference is here in this plane or in a parallel one
 _ROUNDING = 1 - 1e-6  # a distance that was measured in another way may differ by this factor
 
 
-@helper
-def _first_voxel(word: int, plane: int, row: int) -> tuple[int, int, int]:
-    """Of a word that is counted from the layout's origin."""
-    z = word // plane
-    y = (word - z * plane) // row
-    return z, y, 64 * (word - z * plane - y * row)
-
-
 @kernel
 def _find_corners(words: np.ndarray, origin: int, plane: int, row: int, corners: np.ndarray) -> None:
     for index in range(len(words)):
-        z, y, x = _first_voxel(words[index, 0] - origin, plane, row)
+        z, y, x = first_voxel(words[index, 0] - origin, plane, row)
         bits = words[index, 1]
         corners[0, 0] = min(corners[0, 0], z)
         corners[0, 1] = min(corners[0, 1], y)
@@ -85,7 +78,7 @@ def _find_error_centre(
     words = np.empty(len(sides[0]) + len(sides[1]), np.int64)
     count = _paint_difference(sides, volume, words)
     for index in range(count):
-        z, y, x = _first_voxel(words[index] - origin, plane, row)
+        z, y, x = first_voxel(words[index] - origin, plane, row)
         bits = volume[words[index]]
         while bits:
             errors[0, z] += 1
@@ -110,7 +103,7 @@ def _find_error_centre(
         kept = 0
         for index in range(count):
             word = words[index]
-            z, y, x = _first_voxel(word - origin, plane, row)
+            z, y, x = first_voxel(word - origin, plane, row)
             bits = volume[word] & ~inner[index]
             while bits:
                 weight = depth * depth * errors[0, z] * errors[1, y] * errors[2, x + lowest_bit(bits)]
@@ -186,7 +179,7 @@ def _fill_planes(
         inside = IN_REFERENCE | IN_OUTLINE if side else IN_PREDICTION
         elsewhere = IN_OUTLINE if side else 0
         for index in range(len(words)):
-            z, y, x = _first_voxel(words[index, 0] - origin, plane, row)
+            z, y, x = first_voxel(words[index, 0] - origin, plane, row)
             bits = words[index, 1]
             z_pixel = pixel_of[0, z]
             y_pixel = pixel_of[1, y]

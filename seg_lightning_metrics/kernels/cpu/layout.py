@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .compiling import lean_helper
+
 MARGIN = 12  # empty voxels around the image, so that looking this far needs no bounds check
 
 
@@ -41,6 +43,14 @@ def layout_of(depth: int, height: int, width: int) -> Layout:
     plane = (height + MARGIN + 1) * row
     origin = (MARGIN + 1) * (row + plane * (depth > 1)) + 1
     return Layout(depth, height, width, row, plane, origin, size=2 * origin + depth * plane)
+
+
+@lean_helper
+def first_voxel(word: int, plane: int, row: int) -> tuple[int, int, int]:
+    """The (z, y, x) at which a word starts. The word is counted from the layout's origin."""
+    z = word // plane
+    y = (word - z * plane) // row
+    return z, y, 64 * (word - z * plane - y * row)
 
 
 def count_set_bits(words: np.ndarray) -> np.ndarray:

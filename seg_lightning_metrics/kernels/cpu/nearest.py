@@ -10,6 +10,7 @@ import numpy as np
 
 from .arrays import empty
 from .compiling import helper, lean_helper
+from .layout import first_voxel
 from .simd import LANES, LEAF, box_may_improve, lowest_bit, popcount, visit_leaf
 
 
@@ -70,11 +71,8 @@ def points_of(
     count = 0
     made = 0
     for row in range(len(words)):
-        word = words[row, 0] - origin
         bits = words[row, 1]
-        z = word // plane_words
-        y = word % plane_words // row_words
-        x = word % row_words * 64
+        z, y, x = first_voxel(words[row, 0] - origin, plane_words, row_words)
         first_voxels[row, 0] = z
         first_voxels[row, 1] = y
         first_voxels[row, 2] = x

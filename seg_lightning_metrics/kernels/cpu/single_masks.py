@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .layout import Layout, count_set_bits, layout_of
+from .layout import Layout, layout_of
 from .masks import HostMasks
 
 Box = tuple[slice, slice, slice]
@@ -82,25 +82,6 @@ def stack_masks(slices: Sequence[Mask | None], shape: Sequence[int]) -> Mask:
 def present_masks(pred: HostMasks, reference: HostMasks) -> np.ndarray:
     """The indices `case * classes + class` at which either side has a voxel."""
     return np.flatnonzero(np.diff(pred.starts + reference.starts))
-
-
-def end_voxels(words: np.ndarray, layout: Layout) -> np.ndarray:
-    """The first and the last voxel of each word, as `(3, 2 * words)`."""
-    bits = words[:, 1].astype(np.uint64)
-    first = count_set_bits(~bits & (bits - 1))
-    for shift in (1, 2, 4, 8, 16, 32):  # set every bit below the highest one
-        bits |= bits >> shift
-    last = count_set_bits(bits) - 1
-    starts = 64 * words[:, 0]
-    return layout.voxel_of(np.concatenate([starts + first, starts + last]))
-
-
-def bounding_box(mask: Mask) -> Box | None:
-    """The smallest box that holds the mask, or None if the mask is empty."""
-    if mask.is_empty:
-        return None
-    z, y, x = (slice(int(along.min()), int(along.max()) + 1) for along in end_voxels(mask.words, mask.layout))
-    return z, y, x
 
 
 def box_ranges(box: Sequence[slice] | None, shape: tuple[int, int, int]) -> list[range]:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..types import DistanceRequest
+from .arrays import indices
 from .compiling import helper, inlined, kernel, lean_helper
 from .masks import HostMasks
 from .nearest import points_of, search, tree_of
 from .percentiles import percentile_position, value_at
-from .ranges import indices
 from .runtime import even_ranges, run, threads
 from .simd import LANES, LEAF, popcount
 from .surfaces import surfaces

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..types import EDGES
+from .erosion import edge_of
 from .layout import Layout
 from .objects import Objects, dense_objects
 from .runs import Runs, joined_ranges, runs_of
-from .single_masks import Mask, dense_mask, join_masks
-from .surfaces import surfaces
+from .single_masks import Mask, dense_mask
 
 _COST_OF_A_SEARCH = 20  # in voxels of a feature transform
 
@@ -44,8 +43,7 @@ def voxels_by_nearest_object(outside: Mask, objects: Objects, whole: Mask, axes:
 def _owners_by_search(runs: Runs, objects: Objects, whole: Mask, axes: Sequence[int]) -> np.ndarray:
     from scipy.spatial import KDTree
 
-    edge_words = surfaces(join_masks([whole], whole.shape), np.ones(1, bool), EDGES).words
-    edges = _positions(runs_of(np.ascontiguousarray(edge_words[:, :2])))
+    edges = _positions(runs_of(edge_of(whole).words))
     edge_owners = objects.owners[np.searchsorted(objects.runs.starts, edges, side="right") - 1]
     tree = KDTree(_voxels(edges, objects.layout, axes), balanced_tree=False)
     # A small step back breaks ties as the feature transform does: for the lowest index, last axis first.

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .compiling import helper, kernel
-from .layout import Layout, count_set_bits, layout_of
+from .layout import Layout, count_set_bits, first_voxel, layout_of
 from .runtime import scratch
 from .simd import lowest_bit, popcount, window
 from .single_masks import Mask
@@ -120,9 +120,8 @@ def _draw_transposed(
     """
     count = 0
     for index in range(len(words)):
-        z, in_plane = divmod(words[index, 0] - layout.origin, layout.plane)
-        y, in_row = divmod(in_plane, layout.row)
-        start = origin + z * strides[0] + y * strides[1] + 64 * in_row * strides[2]
+        z, y, x = first_voxel(words[index, 0] - layout.origin, layout.plane, layout.row)
+        start = origin + z * strides[0] + y * strides[1] + x * strides[2]
         bits = words[index, 1]
         while bits:
             position = start + lowest_bit(bits) * strides[2]

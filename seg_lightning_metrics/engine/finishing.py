@@ -14,9 +14,9 @@ from ..inputs.batch import Sources
 from ..inputs.prediction_format import PredictionFormat
 from ..inputs.spacing import Unit
 from ..metrics import Metric
-from ..metrics.objects import describe_objects
-from ..options import Settings
-from ..options.postprocess import methods_sentence
+from ..metrics.declarations import Protocol
+from ..options import OPTIONS, Settings
+from ..options.postprocess import Checked, methods_sentence
 from .collector import Gathered
 from .formulas import by_case_table, values_of, values_of_pooled_rows
 from .ordering import sorted_rows, unique_names
@@ -45,9 +45,7 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
     methods = list(dict.fromkeys(sentence for metric in metrics for sentence in metric.sentences(protocol)))
     if settings.postprocess and records.ids:
         settings.check_postprocessed_classes(records.classes.names)
-        of_components = [describe_objects(protocol)] if "connectivity" in protocol else []
-        of_steps = methods_sentence(settings.postprocess, protocol["unit"] == "mm")
-        methods = list(dict.fromkeys([of_steps, *of_components, *methods]))
+        methods.insert(0, _describe_postprocessing(settings.postprocess, protocol))
     return Results(
         records=records,
         metrics={metric.name: metric for metric in metrics},
@@ -59,6 +57,13 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         notes=list(filter(None, [gathered.note, _note_on_ids(records, metrics)])),
         worst_cases=worst_cases,
     )
+
+
+def _describe_postprocessing(steps: Checked, protocol: Protocol) -> str:
+    sentence = methods_sentence(steps, protocol["unit"] == "mm")
+    usual = OPTIONS["connectivity"].default
+    connectivity = protocol.get("connectivity", usual)
+    return sentence if connectivity == usual else f"{sentence} These components are {connectivity}-connected."
 
 
 @lru_cache(64)

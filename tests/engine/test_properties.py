@@ -189,6 +189,8 @@ def test_each_metric_behaves_as_it_is_declared(name):
     nothing = np.zeros_like(target)
     blank = brute.one_hot(nothing, 3) * 40.5 - 20
     noisy = brute.noisy_logits(0, target, signal=0.5)
+    if name in NEED_A_HEALTHY_CASE:  # noise would rank two cases rightly half of the time
+        noisy = brute.noisy_logits(0, target[::-1], signal=8)
     if metric.better:
         gain = metric.better * (mean(exact, target) - mean(noisy, target))
         assert gain > 0 or (gain == 0 and name in COUNTS_THAT_NOISE_KEEPS)

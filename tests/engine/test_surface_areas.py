@@ -42,12 +42,14 @@ def test_scoring_files_with_a_preset_imports_neither_monai_nor_torch(tmp_path):
     for side, shift in (("prediction", 1), ("reference", 0)):
         (tmp_path / side).mkdir()
         nibabel.save(nibabel.Nifti1Image(np.roll(labels, shift, 0), np.eye(4)), tmp_path / side / "case.nii")
+    (tmp_path / "detections").mkdir()
+    nibabel.save(nibabel.Nifti1Image(np.float32(0.8) * labels, np.eye(4)), tmp_path / "detections" / "case.nii")
     program = f"""
 import sys
 from seg_lightning_metrics import evaluate_files
 
 for preset in {get_args(Preset)}:
-    evaluate_files("prediction", "reference", preset=preset).save(preset)
+    evaluate_files("detections" if preset == "picai" else "prediction", "reference", preset=preset).save(preset)
 assert evaluate_files("prediction", "reference", convention="deepmind", metrics="hd").scalars["hd/1"] == 1
 print("Imported:", sorted(name for name in ("monai", "torch") if name in sys.modules))
 """

@@ -213,10 +213,10 @@ def test_an_interrupted_run_keeps_what_it_finished(tmp_path, stop):
 
 @pytest.mark.slow
 def test_torchrun_writes_the_same_report(tmp_path):
-    main(["evaluate", "pred", "ref", "--out", "alone"])
-    scenes.torchrun(3, "-m", "seg_lightning_metrics", "evaluate", "pred", "ref", "--out", "shared")
+    main(["evaluate", "pred", "ref", "--out", "alone/run"])
+    scenes.torchrun(3, "-m", "seg_lightning_metrics", "evaluate", "pred", "ref", "--out", "shared/run")
     for name in ("report.json", "cases.csv", "summary.csv", "report.html"):
-        assert (tmp_path / "shared" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
+        assert (tmp_path / "shared/run" / name).read_bytes() == (tmp_path / "alone/run" / name).read_bytes()
 
 
 @pytest.mark.slow

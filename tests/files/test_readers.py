@@ -120,7 +120,10 @@ def test_a_tiff_that_was_cut_short_is_never_read_in_part(writer):
 @pytest.mark.parametrize("levels", [(0, 128, 255), (0, 255, 255), (255, 1, 0)])
 def test_a_palette_of_greys_gives_the_greys(ending, levels):
     greys = np.array(levels, np.uint8)[TARGET[0]]
-    Image.fromarray(greys).quantize().save(f"a.{ending}")
+    palette, indices = np.unique(~greys, return_inverse=True)  # the brightest grey gets index 0
+    picture = Image.fromarray(indices.reshape(greys.shape).astype(np.uint8))
+    picture.putpalette((~palette).repeat(3).tolist())
+    picture.save(f"a.{ending}")
     assert_read(f"a.{ending}", greys)
 
 

@@ -196,7 +196,9 @@ def test_post_processing_follows_the_connectivity_and_refuses_ids():
     pred = np.array([[[1, 1, 0], [0, 0, 1]]])
     options = {"metrics": "tp", "postprocess": "largest_component"}
     assert evaluate(pred, pred, **options).scalars["tp/1"] == 3
-    assert evaluate(pred, pred, connectivity=4, **options).scalars["tp/1"] == 2
+    across_faces = evaluate(pred, pred, connectivity=4, **options)
+    assert across_faces.scalars["tp/1"] == 2
+    assert across_faces.results.methods[0].endswith("These components are 4-connected.")
     assert evaluate(0.0 * pred, pred, instances="ids", **options).scalars["tp/1"] == 0
     with pytest.raises(InputError, match="the prediction is a map of ids"):
         evaluate(pred, pred, instances="ids", **options)

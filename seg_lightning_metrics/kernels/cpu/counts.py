@@ -10,7 +10,7 @@ from .arrays import empty
 from .compiling import Whole, kernel, lean_helper, lean_kernel
 from .masks import HostMasks
 from .runtime import scratch
-from .simd import popcount
+from .simd import lowest_bit, popcount
 
 
 @kernel
@@ -54,6 +54,46 @@ def _add_cell(cells: np.ndarray, made: Whole, case: int, referenced: Whole, pred
     return made + 1
 
 
+@lean_helper
+def _draw_class(words: np.ndarray, code: int, slots: np.ndarray, digits: np.ndarray, used: Whole) -> Whole:
+    """Write a class's code into the `digits` of its voxels. Returns how many slots are in use afterwards."""
+    for row in range(len(words)):
+        word = np.uint64(words[row, 0])  # an unsigned index needs no test for its sign
+        if not slots[word]:
+            used += 1
+            slots[word] = used
+            for digit in range(digits.shape[1]):
+                digits[used, digit] = 0
+        slot = np.uint64(slots[word])
+        ones = code
+        while ones:
+            digits[slot, lowest_bit(ones)] |= words[row, 1]
+            ones &= ones - 1
+    return used
+
+
+@lean_helper
+def _count_codes(words: np.ndarray, slots: np.ndarray, digits: np.ndarray, shared: np.ndarray, met: np.ndarray) -> int:
+    """Count a mask's voxels by their code into `shared`. The codes are listed in `met`, and their number returned."""
+    met_count = 0
+    for row in range(len(words)):
+        slot = np.uint64(slots[np.uint64(words[row, 0])])
+        remaining = words[row, 1]
+        while remaining:  # each turn takes all voxels that have the code of the first one
+            first = lowest_bit(remaining)
+            code = 0
+            alike = remaining
+            for digit in range(digits.shape[1]):
+                value = (digits[slot, digit] >> first) & 1
+                code |= value << digit
+                alike &= digits[slot, digit] ^ (value - 1)
+            met[met_count] = code
+            met_count += shared[code] == 0
+            shared[code] += popcount(alike)
+            remaining ^= alike
+    return met_count
+
+
 @lean_kernel
 def _confusion(
     pred_starts: np.ndarray,
@@ -61,8 +101,8 @@ def _confusion(
     ref_starts: np.ndarray,
     ref: np.ndarray,
     classes: int,
-    newest: np.ndarray,
-    chain: np.ndarray,
+    slots: np.ndarray,
+    digits: np.ndarray,
     unmatched: np.ndarray,
     shared: np.ndarray,
     met: np.ndarray,
@@ -70,52 +110,32 @@ def _confusion(
 ) -> Whole:
     """Fill `cells`, and return how many of its rows are used. The five arrays before it are scratch memory.
 
-    The predicted rows of one word form a chain, which each reference row of that word follows. `newest[word]` is the
-    first link, and `chain[link]` is (next link, class, bits). Link 0 ends a chain.
+    A voxel's code is its predicted class plus 1, or 0. `digits[slots[word]]` has a word for each binary digit of the
+    codes, so the work does not grow with the number of classes that meet in one word. Slot 0 has only the code 0.
 
-    By predicted class, `unmatched` counts the voxels that are in no reference mask so far, and `shared` those in the
-    current reference mask. `met` lists the classes for which `shared` is not 0.
+    By code, `unmatched` counts the voxels that are in no reference mask so far.
     """
     made: Whole = np.int64(0)
     for case in range((len(pred_starts) - 1) // classes):
         first_mask = case * classes
+        used: Whole = np.int64(0)
         for predicted in range(classes):
-            voxels = 0
-            for row in range(pred_starts[first_mask + predicted], pred_starts[first_mask + predicted + 1]):
-                word = np.uint64(pred[row, 0])  # an unsigned index needs no test for its sign
-                chain[row + 1, 0] = newest[word]
-                chain[row + 1, 1] = predicted
-                chain[row + 1, 2] = pred[row, 1]
-                newest[word] = row + 1
-                voxels += popcount(pred[row, 1])
-            unmatched[predicted] = voxels
+            words = pred[pred_starts[first_mask + predicted] : pred_starts[first_mask + predicted + 1]]
+            used = _draw_class(words, predicted + 1, slots, digits, used)
+            unmatched[predicted + 1] = 0
+            for row in range(len(words)):
+                unmatched[predicted + 1] += popcount(words[row, 1])
         for referenced in range(classes):
-            met_count = 0
-            missed = np.int64(0)
-            for row in range(ref_starts[first_mask + referenced], ref_starts[first_mask + referenced + 1]):
-                bits = ref[row, 1]
-                missed += popcount(bits)
-                link = np.uint64(newest[np.uint64(ref[row, 0])])
-                while link:
-                    other = np.uint64(chain[link, 1])
-                    voxels = popcount(bits & chain[link, 2])
-                    if not shared[other] and voxels:
-                        met[met_count] = other
-                        met_count += 1
-                    shared[other] += voxels
-                    link = np.uint64(chain[link, 0])
-            for index in range(met_count):
-                predicted = met[index]
-                voxels = shared[predicted]
-                made = _add_cell(cells, made, case, referenced, predicted, voxels)
-                missed -= voxels
-                unmatched[predicted] -= voxels
-                shared[predicted] = 0
-            made = _add_cell(cells, made, case, referenced, np.int64(-1), missed)
+            words = ref[ref_starts[first_mask + referenced] : ref_starts[first_mask + referenced + 1]]
+            for index in range(_count_codes(words, slots, digits, shared, met)):
+                code = met[index]
+                made = _add_cell(cells, made, case, referenced, code - 1, shared[code])
+                unmatched[code] -= shared[code]
+                shared[code] = 0
         for predicted in range(classes):
-            made = _add_cell(cells, made, case, np.int64(-1), predicted, unmatched[predicted])
+            made = _add_cell(cells, made, case, np.int64(-1), predicted, unmatched[predicted + 1])
         for row in range(pred_starts[first_mask], pred_starts[first_mask + classes]):
-            newest[np.uint64(pred[row, 0])] = 0
+            slots[np.uint64(pred[row, 0])] = 0
     return made
 
 
@@ -125,20 +145,21 @@ def confusion(pred: HostMasks, reference: HostMasks) -> np.ndarray:
     # A cell needs a voxel of its own. The rows that are not used are never written, so they take no real memory.
     most_pairs = min(pred.cases * classes**2, 64 * len(reference.words), pred.cases * math.prod(pred.shape))
     cells = np.empty((most_pairs + 2 * pred.cases * classes, 4), np.int64)
-    chain = np.empty((len(pred.words) + 1, 3), np.int64)
-    by_class = np.zeros((3, classes), np.int64)
-    with scratch(pred.layout.size) as newest:
+    digits = np.empty((min(len(pred.words), pred.layout.size) + 1, classes.bit_length()), np.int64)
+    digits[0] = 0
+    by_code = np.zeros((3, classes + 2), np.int64)  # `met` is written one place ahead
+    with scratch(pred.layout.size) as slots:
         made = _confusion(
             pred_starts=pred.starts,
             pred=pred.words,
             ref_starts=reference.starts,
             ref=reference.words,
             classes=classes,
-            newest=newest,
-            chain=chain,
-            unmatched=by_class[0],
-            shared=by_class[1],
-            met=by_class[2],
+            slots=slots,
+            digits=digits,
+            unmatched=by_code[0],
+            shared=by_code[1],
+            met=by_code[2],
             cells=cells,
         )
     return cells[:made].copy()

@@ -15,7 +15,7 @@ from .slabs import CHUNK, SlabValues
 from .softmax import LOWEST, share_of, softmax_totals
 
 _GROUP = 8  # channels that are read side by side. The caches could not hold the rows of many more
-_AHEAD = 64  # how many voxels ahead memory is asked for scores
+_AHEAD = 256  # how many voxels ahead memory is asked for scores
 
 # What is known of some lanes after the earlier groups, as offsets into their part of `state`.
 _TOP = 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..kernels.backend import Backend
-from ..kernels.types import Array
+from ..kernels.types import Array, ValueSummary
 from ..options import Settings
 from .arrays import is_float, permuted
 from .values import Values
@@ -129,8 +129,13 @@ def _has_one_channel_last(reference: Array, evidence: AxisEvidence) -> bool:
 
 
 def _holds_several_labels(reference: Array, evidence: AxisEvidence) -> bool:
-    highest = _values(reference, evidence, "reference").summary.high
-    return highest > 1 and highest not in evidence.settings.ignored_labels
+    """One row often shows it, which saves reading the whole."""
+
+    def shows_labels(summary: ValueSummary) -> bool:
+        return summary.high > 1 and summary.high not in evidence.settings.ignored_labels
+
+    values = _values(reference, evidence, "reference")
+    return shows_labels(values.summary_of_one_row()) or shows_labels(values.summary)
 
 
 def _side_has_channels_last(pred: Array, reference: Array, evidence: AxisEvidence) -> bool:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+_WORK_WORTH_TWO_THREADS = 3000
 _FEWEST_PARTS_OF_A_MASK = 5  # with fewer, one id may really be one object in pieces
 
 
@@ -144,7 +145,7 @@ def volume_words(volume: object, protocol: Protocol) -> str:
 
 
 def _find_objects(batch: CaseBatch, cell: Cell, masks: MaskPair, diagonal_axes: int) -> ObjectPair:
-    from ..kernels import objects
+    from ..kernels import host, objects
 
     case, class_index = cell
     is_background = masks.class_name == batch.classes.background
@@ -155,8 +156,9 @@ def _find_objects(batch: CaseBatch, cell: Cell, masks: MaskPair, diagonal_axes: 
         # The numbers decide between equal overlaps, so they must not follow the order of memory.
         return objects.in_order_of_axes(objects.components(mask, diagonal_axes), masks.geometry.user_order)
 
-    reference = objects_of(masks.packed_reference, batch.reference_ids)
-    pred = objects_of(masks.packed_pred, batch.pred_ids)
+    sides = [(masks.packed_reference, batch.reference_ids), (masks.packed_pred, batch.pred_ids)]
+    is_large = min(masks.packed_reference.work, masks.packed_pred.work) > _WORK_WORTH_TWO_THREADS
+    reference, pred = host.run(lambda side: objects_of(*side), sides, is_large)
     _refuse_a_mask_as_ids("reference", masks.packed_reference, reference, pred, case)
     _refuse_a_mask_as_ids("prediction", masks.packed_pred, pred, reference, case)
     if batch.peaks:

@@ -233,6 +233,19 @@ def test_a_saved_page_shows_its_figures_and_names_as_text(page, tmp_path):
     assert "as in MONAI" in page.inner_text("#methods")
 
 
+def test_the_page_of_one_case_counts_its_lesions_by_size(page, tmp_path):
+    target = np.zeros((1, 9, 40), int)
+    for row, size in [(0, 1), (2, 3), (4, 4), (6, 30)]:
+        target[0, row, :size] = 1
+    pred = target.copy()
+    pred[0, :3] = 0
+    pred[0, 8, :7] = 1  # a false object, which has no size in the reference
+    page.goto((evaluate(pred, target, metrics="instance_f1").save(tmp_path) / "report.html").as_uri())
+    lesions = table(page, "lesion-sizes")
+    assert lesions["size (voxels)"].tolist() == ["1 to under 2", "2 to under 5", "20 to under 50"]
+    assert lesions[["lesions", "found", "missed"]].astype(int).values.tolist() == [[1, 0, 1], [2, 1, 1], [1, 1, 0]]
+
+
 def test_a_studys_page_shows_its_figures_and_names_as_text(page, tmp_path):
     classes = ["background", "<i>x</i>", "tumour"]
     reports = {f"<i>{hits}</i>": with_dice([[hits, 5], [6, hits]], classes=classes) for hits in (3, 9, 12)}

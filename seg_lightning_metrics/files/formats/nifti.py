@@ -21,6 +21,7 @@ from ..volume import Grid, Volume, affine_of, check_size, mm_per
 
 _CHUNK = 1 << 20
 _UNITS = {1: "m", 3: "um"}
+_FORM_CODES = frozenset(nibabel.nifti1.xform_codes.value_set())
 _NIFTI1_HEADER_BYTES = 348
 _SILENT = logging.Logger("repairs", logging.CRITICAL + 1)  # nibabel would log each repair, for every file
 
@@ -80,11 +81,19 @@ def with_one_channel_axis(values: np.ndarray) -> np.ndarray:
     return values.reshape(math.prod(values.shape[:-3]), *values.shape[-3:])
 
 
+def _needs_repair(header: nibabel.Nifti1Header) -> bool:
+    """In a field that the grid depends on. nibabel's own checks take a third of the time to read a small file."""
+    handedness, *sizes = header["pixdim"][:4].tolist()
+    codes = {int(header["qform_code"]), int(header["sform_code"])}
+    return handedness not in (-1, 1) or not all(size > 0 for size in sizes) or not codes <= _FORM_CODES
+
+
 def nifti_grid(header: nibabel.Nifti1Header, shape: tuple[int, ...]) -> Grid:
     """The grid after nibabel's repairs, such as of a negative `pixdim`."""
     sizes = header["pixdim"][1 : 1 + len(shape)]
     lacks_a_size = any(size == 0 and length > 1 for size, length in zip(sizes, shape[::-1], strict=True))
-    header.check_fix(logger=_SILENT, error_level=math.inf)
+    if _needs_repair(header):
+        header.check_fix(logger=_SILENT, error_level=math.inf)
     if lacks_a_size and not header["sform_code"]:
         return Grid(shape, placed=False)  # nibabel's repair is 1, but nothing says that this is true
     if header["sform_code"] or header["qform_code"]:

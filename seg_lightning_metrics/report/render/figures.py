@@ -17,6 +17,7 @@ from .confusion import confusion_figure
 from .curves import CURVES, curve_figure
 from .history import history_figure
 from .lesion_sizes import sensitivity_by_size_figure
+from .size_bins import reference_lesions
 from .spread import spread_figures
 from .style import styled, to_image
 from .worst_cases import worst_cases_figure
@@ -29,7 +30,7 @@ def draw(report: ReportData) -> dict[str, Image]:
 
 def figures_of(report: ReportData) -> dict[str, Figure]:
     figures = spread_figures(report)
-    lesions = report.objects[report.objects["status"] != "false"]
+    lesions = reference_lesions(report)
     if len(lesions):
         figures["sensitivity_by_size"] = sensitivity_by_size_figure(report, lesions)
     for kind in CURVES:

@@ -12,24 +12,23 @@ from scipy.special import betaincinv
 
 from ..data import ReportData
 from ..names import as_unicode
+from .size_bins import bin_edges, found_and_total
 from .style import Margins, add_caption, colours_of, label, panels, use_log_marks
 from .words import class_in_words, counted
 
 _MOST_CLASSES = 6
 _MOST_COLUMNS = 3
-_MOST_BINS = 8
 _TAIL = 0.025
 
 
 def sensitivity_by_size_figure(report: ReportData, lesions: pd.DataFrame) -> Figure:
     """`lesions` are the rows of `Report.objects` that are in a reference."""
     unit = report.objects.attrs["volume_unit"]
-    is_found = lesions["status"] == "found"
-    misses = (~is_found).groupby(lesions["class"], observed=True).sum()
+    misses = (lesions["status"] == "missed").groupby(lesions["class"], observed=True).sum()
     chosen = set(misses.nlargest(_MOST_CLASSES).index)
     colours = colours_of(list(map(as_unicode, report.classes)))
     shown = [name for name in colours if name in chosen]
-    edges = _bin_edges(lesions.loc[lesions["class"].isin(chosen), "volume"].to_numpy())
+    edges = bin_edges(lesions[lesions["class"].isin(chosen)])
 
     columns = min(len(shown), _MOST_COLUMNS)
     size = (max(3.6, 5.6 / columns), 2.6)
@@ -38,9 +37,7 @@ def sensitivity_by_size_figure(report: ReportData, lesions: pd.DataFrame) -> Fig
     in_words = []
     for place, name in enumerate(shown):
         axes = all_axes[place]
-        own = lesions["class"] == name
-        totals, _ = np.histogram(lesions.loc[own, "volume"], edges)
-        found, _ = np.histogram(lesions.loc[own & is_found, "volume"], edges)
+        found, totals = found_and_total(lesions[lesions["class"] == name], edges)
         _draw_bins(axes, edges, found, totals, colours[name])
         axes.set(title=label(class_in_words(name)), xlabel=f"size of the reference lesion ({unit}, logarithmic)")
         if place % columns == 0:
@@ -55,20 +52,6 @@ def sensitivity_by_size_figure(report: ReportData, lesions: pd.DataFrame) -> Fig
     add_caption(figure, caption)
     figure.set_label(f"The share of reference lesions found, by their size. {'; '.join(in_words)}. {caption}")
     return figure
-
-
-def _bin_edges(volumes: np.ndarray) -> np.ndarray:
-    """Round sizes, from the finest of these series that needs few bins: 1, 2, 5, 10; 1, 3, 10; 1, 10."""
-    lowest = volumes.min()
-    highest = volumes.max()
-    powers = range(math.floor(math.log10(lowest)) - 1, math.floor(math.log10(highest)) + 2)
-    for steps in ([1, 2, 5], [1, 3], [1]):
-        sizes = np.array([float(f"{step}e{power}") for power in powers for step in steps])
-        first, last = np.searchsorted(sizes, [lowest, highest], "right")
-        edges = sizes[first - 1 : last + 1]
-        if len(edges) - 1 <= _MOST_BINS:
-            break
-    return edges
 
 
 def _draw_bins(axes: Axes, edges: np.ndarray, found: np.ndarray, totals: np.ndarray, colour: str) -> None:

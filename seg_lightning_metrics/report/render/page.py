@@ -46,8 +46,8 @@ _SECTIONS = {  # by the start of a figure's name
 
 
 def needs_figures(report: ReportData) -> bool:
-    """For one case without curves or lesions, the page's tables hold every number that a figure would."""
-    return len(report.results.cases) > 1 or bool(report.curves) or not report.objects.empty
+    """For one case without curves, the page's tables hold every number that a figure would."""
+    return len(report.results.cases) > 1 or bool(report.curves)
 
 
 def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | None = None) -> str:
@@ -85,6 +85,7 @@ def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | Non
         columns=columns,
         left_out=_on_left_out_rows(rows, status),
         figures=sections,
+        lesions_by_size=[] if "sensitivity_by_size" in figures else page_tables.lesions_by_size(report),
         mix_ups=page_tables.confusion(confused[:_MOST_MIX_UPS]) if confused else [],
         more_mix_ups=counted(len(confused) - _MOST_MIX_UPS, "pair") if len(confused) > _MOST_MIX_UPS else "",
         agreement=page_tables.agreement(report) if "agreement" in figures else [],

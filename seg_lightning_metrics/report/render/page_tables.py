@@ -8,6 +8,7 @@ from ..data import ReportData
 from ..means import with_mean_column
 from . import tables
 from .mix_ups import MixUp
+from .size_bins import bin_edges, found_and_total, reference_lesions
 from .status import metrics_by_row, missed, spurious
 from .tables import Grid
 from .words import percent
@@ -35,6 +36,22 @@ def confusion(mix_ups: list[MixUp]) -> Grid:
     for one in mix_ups:
         shares = [percent(one.share_of_reference), percent(one.share_of_prediction)]
         rows.append([one.reference, one.predicted, str(one.voxels), *shares])
+    return rows
+
+
+def lesions_by_size(report: ReportData) -> Grid:
+    """The numbers of the figure `sensitivity_by_size`. It is empty if no reference has a lesion."""
+    lesions = reference_lesions(report)
+    if lesions.empty:
+        return []
+    edges = bin_edges(lesions)
+    rows = [["class", f"size ({report.objects.attrs['volume_unit']})", "lesions", "found", "missed"]]
+    for name, own in lesions.groupby("class", sort=False, observed=True):
+        found, totals = found_and_total(own, edges)
+        for place in np.flatnonzero(totals):
+            sizes = f"{edges[place]:g} to under {edges[place + 1]:g}"
+            counts = totals[place], found[place], totals[place] - found[place]
+            rows.append([str(name), sizes, *map(str, counts)])
     return rows
 
 

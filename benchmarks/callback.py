@@ -4,13 +4,14 @@ import logging
 import tempfile
 import time
 import warnings
+from functools import partial
 
 import pytorch_lightning as pl
 import torch
 
 from .logits import tensors
 from .release import both_packages, same_scalars
-from .timing import against, best_of, heading, row
+from .timing import against, best_of_each, heading, row
 
 _CASES = 6
 _FIGURES_EVERY = 25  # the default
@@ -84,8 +85,8 @@ def callback():
         _epochs(package, _batches(image, *tensors(image.shape[2:], 3)))
     for classes in (3, 14, 117):
         network = SegResNet(init_filters=16, out_channels=classes).eval()
-        with torch.inference_mode():
-            one_pass, untrained = best_of(lambda network=network: network(image), 0)
+        with torch.inference_mode():  # a slow pass would make the callback look cheap, so the best of several counts
+            (one_pass,), (untrained,) = best_of_each([partial(network, image)], seconds=6)
         trained, target = tensors(image.shape[2:], classes)
         for name, scores in {"trained": trained, "untrained": untrained}.items():
             runs = [_epochs(package, _batches(image, scores, target)) for package in both_packages()]

@@ -183,7 +183,7 @@ def lesions():
         time, found = best_of(peer)
         agree(values[0], found.lesion_dice)
         agree(values[1], found.lesion_hd95)
-        row(name, own, time, times(time / own))
+        row(name, own, time, against(time / own, at_least=10))
 
 
 def forms():

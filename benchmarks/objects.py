@@ -1,11 +1,14 @@
 """The metrics of objects beside their peers, on the CPU."""
 
+import sys
+from contextlib import redirect_stdout
+
 import numpy as np
 import torch
 from scipy import ndimage
 
 from .engine import ours
-from .timing import agree, best_of, heading, peak_bytes, row, times
+from .timing import against, agree, best_of, heading, peak_bytes, row
 from .workloads import Workload, brain_mets
 
 _BRATS_SHAPE = (155, 240, 240)
@@ -45,7 +48,7 @@ def compare(name, own, peer_name, peer, error=1e-5):
     peer.needs_no_warm_up = True
     peer_time, expected = best_of(peer, 0.3)
     agree([np.mean(one) for one in values], expected, error)
-    row(name, peer_name, own_time, peer_time, times(peer_time / own_time))
+    row(name, peer_name, own_time, peer_time, against(peer_time / own_time, at_least=10))
 
 
 def against_exacta(workloads):
@@ -86,7 +89,8 @@ def against_stardist():
 
 
 def against_picai():
-    from picai_eval import evaluate
+    with redirect_stdout(sys.stderr):  # it prints a greeting
+        from picai_eval import evaluate
 
     cases = [balls((20, 256, 256), 10 * (seed % 3 > 0) + 1, radius=6, seed=seed) for seed in range(20)]
     confidences = np.random.default_rng(0).random((len(cases), 100), np.float32)
@@ -132,7 +136,7 @@ def growth():
 
 
 def table():
-    heading("Objects, ms", "Work", "Peer", "Ours", "The peer's", "Ratio (target 10×)")
+    heading("Objects, ms", "Work", "Peer", "Ours", "The peer's", "Ratio")
     workloads = lesion_workloads()
     against_exacta(workloads)
     against_stardist()

@@ -36,7 +36,7 @@ def _one_turn(work):
     return 1000 * least
 
 
-def best_of_each(works, seconds=1.0):
+def best_of_each(works, seconds=3.0):
     """Each work's least time in ms after a warm-up, and its result. They take turns, so that drift hits all alike."""
     results = [work() for work in works]
     least = [math.inf] * len(works)

@@ -210,6 +210,16 @@ def test_a_tolerance_by_class_with_a_case_that_is_empty(tolerance):
     assert evaluate([full, 0 * full], [full, 0 * full], metrics="nsd", tolerance=tolerance).scalars["nsd/2"] == 1
 
 
+@pytest.mark.parametrize("labels", [2, 4, 5, 64, 65, 200])
+@pytest.mark.parametrize("include_background", [False, True])
+def test_the_confusion_of_noise_in_which_many_classes_share_a_word(labels, include_background):
+    pred, target = np.random.default_rng(labels).integers(0, labels, (2, 3, 5, 7, 131))
+    pred[0, :2] = 0  # words without any predicted class
+    expected = np.bincount((target * labels + pred).ravel(), minlength=labels**2).reshape(labels, labels)
+    report = evaluate(pred, target, classes=labels, metrics="pixel_accuracy", include_background=include_background)
+    np.testing.assert_array_equal(report.confusion, expected)
+
+
 def test_the_confusion_matrix_takes_memory_only_for_its_cells():
     labels = np.random.default_rng(0).integers(0, 1000, (40, 16, 18))
     evaluate(labels[:1], labels[:1])

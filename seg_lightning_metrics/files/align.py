@@ -12,8 +12,7 @@ from ..errors import InputError
 from ..kernels.backend import is_tensor
 from ..kernels.types import Array
 from . import grids
-from .grids import Placement
-from .grids import index_map as index_map
+from .grids import Placement, index_map
 from .volume import Grid, Volume
 
 GeometryChoice = Literal["check", "index", "physical"]

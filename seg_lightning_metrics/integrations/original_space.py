@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..files.align import Aligned, index_map, resample
+from ..files.align import Aligned, resample
 from ..files.formats.pillow import large_pictures
 from ..files.frames import frame_on
+from ..files.grids import index_map
 from ..files.read import read_volume
 from ..files.volume import Grid, Volume
 from ..inputs.affines import affine_fits

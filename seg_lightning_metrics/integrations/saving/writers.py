@@ -9,14 +9,13 @@ import nibabel
 import numpy as np
 from PIL import Image
 
-from ...files.volume import Grid
+from ...files.volume import LPS_TO_RAS, Grid
 from ...inputs.affines import affine_fits
 from ...inputs.geometry import Geometry
 from ...inputs.metadata import ImageMetadata
 from ...inputs.spacing import Unit
 
 _ITK_ENDINGS = {".nrrd": ".nrrd", ".nhdr": ".nrrd", ".mha": ".mha", ".mhd": ".mha"}  # each as a single file
-_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 class Origin(NamedTuple):
@@ -94,7 +93,7 @@ def _write_itk(labels: np.ndarray, path: Path, affine: np.ndarray | None = None)
 
     image = sitk.GetImageFromArray(labels)
     if affine is not None:
-        matrix = (_RAS_TO_LPS @ affine)[: labels.ndim]
+        matrix = (LPS_TO_RAS[:, None] * affine[:3])[: labels.ndim]  # the same signs lead back
         spacing = np.linalg.norm(matrix[:, : labels.ndim], axis=0)
         image.SetSpacing(spacing.tolist())
         image.SetDirection((matrix[:, : labels.ndim] / spacing).ravel().tolist())

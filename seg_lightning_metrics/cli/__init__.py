@@ -75,12 +75,15 @@ def _rank() -> Iterator[int | None]:
         return
     import torch.distributed as dist
 
+    from ..engine.processes import close_group
+
     dist.init_process_group("gloo", timeout=timedelta(days=1))  # ranks may finish hours apart
     try:
         yield dist.get_rank()
-        dist.barrier()  # torch 2.2 can deadlock if the group is destroyed right after a gather
-    finally:
+    except BaseException:  # the other processes may never reach a barrier
         dist.destroy_process_group()
+        raise
+    close_group()
 
 
 def _check_writable(folder: Path, flag: str) -> None:

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, de
 
 from seg_lightning_metrics import HD95, Dice, InputError, SegmentationCallback, SegmentationMetrics
 from seg_lightning_metrics.engine import collector
+from seg_lightning_metrics.engine.processes import close_group
 
 RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 DEVICES = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
@@ -237,6 +238,5 @@ for name, scene in SCENES.items():
     except InputError as error:
         outcomes[name] = str(error)
 Path(sys.argv[1], f"rank{RANK}.pickle").write_bytes(pickle.dumps(outcomes))
-if torch.distributed.is_initialized():  # gloo's threads can abort a process that exits with its group open
-    torch.distributed.barrier()  # without it, torch 2.2 can deadlock in the next line
-    torch.distributed.destroy_process_group()
+if torch.distributed.is_initialized():
+    close_group()

@@ -5,11 +5,11 @@ import sys
 
 import lightning.pytorch as L
 import scenes
-import torch
 from scipy import ndimage
 from torch.utils.data import DataLoader
 
 from seg_lightning_metrics import SegmentationCallback, metric, ratio, statistic
+from seg_lightning_metrics.engine.processes import close_group
 
 
 @statistic(methods="The rim is {rim_width} {unit} wide.", poolable=True)
@@ -37,5 +37,4 @@ if __name__ == "__main__":
         trainer.validate(scenes.Module(), DataLoader(scenes.cases(), batch_size=2), verbose=False)
         if trainer.is_global_zero:
             callback.report.save(f"{sys.argv[1]}/{name}")
-    torch.distributed.barrier()  # without it, torch 2.2 can deadlock in the next line
-    torch.distributed.destroy_process_group()  # gloo's threads can abort a process that exits with its group open
+    close_group()

@@ -5,11 +5,11 @@ import sys
 import warnings
 
 import pipelines
-import torch
+
+from seg_lightning_metrics.engine.processes import close_group
 
 warnings.simplefilter("ignore")
 seeds = range(int(sys.argv[1]), int(sys.argv[2]))
 problems = [pipelines.problem_of(seed, int(os.environ["WORLD_SIZE"])) for seed in seeds]
-torch.distributed.barrier()  # without it, torch 2.2 can deadlock in the next line
-torch.distributed.destroy_process_group()  # gloo's threads can abort a process that exits with its group open
+close_group()
 assert not any(problems), "\n".join(filter(None, problems))

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+from seg_lightning_metrics.engine.processes import close_group
+
 examples = Path(sys.argv[1])
 out = Path(sys.argv[2])
 sys.path.insert(0, str(examples))
@@ -17,6 +19,5 @@ for script in sorted(examples.glob("*.py"), key=lambda path: path.stem in ("mona
         names = runpy.run_path(str(script), run_name="__main__")
         reports[script.stem] = names["callback"].report if "callback" in names else names["report"]
 (out / f"rank{os.environ.get('RANK', 0)}.pickle").write_bytes(pickle.dumps(reports))
-if torch.distributed.is_initialized():  # gloo's threads can abort a process that exits with its group open
-    torch.distributed.barrier()  # without it, torch 2.2 can deadlock in the next line
-    torch.distributed.destroy_process_group()
+if torch.distributed.is_initialized():
+    close_group()

@@ -16,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 from seg_lightning_metrics import InputError, SegmentationCallback
+from seg_lightning_metrics.engine.processes import close_group
 
 RANK = int(os.environ.get("RANK", 0))
 RANKS = int(os.environ.get("WORLD_SIZE", 1))
@@ -136,6 +137,5 @@ for name, scene in SCENES.items():
     except InputError as error:
         outcomes[name] = str(error)
 (FOLDER / f"rank{RANK}.pickle").write_bytes(pickle.dumps(outcomes))
-if torch.distributed.is_initialized():  # gloo's threads can abort a process that exits with its group open
-    torch.distributed.barrier()  # without it, torch 2.2 can deadlock in the next line
-    torch.distributed.destroy_process_group()
+if torch.distributed.is_initialized():
+    close_group()

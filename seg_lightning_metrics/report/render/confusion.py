@@ -23,7 +23,7 @@ def confusion_figure(report: ReportData, matrix: np.ndarray) -> Figure:
     names, shown, left_out = _most_confused(matrix_names(report.results), matrix)
     cell = 0.42 if len(names) <= _MOST_WITH_NUMBERS else 0.16
     side = max(3.0, len(names) * cell)
-    margin = 0.45 + width_of(names)
+    margin = 0.55 + width_of(names)
     figure, all_axes = panels(1, 2, (side, side), Margins(margin, right=0.95, top=0.85, bottom=margin), (0.3, 0))
     for axes, title, own_shares in zip(all_axes, _TITLES, shares(shown), strict=True):
         image = axes.imshow(own_shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="nearest")

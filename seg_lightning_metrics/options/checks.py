@@ -59,7 +59,7 @@ def count_or_all(highest: int) -> Check:
 def one_of(*choices: object) -> Check:
     def check(value: object) -> object:
         if isinstance(value, str):
-            value = value.lower()
+            value = int(value) if value.isdecimal() else value.lower()
         if not isinstance(value, str | int) or value not in choices:
             raise InputError(suggestion(str(value), map(str, choices)))
         return choices[choices.index(value)]

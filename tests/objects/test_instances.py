@@ -139,6 +139,7 @@ def test_the_connectivities_of_2d_are_refused_in_3d():
     diagonal = np.eye(3, dtype=bool)
     assert scores(diagonal, diagonal, metrics="instance_tp", connectivity=4) == {"instance_tp": 3}
     assert scores(diagonal, diagonal, metrics="instance_tp", connectivity=8) == {"instance_tp": 1}
+    assert scores(diagonal, diagonal, metrics="instance_tp", connectivity="4") == {"instance_tp": 3}  # quoted in YAML
     with pytest.raises(InputError, match="connectivity=8 is for 2D images"):
         scores(np.stack([diagonal] * 2), np.stack([diagonal] * 2), metrics="pq", connectivity=8)
 

@@ -147,7 +147,7 @@ def _values_where_absent(metric: MetricInfo, records: Records, protocol: Protoco
 
 def _in_mm(results: Results) -> Results:
     geometry = results.records.columns(GEOMETRY)
-    if results.protocol["unit"] == "mm" or (geometry["unit"] == Unit.VOXELS).any():
+    if not results.cases or results.protocol["unit"] == "mm" or (geometry["unit"] == Unit.VOXELS).any():
         return results
     protocol = results.protocol | {"unit": "mm"}
     values = dict(results.values)

@@ -227,3 +227,5 @@ def test_the_table_takes_2d_and_3d_cases_together():
     cases = [MetaTensor(np.ones((1, *shape), int), affine=np.diag([2.0, 2, 2, 1])) for shape in ((2, 3), (2, 3, 4))]
     objects = evaluate(cases, cases, metrics="pq").objects
     assert (objects["volume"].tolist(), objects.attrs["volume_unit"]) == ([6 * 4, 24 * 8], "mm³ (mm² in 2D)")
+    with pytest.raises(InputError, match="Some cases are 2D and some 3D"):
+        evaluate(cases, cases, metrics="reference_volume")

@@ -12,7 +12,15 @@ from pytest import approx
 from sample_reports import dice_of, released, with_dice
 from scipy import stats
 
-from seg_lightning_metrics import InputError, Report, SegmentationCallback, compare, evaluate, evaluate_files
+from seg_lightning_metrics import (
+    InputError,
+    Report,
+    SegmentationCallback,
+    SegmentationMetrics,
+    compare,
+    evaluate,
+    evaluate_files,
+)
 
 TARGET = np.stack([brute.blobs(seed, (6, 10, 10)) for seed in range(4)])
 PRED = np.roll(TARGET, 1, axis=2)
@@ -192,3 +200,14 @@ def test_format_1_is_compared_by_its_voxel_volumes(data):
     new.results.records.columns("counts")["voxel_volume"] = np.full(3, 2.0)
     with pytest.raises(InputError, match="different spacings.* a voxel volume of 1"):
         compare(old, new)
+
+
+def test_a_report_without_cases_is_refused_as_such_beside_one_in_mm():
+    options = {"metrics": "dice reference_volume", "classes": 2, "spacing": (1, 2, 3)}
+    labels = np.ones((1, 4, 5, 6), int)
+    scored = evaluate(labels, labels, **options)
+    empty = SegmentationMetrics(**options).report()
+    with pytest.raises(InputError, match="a has no scored case"):
+        compare(empty, scored)
+    with pytest.raises(InputError, match="The reports differ in cases"):
+        compare(scored, empty)

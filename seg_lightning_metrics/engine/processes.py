@@ -73,8 +73,8 @@ def close_group() -> None:
     """End torch.distributed. gloo's threads can abort a process that exits with its group open."""
     import torch.distributed as dist
 
-    # torch 2.2 can deadlock if one of gloo's threads is the last to hold a finished gather. The barrier holds those
-    # that are still about, and this thread holds the barrier until the group is gone.
+    # torch 2.2 can deadlock if one of gloo's threads is the last to hold a finished gather. The barrier keeps a
+    # reference to each earlier gather that a thread still has, and we keep the barrier until the group is gone.
     barrier = dist.barrier(async_op=True)
     barrier.wait()
     dist.destroy_process_group()

@@ -65,7 +65,7 @@ class Records:
 
     @property
     def volume_unit(self) -> str | None:
-        """That of volumes, if the spacings are in mm. None if 2D and 3D cases are mixed, or in format 1."""
+        """The unit of volumes, for spacings in mm. None for 2D and 3D cases together, for no cases, and in format 1."""
         dims = set(self.columns(GEOMETRY)["dims"].tolist())
         if (2 in dims) == (3 in dims):
             return None

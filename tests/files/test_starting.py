@@ -30,6 +30,7 @@ def test_one_pair_does_not_import_what_it_does_not_use(tmp_path, options):
     modules = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()[-1].split()
     assert "nibabel" in modules
     assert "<h1>Segmentation report: out</h1>" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert not {"matplotlib", "pydicom"} & set(modules)
     # In SciPy 1.13, scipy.special itself imports scipy.linalg.
     of_special = subprocess.check_output([sys.executable, "-c", "import sys, scipy.special; print(*sys.modules)"])
-    assert {"matplotlib", "pydicom", "scipy.linalg"} & set(modules) <= set(of_special.decode().split())
+    assert "scipy.linalg" not in modules or b"scipy.linalg" in of_special.split()

@@ -5,6 +5,7 @@ import json
 import pickle
 import tracemalloc
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import brute
@@ -19,6 +20,7 @@ from seg_lightning_metrics import InputError, Report, __version__
 from seg_lightning_metrics.engine.records import GEOMETRY
 from seg_lightning_metrics.report.render.methods import methods
 from seg_lightning_metrics.report.storage import to_json
+from seg_lightning_metrics.report.storage.json_arrays import compress
 
 FORMAT_1 = Path(__file__).with_name("format_1.json")
 
@@ -141,6 +143,16 @@ def test_many_values_are_compressed_and_come_back_exactly(tmp_path):
     copy = reopened(with_values({"hd95": values}), tmp_path)
     assert "zlib" in json.loads((tmp_path / "report.json").read_text())["values"]["hd95"]
     np.testing.assert_array_equal(copy.results.values["hd95"], values)
+
+
+def test_equal_arrays_are_stored_as_equal_bytes_wherever_the_stack_lies():
+    """Each process and each thread has its stack at another address, and some compressors' output depends on it."""
+    arrays = list(np.random.default_rng(0).integers(4, size=(1000, 80), dtype=np.uint8))
+    pools = [ThreadPoolExecutor(1) for _ in range(8)]
+    stored = [pool.submit(compress, arrays).result() for pool in pools]
+    for pool in pools:
+        pool.shutdown()
+    assert stored.count(stored[0]) == len(pools)
 
 
 def edited(text, path, value, folder):

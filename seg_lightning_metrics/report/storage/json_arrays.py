@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import base64
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from isal import isal_zlib
 
 from ...engine.records import object_array
 from ...metrics import MetricInfo
@@ -61,7 +61,8 @@ def compress(value: object) -> Json:
             return {"dtype": "object", "values": [plain_value(item) for item in value]}
         array = value.astype(value.dtype.newbyteorder("<"), copy=False)
         data = np.packbits(array) if array.dtype.kind == "b" else array
-        packed = base64.b64encode(isal_zlib.compress(data.tobytes(), 1)).decode()
+        # Not ISA-L: it is faster, but packs the same data differently from one process to the next.
+        packed = base64.b64encode(zlib.compress(data.tobytes(), 1)).decode()
         return {"dtype": array.dtype.str, "shape": array.shape, "zlib": packed}
     if isinstance(value, Mapping):
         return {key: compress(item) for key, item in value.items()}
@@ -87,8 +88,8 @@ def read_array(packed: str, dtype: np.dtype, shape: Sequence[int]) -> np.ndarray
     count = math.prod(shape)
     size = math.ceil(count / 8) if dtype.kind == "b" else count * dtype.itemsize
     try:
-        data = isal_zlib.decompressobj().decompress(base64.b64decode(packed), max(size, 0) + 1)
-    except isal_zlib.error:  # type: ignore[misc]  # its stub calls the class an instance
+        data = zlib.decompressobj().decompress(base64.b64decode(packed), max(size, 0) + 1)
+    except zlib.error:
         raise ValueError("an array cannot be unpacked") from None
     if len(data) != size:
         raise ValueError("an array does not have its stated size")

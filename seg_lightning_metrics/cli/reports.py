@@ -67,6 +67,7 @@ def _merge(arguments: argparse.Namespace) -> None:
 
 
 def _compare(arguments: argparse.Namespace) -> None:
+    from ..report.pooled import why_not_paired
     from ..report.render import tables
     from ..report.render.pairs_table import explanation, pair_rows
     from ..report.render.study_table import ModelTable
@@ -82,9 +83,7 @@ def _compare(arguments: argparse.Namespace) -> None:
         _check_folder(out)
     study = Study(models, metrics=arguments.metrics, classes=arguments.classes, metadata=arguments.metadata)
     if study.pairs.empty and (to_file or not out):
-        raise InputError(
-            "Pooled metrics have no values by case to pair. Compare other metrics, or give --out a folder."
-        )
+        raise InputError(f"{why_not_paired(study.metrics)} Compare other metrics, or give --out a folder.")
 
     pairs = study.pairs
     if len(models) == 2:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..classes import Classes
+from ..engine.ordering import natural
 from ..engine.records import METADATA
 from ..engine.results import Results
 from ..engine.tables import CaseTable
@@ -22,7 +23,7 @@ from .selection import Names, find_names, select
 def align(
     named: Sequence[Named], metrics: Names | None, classes: Names | None, may_differ: Sequence[str]
 ) -> list[Results]:
-    """Each report with the first one's order of cases. A label that only some models predict is a class of all.
+    """Each report with its cases sorted by id. A label that only some models predict is a class of all.
 
     `may_differ` are the options that count as part of a model.
     """
@@ -77,7 +78,7 @@ def _all_classes(all_results: Sequence[Results]) -> Classes:
 
 
 def _rows_in_order(first: Named, other: Named) -> list[int]:
-    """For each case of the first report, its row in the other."""
+    """The other report's rows by id, once it is known to have the cases of the first."""
     rows = {case: row for row, case in enumerate(other.results.cases)}
     cases = set(first.results.cases)
     if cases != rows.keys():
@@ -88,7 +89,7 @@ def _rows_in_order(first: Named, other: Named) -> list[int]:
         )
     if not cases:
         raise InputError(f"{first.name} has no scored case. See its `failures`.")
-    return [rows[case] for case in first.results.cases]
+    return [rows[case] for case in sorted(cases, key=natural)]
 
 
 def _with_shared_entries(aligned: Sequence[Named], originals: Sequence[Results]) -> list[Results]:

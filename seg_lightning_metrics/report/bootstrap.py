@@ -99,6 +99,24 @@ def limits_of(scores: np.ndarray, resampled: np.ndarray, weights: np.ndarray, si
     return np.where(sizes > 1, [low, high], np.nan)
 
 
+def patients_behind(resampled: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """`sizes`, but lower where a pooled score rests on fewer patients, as a recall does on those with a lesion.
+
+    About exp(-k) of the resamples lack all of k patients, and the score is undefined in them.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        undefined = np.isnan(with_mean_column(resampled, weights)).mean(axis=0)
+        return np.minimum(sizes, np.rint(-np.log(undefined))).astype(int)
+
+
+def t_statistics(scores: np.ndarray, resampled: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For the arguments of `limits_of`: Student's t, which is significant where the t interval does not hold 0."""
+    with np.errstate(divide="ignore", invalid="ignore"):  # a score may be constant or infinite
+        deviations = _standard_deviations(with_mean_column(resampled, weights).T)
+        margins = _multipliers(deviations, weights, sizes) * deviations
+        return np.where(scores == 0, 0, scores / margins * -stdtrit(sizes - 1, _TAIL))
+
+
 def without_empty_intervals(limits: np.ndarray) -> np.ndarray:
     """Values that are all the same say nothing about their spread. An interval of no width would claim certainty."""
     low, high = limits

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from ..errors import InputError, listed
+from ..errors import InputError
 from .report import Report
 
 if TYPE_CHECKING:
@@ -27,15 +27,16 @@ def compare(
         a: The report of the first model.
         b: That of the second. It must have the same cases and references, and agree in the spacings and options
             that the compared metrics depend on.
-        metrics: Those to compare. By default, all that both have by case, without those that are better in neither
-            direction, such as `reference_volume`.
+        metrics: Those to compare. By default, all that both have, without those that are better in neither
+            direction, such as `reference_volume`, and those that keep no cases to pair, such as `auc_pooled`.
         classes: Those to compare. By default, all.
 
     Returns:
         A row for each metric and class, and for the class `mean`. `difference` is the mean of b - a over the `n`
         cases where both are defined. Its 95% interval, `ci_low` to `ci_high`, is not corrected for the number of
         rows. Nor is `p_raw`, from a two-sided Wilcoxon signed-rank test. `p_value` is that after Holm's correction
-        over all rows. `attrs["unpaired"]` counts the values that only one report defines.
+        over all rows. `attrs["unpaired"]` counts the values that only one report defines. For a pooled metric,
+        `difference` is that of the two scores, and the test is a paired bootstrap.
 
     Raises:
         InputError: If the reports cannot be compared. The message names the difference.
@@ -50,12 +51,12 @@ def compare(
     """
     from .alignment import align
     from .compatibility import Named
-    from .differences import count_unpaired, paired_table
+    from .differences import paired_table
+    from .pooled import can_be_paired, why_not_paired
 
     first, second = align([Named("a", a.results), Named("b", b.results)], metrics, classes, may_differ=["threshold"])
-    pooled = [name for name, metric in first.metrics.items() if metric.pooled]
-    if len(pooled) == len(first.metrics) or (pooled and metrics is not None):
-        raise InputError(f"Pooled metrics have no values by case to pair: {listed(pooled)}. Compare other metrics.")
-    table = paired_table([first, second], [(0, 1)]).drop(columns=["pair", "false_win"])
-    table.attrs["unpaired"] = count_unpaired(first, second)
-    return table
+    models = [[first], [second]]
+    unpaired = [name for name in first.metrics if not can_be_paired(models, name)]
+    if len(unpaired) == len(first.metrics) or (unpaired and metrics is not None):
+        raise InputError(f"{why_not_paired(unpaired)} Compare other metrics.")
+    return paired_table(models, [(0, 1)]).drop(columns=["pair", "false_win"])

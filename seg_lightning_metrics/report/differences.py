@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,20 @@ from scipy import stats
 
 from ..engine.results import Results
 from .bootstrap import limits_of, mean_estimator, resample, without_empty_intervals
-from .means import class_means, weights_of, with_mean_column
+from .intervals import cases_that_count
+from .means import class_means, subtract, weights_of, with_mean_column
 from .misses import is_missed, scores_of_a_miss, widened_for_misses
 from .names import as_unicode
 from .patients import Patients, count_patients, mean_by_patient, patients_of, sample_sizes
+from .pooled import Models, PooledScores, can_be_paired
+from .runs import averaged_by_case
+
+Columns = dict[str, np.ndarray]  # each has an entry for each class, and then one for the mean over classes
 
 _COLUMNS = ["pair", "class", "metric", "difference", "ci_low", "ci_high", "p_value", "n", "p_raw", "false_win"]
 _MOST_FOR_EXACT_TEST = 50  # with more values, SciPy uses the normal approximation
 _MOST_TO_LIST = 13  # up to here, SciPy's test is exact even with ties
 _CELLS_AT_ONCE = 1 << 22
-
-
-def subtract(second: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """Two infinite distances do not differ."""
-    return np.subtract(second, first, out=np.zeros(first.shape), where=first != second)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -37,45 +37,66 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return corrected
 
 
-def paired_table(models: Sequence[Results], pairs: Sequence[tuple[int, int]]) -> pd.DataFrame:
-    """A row for each pair of aligned results, metric by case, and class. `pair` is the place in `pairs`."""
-    first = models[0]
-    patients = patients_of(first.records)
-    count = count_patients(patients, len(first.cases))
-    weights = weights_of(first.protocol)
+def paired_table(models: Models, pairs: Sequence[tuple[int, int]]) -> pd.DataFrame:
+    """A row for each pair of models, each metric that can be paired, and each class. `pair` is the place in `pairs`."""
+    averaged = [averaged_by_case(runs) for runs in models]
+    first = averaged[0]
     frames = []
     for name, metric in first.metrics.items():
-        if metric.pooled:
+        if not can_be_paired(models, name):
             continue
         classes = ["mean"] if metric.overall else [*map(as_unicode, first.classes), "mean"]
-        step = max(1, _CELLS_AT_ONCE // (max(len(first.cases), 2000) * len(classes)))
-        for start in range(0, len(pairs), step):  # several pairs at a time share the bootstrap's draws
-            some = [(models[a], models[b]) for a, b in pairs[start : start + step]]
-            differences = [subtract(b.values[name], a.values[name]) for a, b in some]
-            resampled = resample(count, [mean_estimator(one, patients) for one in differences])
-            for place, (a, b) in enumerate(some):
-                columns = _columns(differences[place], resampled[place], weights, patients)
-                columns = _allowing_for_misses(columns, a, b, name, patients)
-                columns["ci_low"], columns["ci_high"] = without_empty_intervals(columns.pop("limits"))
-                rows = {column: values[-len(classes) :] for column, values in columns.items()}
-                frames.append(pd.DataFrame({"pair": start + place, "class": classes, "metric": name, **rows}))
+        by_pair = _of_pooled_scores(models, pairs, name) if metric.pooled else _of_cases(averaged, pairs, name)
+        for place, ((a, b), columns) in enumerate(zip(pairs, by_pair, strict=True)):
+            columns = _allowing_for_misses(columns, averaged[a], averaged[b], name)
+            columns["ci_low"], columns["ci_high"] = without_empty_intervals(columns.pop("limits"))
+            rows = {column: values[-len(classes) :] for column, values in columns.items()}
+            frames.append(pd.DataFrame({"pair": place, "class": classes, "metric": name, **rows}))
     if not frames:
-        return pd.DataFrame(columns=_COLUMNS)
-    table = pd.concat(frames).sort_values("pair", kind="stable", ignore_index=True)
-    table["p_value"] = holm(table["p_raw"].to_numpy())
-    return table[_COLUMNS]
+        table = pd.DataFrame(columns=_COLUMNS)
+    else:
+        table = pd.concat(frames).sort_values("pair", kind="stable", ignore_index=True)
+        table["p_value"] = holm(table["p_raw"].to_numpy())
+        table = table[_COLUMNS]
+    table.attrs["unpaired"] = sum(_count_unpaired(averaged[a], averaged[b]) for a, b in pairs)
+    return table
 
 
-def count_unpaired(first: Results, second: Results) -> int:
+def _count_unpaired(first: Results, second: Results) -> int:
     """The values that only one of the two defines."""
     names = [name for name, metric in first.metrics.items() if not metric.pooled]
     return sum(int((np.isnan(first.values[name]) != np.isnan(second.values[name])).sum()) for name in names)
 
 
-def _columns(
-    differences: np.ndarray, resampled: np.ndarray, weights: np.ndarray, patients: Patients
-) -> dict[str, np.ndarray]:
-    """Each has an entry for each class, and then one for the mean over classes."""
+def _of_cases(models: Sequence[Results], pairs: Sequence[tuple[int, int]], metric: str) -> Iterator[Columns]:
+    first = models[0]
+    patients = patients_of(first.records)
+    count = count_patients(patients, len(first.cases))
+    step = max(1, _CELLS_AT_ONCE // (max(len(first.cases), 2000) * (first.values[metric].shape[1] + 1)))
+    for start in range(0, len(pairs), step):  # several pairs at a time share the bootstrap's draws
+        some = [subtract(models[b].values[metric], models[a].values[metric]) for a, b in pairs[start : start + step]]
+        all_resampled = resample(count, [mean_estimator(differences, patients) for differences in some])
+        for differences, resampled in zip(some, all_resampled, strict=True):
+            yield _columns(differences, resampled, weights_of(first.protocol), patients)
+
+
+def _of_pooled_scores(models: Models, pairs: Sequence[tuple[int, int]], metric: str) -> Iterator[Columns]:
+    scores = PooledScores(models, metric)
+    for a, b in pairs:
+        difference = scores.difference(b, a)
+        with np.errstate(invalid="ignore"):  # a distance may be infinite
+            limits = limits_of(difference.scores, difference.resampled, difference.weights, difference.sizes)
+        false_win = difference.false_win
+        yield {
+            "difference": difference.scores,
+            "limits": limits,
+            "n": difference.cases,
+            "p_raw": 2 * false_win,
+            "false_win": false_win,
+        }
+
+
+def _columns(differences: np.ndarray, resampled: np.ndarray, weights: np.ndarray, patients: Patients) -> Columns:
     with np.errstate(invalid="ignore"):  # there may be infinite differences of both signs
         scores = with_mean_column(class_means(differences), weights)
         by_case = with_mean_column(differences, weights)
@@ -91,19 +112,19 @@ def _columns(
     }
 
 
-def _allowing_for_misses(
-    columns: dict[str, np.ndarray], first: Results, second: Results, metric: str, patients: Patients
-) -> dict[str, np.ndarray]:
+def _allowing_for_misses(columns: Columns, first: Results, second: Results, metric: str) -> Columns:
     """One miss by either model outweighs many ordinary differences, and a small sample may show none."""
     scores_if_missed = scores_of_a_miss(first.metrics[metric], first)
     if scores_if_missed is None:
         return columns
-    undefined = np.isnan(first.values[metric]) | np.isnan(second.values[metric])
+    counted = [cases_that_count(first.metrics[metric], results) for results in (first, second)]
+    paired = np.any(counted, axis=0) if first.metrics[metric].pooled else np.all(counted, axis=0)
+    patients = patients_of(first.records)
     weights = weights_of(first.protocol)
     limits = columns["limits"]
     for sign, missing, finding in ((1, second, first), (-1, first, second)):
         only_one_missed = is_missed(first.metrics[metric], missing) & ~is_missed(first.metrics[metric], finding)
-        missed = np.where(undefined, np.nan, only_one_missed)
+        missed = np.where(paired, only_one_missed, np.nan)
         miss_scores = sign * subtract(scores_if_missed, class_means(finding.values[metric]))
         limits = widened_for_misses(limits, columns["difference"], miss_scores, missed, weights, patients)
     return columns | {"limits": limits}

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
 from ..engine.formulas import values_of
 from ..engine.results import Results
 from ..metrics import Metric, MetricInfo
-from .bootstrap import Estimator, limits_of, mean_estimator, order_by_content, resample, without_empty_intervals
+from .bootstrap import (
+    Estimator,
+    limits_of,
+    mean_estimator,
+    order_by_content,
+    patients_behind,
+    resample,
+    without_empty_intervals,
+)
 from .means import class_means, weights_of, with_mean_column
 from .misses import is_missed, scores_of_a_miss, widened_for_misses
 from .patients import Patients, count_patients, patients_of, sample_sizes, sum_by_patient
@@ -25,13 +35,18 @@ def intervals_of(results: Results) -> dict[str, np.ndarray]:
     for name, metric in results.metrics.items():
         if not metric.pooled:
             estimators[name] = mean_estimator(results.values[name], patients)
-        elif isinstance(metric, Metric) and metric.statistic.rows != "pooled":  # pooled rows have no cases to draw
-            estimators[name] = _pooled_estimator(metric, results, patients)
+        elif can_resample(metric):
+            estimators[name] = _pooled_estimator(cast(Metric, metric), results, patients)
     if not estimators:
         return intervals | results.stored_intervals
     for name, resampled in zip(estimators, resample(count, list(estimators.values())), strict=True):
         intervals[name] = _limits(results.metrics[name], results, resampled, patients)
     return intervals | results.stored_intervals
+
+
+def can_resample(metric: MetricInfo) -> bool:
+    """A pooled metric needs its formula, and rows of cases to draw. Histograms are kept only as their sum."""
+    return not metric.pooled or (isinstance(metric, Metric) and metric.statistic.rows != "pooled")
 
 
 def _pooled_estimator(metric: Metric, results: Results, patients: Patients) -> Estimator:
@@ -46,8 +61,10 @@ def _limits(metric: MetricInfo, results: Results, resampled: np.ndarray, patient
     values = results.values[metric.name]
     weights = weights_of(results.protocol)
     scores = with_mean_column(class_means(values), weights)
-    defined = _cases_that_count(metric, results)
+    defined = cases_that_count(metric, results)
     sizes = sample_sizes(np.column_stack([defined, defined.any(axis=1)]), patients)
+    if metric.pooled:
+        sizes = patients_behind(resampled, weights, sizes)
     limits = limits_of(scores, resampled, weights, sizes)
 
     miss_scores = scores_of_a_miss(metric, results)
@@ -57,7 +74,7 @@ def _limits(metric: MetricInfo, results: Results, resampled: np.ndarray, patient
     return without_empty_intervals(np.clip(limits, *_range_of(metric, values)))
 
 
-def _cases_that_count(metric: MetricInfo, results: Results) -> np.ndarray:
+def cases_that_count(metric: MetricInfo, results: Results) -> np.ndarray:
     """By case and column. A pooled score rests on the cases that hold its class."""
     if not metric.pooled:
         return ~np.isnan(results.values[metric.name])

@@ -42,6 +42,11 @@ def mean_over_runs(values: np.ndarray) -> np.ndarray:
     return ratio(np.where(defined, values, 0).sum(axis=0), defined.sum(axis=0))
 
 
+def subtract(second: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """Two infinite distances do not differ."""
+    return np.subtract(second, first, out=np.zeros(first.shape), where=first != second)
+
+
 def with_mean_column(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The values by class, followed along the last axis by their mean over classes."""
     return np.concatenate([values, mean_over_classes(values, weights)[..., None]], axis=-1)

@@ -86,7 +86,7 @@ def widened_for_misses(
             shifts[-1] = np.copysign(np.fmax(abs(shifts[-1]), by_class), shifts[-1])
         reach = scores + shifts
     low, high = limits
-    return np.where((sizes > 1) & (seen < 1), [np.fmin(low, reach), np.fmax(high, reach)], np.nan)
+    return np.where(~np.isnan(low) & (seen < 1), [np.fmin(low, reach), np.fmax(high, reach)], np.nan)
 
 
 def _missing_distance(results: Results) -> float:

@@ -11,8 +11,8 @@ from scipy import stats
 
 from ..metrics.columns import ratio
 from .bootstrap import Estimator, draws, mean_estimator
-from .differences import holm, subtract
-from .means import mean_over_classes, mean_over_runs
+from .differences import holm
+from .means import mean_over_classes, mean_over_runs, subtract
 from .patients import Patients, count_patients, mean_by_patient, patients_of_runs
 
 Method = Literal["mean", "median", "mean_rank", "significance"]
@@ -47,8 +47,13 @@ class Ranking(NamedTuple):
 
 def rank(scores: Scores, method: Method, correction: Correction = "none") -> Ranking:
     estimator = _significance(scores, correction) if method == "significance" else _ESTIMATORS[method](scores)
-    statistic = estimator(np.ones((1, scores.patient_count)))
-    resampled = np.concatenate([estimator(drawn) for drawn in draws(scores.patient_count, RESAMPLES)])
+    return rank_by(estimator, scores.patient_count)
+
+
+def rank_by(estimator: Estimator, patients: int) -> Ranking:
+    """The estimator has a column for each model, and higher is better."""
+    statistic = estimator(np.ones((1, patients)))
+    resampled = np.concatenate([estimator(drawn) for drawn in draws(patients, RESAMPLES)])
     return Ranking(statistic[0], ranks_of(statistic)[0], ranks_of(resampled))
 
 
@@ -83,6 +88,11 @@ def wins(scores: Scores) -> np.ndarray:
     """`[i, j]` is whether model i is significantly better than model j, after Holm's correction over all pairs."""
     differences = _pair_differences(scores)
     return _wins(differences, len(scores.values), np.ones((1, scores.patient_count)), "holm")[0]
+
+
+def significant(p_values: np.ndarray) -> np.ndarray:
+    """After Holm's correction over all of them."""
+    return holm(p_values.ravel()).reshape(p_values.shape) <= ALPHA
 
 
 def _means(scores: Scores) -> Estimator:
@@ -157,7 +167,7 @@ def _wins(
         deviation[:, second, first] = own_deviation
     p_values = stats.norm.sf(ratio(excess - 0.5, deviation, -np.inf))  # 0.5 is the continuity correction
     if correction == "holm":
-        p_values = np.array([holm(one.ravel()) for one in p_values]).reshape(p_values.shape)
+        return np.array([significant(one) for one in p_values])
     return p_values <= ALPHA
 
 

@@ -5,28 +5,30 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import cast, get_args
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from ..engine.ordering import natural
 from ..engine.results import Results
-from ..errors import InputError, listed, suggestion
+from ..errors import InputError, listed
 from ..options.postprocess import Checked, methods_sentence
 from .alignment import align
-from .changes import ON_FIGURES, take_cases
+from .changes import ON_FIGURES
 from .compatibility import Named
+from .contest import MEAN, Contest
 from .data import ReportData
-from .differences import count_unpaired, paired_table
+from .differences import paired_table
 from .metadata import MetadataTable, join
 from .names import as_unicode
-from .patients import patients_of
-from .ranking import Correction, Method, Ranking, Scores, combine, mean_kendall_tau, rank, ranks_of, wins
-from .runs import ModelReports, averaged_by_case, runs_of, scores_of
-from .selection import Names, find_names
-
-MEAN = "mean"  # stands for the mean over classes
+from .pooled import can_be_paired
+from .ranking import (
+    Correction,
+    Method,
+    mean_kendall_tau,
+    ranks_of,
+)
+from .runs import ModelReports, runs_of, scores_of
 
 
 class StudyData:
@@ -44,17 +46,14 @@ class StudyData:
             raise InputError('A study takes the models by name. Write Study({"unet": report, "swin": [fold0, fold1]}).')
         given = {as_unicode(str(model)): runs_of(str(model), reports) for model, reports in models.items()}
         named = [run for runs in given.values() for run in runs]
-        first = named[0].results
         if metadata is not None:
-            first = join(first, metadata)
-        by_id = sorted(range(len(first.cases)), key=lambda row: natural(first.cases[row]))
-        named[0] = Named(named[0].name, take_cases(first, by_id))
+            named[0] = Named(named[0].name, join(named[0].results, metadata))
         aligned = iter(align(named, metrics, classes, may_differ=["threshold", "postprocess"]))  # `notes` names them
 
         self.runs: dict[str, list[Results]] = {model: [next(aligned) for _ in runs] for model, runs in given.items()}
         self.first = ReportData(next(iter(self.runs.values()))[0])  # for what all runs share, such as the units
         self._all_classes = {model: {name for _, run in runs for name in run.classes} for model, runs in given.items()}
-        self._rankings: dict[tuple[str, Method, str, Correction], Ranking] = {}
+        self._contest = Contest(list(self.runs.values()))
 
     @property
     def models(self) -> list[str]:
@@ -73,8 +72,9 @@ class StudyData:
 
     @property
     def testable_metrics(self) -> list[str]:
-        """The metrics that can rank the models: those that have values by case, and are better in one direction."""
-        return [name for name, metric in self.first.results.metrics.items() if metric.better and not metric.pooled]
+        """The metrics that can rank the models: those that are better in one direction, and keep their cases."""
+        metrics = self.first.results.metrics
+        return [name for name, metric in metrics.items() if metric.better and can_be_paired(self._contest.models, name)]
 
     @cached_property
     def notes(self) -> list[str]:
@@ -113,7 +113,7 @@ class StudyData:
             not_worse = np.zeros_like(best)
             if name in self.testable_metrics:
                 for row, class_name in enumerate(classes):
-                    beaten = wins(self._scores(name, class_name))[best[row]].any(axis=0)
+                    beaten = self._contest.wins(name, class_name)[best[row]].any(axis=0)
                     not_worse[row] = ~beaten & ~best[row] & ~np.isnan(mean[row])
             columns = {
                 "model": self.models * len(classes),
@@ -144,14 +144,13 @@ class StudyData:
 
         `p_value` is corrected over all rows of this table. `false_win` is the chance that the model with the better
         mean is not the better one: Student's t distribution at -√n |mean difference| / SD of the differences.
+        For a pooled metric, it is the one-sided p-value of the paired bootstrap.
         """
-        models = [averaged_by_case(runs) for runs in self.runs.values()]
-        pairs = list(itertools.combinations(range(len(models)), 2))
-        table = paired_table(models, pairs)
+        pairs = list(itertools.combinations(range(len(self.models)), 2))
+        table = paired_table(self._contest.models, pairs)
         names = np.array(self.models, object)[np.array(pairs, int).reshape(-1, 2)[table.pop("pair").to_numpy(int)]]
         table.insert(0, "model_a", names[:, 0].tolist())
         table.insert(1, "model_b", names[:, 1].tolist())
-        table.attrs["unpaired"] = sum(count_unpaired(models[a], models[b]) for a, b in pairs)
         return table
 
     def ranking(
@@ -168,6 +167,7 @@ class StudyData:
             metric: Its name. With several metrics or classes, each is ranked alone, and the mean rank decides.
             method: 'mean' or 'median' of the values; 'mean_rank', the mean of the ranks within each case; or
                 'significance', the share of the other models that are beaten in a one-sided Wilcoxon test, p ≤ 0.05.
+                A pooled metric has only 'mean', which ranks its score.
             classes: One or several classes. 'mean' stands for the mean over classes.
             correction: For 'significance', whether the tests get Holm's correction.
 
@@ -182,7 +182,7 @@ class StudyData:
             >>> study.ranking("dice", "median").values.tolist()
             [['b', 1.0, 1, 1, 1], ['a', 0.5, 2, 2, 2]]
         """
-        ranking, sign = self._ranking(metric, method, classes, correction)
+        ranking, sign = self._contest.ranking(metric, method, classes, correction)
         low = np.quantile(ranking.resampled_ranks, 0.025, axis=0, method="lower")
         high = np.quantile(ranking.resampled_ranks, 0.975, axis=0, method="higher")
         columns = {
@@ -221,7 +221,7 @@ class StudyData:
             >>> study.stability("dice")["rank_1"].tolist()
             [0.0, 1.0]
         """
-        ranking, _ = self._ranking(metric, method, classes, correction)
+        ranking, _ = self._contest.ranking(metric, method, classes, correction)
         table = pd.DataFrame({"model": self.models, "median_rank": np.median(ranking.resampled_ranks, axis=0)})
         for place in range(1, len(self.models) + 1):
             table[f"rank_{place}"] = (ranking.resampled_ranks == place).mean(axis=0)
@@ -230,6 +230,8 @@ class StudyData:
 
     def significance(self, metric: str = "dice", class_name: str | int = MEAN) -> pd.DataFrame:
         """Which model beats which, in one-sided Wilcoxon tests with Holm's correction over all pairs, at p ≤ 0.05.
+
+        For a pooled metric, the tests are paired bootstraps.
 
         Args:
             metric: Its name.
@@ -245,8 +247,8 @@ class StudyData:
             >>> study.significance("dice").values.tolist()
             [[False, False], [True, False]]
         """
-        ((name, column),) = self._tasks([metric], [class_name])
-        return pd.DataFrame(wins(self._scores(name, column)), index=self.models, columns=self.models)
+        ((name, column),) = self._contest.tasks([metric], [class_name])
+        return pd.DataFrame(self._contest.wins(name, column), index=self.models, columns=self.models)
 
     def scores_by_case(self, metric: str) -> pd.DataFrame:
         """A row for each case and a column for each model: the mean over the case's classes and the model's seeds.
@@ -259,54 +261,9 @@ class StudyData:
             >>> Study({"a": evaluate([[[1, 0, 0]]], [[[1, 1, 1]]])}).scores_by_case("dice")["a"].tolist()
             [0.5]
         """
-        ((name, column),) = self._tasks([metric], MEAN)
-        values = self.first.results.metrics[name].better * self._scores(name, column).by_case
+        ((name, column),) = self._contest.tasks([metric], MEAN)
+        values = self.first.results.metrics[name].better * self._contest.scores(name, column).by_case
         return pd.DataFrame(values, index=self.first.metadata["case"], columns=self.models)
-
-    def _tasks(self, metrics: Names, classes: Names) -> list[tuple[str, str]]:
-        """Each metric with each class, once they are known to rank the models."""
-        tasks = list(
-            itertools.product(
-                find_names(metrics, self.metrics, "metric"), find_names(classes, [*self.classes, MEAN], "class")
-            )
-        )
-        for name, class_name in tasks:
-            metric = self.first.results.metrics[name]
-            if name not in self.testable_metrics:
-                cause = "has no values by case" if metric.pooled else "is better in neither direction"
-                raise InputError(f"{name} cannot rank the models, as it {cause}. Choose another metric.")
-            if metric.overall and class_name != MEAN:
-                raise InputError(f"{name} has one value for all classes together. Leave out the class.")
-            if np.isnan(self._scores(name, class_name).by_case).all():
-                raise InputError(f"{name} is not defined for the class {class_name} in any case. Choose another.")
-        return tasks
-
-    def _ranking(self, metrics: Names, method: Method, classes: Names, correction: Correction) -> tuple[Ranking, int]:
-        """With the sign that turns its statistic back from "higher is better"."""
-        for option, value, kind in (("method", method, Method), ("correction", correction, Correction)):
-            if value not in get_args(kind):
-                raise InputError(f"{option}={value!r} is not valid. {suggestion(str(value), get_args(kind))}")
-        if correction != "none" and method != "significance":
-            raise InputError(f"The method {method!r} makes no tests to correct. Leave out `correction`.")
-        tasks = self._tasks(metrics, classes)
-        rankings = []
-        for name, class_name in tasks:
-            key = (name, method, class_name, correction)
-            if key not in self._rankings:
-                self._rankings[key] = rank(self._scores(name, class_name), method, correction)
-            rankings.append(self._rankings[key])
-        if len(rankings) > 1:
-            return combine(rankings), -1
-        better = self.first.results.metrics[tasks[0][0]].better
-        return rankings[0], {"mean_rank": -1, "significance": 1}.get(method, better)
-
-    def _scores(self, metric: str, class_name: str) -> Scores:
-        better = self.first.results.metrics[metric].better
-        columns = slice(None) if class_name == MEAN else [self.classes.index(class_name)]
-        values = [
-            better * np.array([run.values[metric][:, columns] for run in runs], float) for runs in self.runs.values()
-        ]
-        return Scores(values, self.first.weights[columns], patients_of(self.first.results.records))
 
 
 def attributed(by_model: Mapping[str, list[str]]) -> list[str]:

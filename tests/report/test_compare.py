@@ -86,10 +86,8 @@ def test_tests_and_intervals_are_over_patients():
 
 def test_only_scores_are_compared_unless_others_are_named():
     report = with_dice([[5], [6]], metrics="dice iou reference_volume volume_error dice_pooled")
-    assert set(compare(report, report)["metric"]) == {"dice", "iou"}
+    assert set(compare(report, report)["metric"]) == {"dice", "iou", "dice_pooled"}
     assert set(compare(report, report, metrics=["iou", "volume_error"])["metric"]) == {"iou", "volume_error"}
-    with pytest.raises(InputError, match="no values by case to pair: dice_pooled"):
-        compare(report, report, metrics=["dice", "dice_pooled"])
     with pytest.raises(InputError, match="Did you mean 'dice'"):
         compare(report, report, metrics="dise")
 

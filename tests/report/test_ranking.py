@@ -121,7 +121,7 @@ def test_several_classes_combine_by_their_mean_rank():
         ({"method": "meen"}, "Did you mean 'mean'"),
         ({"correction": "holm"}, "makes no tests"),
         ({"metric": "volume_error"}, "better in neither direction"),
-        ({"metric": "dice_pooled"}, "no values by case"),
+        ({"metric": "dice_pooled", "method": "median"}, "no values by case"),
         ({"classes": "liver"}, "no class 'liver'"),
     ],
 )

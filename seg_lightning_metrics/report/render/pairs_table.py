@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import pandas as pd
 
+from ...metrics import MetricInfo
 from ..data import ReportData
 from ..ranking import ALPHA
 from . import remarks, tables
@@ -30,16 +32,26 @@ def pair_rows(table: pd.DataFrame, report: ReportData, digits: int | None = None
     return rows
 
 
+def name_of_tests(metrics: Iterable[MetricInfo]) -> str:
+    """For use after "one-sided" or "two-sided"."""
+    pooled = [metric.pooled for metric in metrics]
+    if not any(pooled):
+        return "Wilcoxon tests"
+    return "paired bootstrap tests" if all(pooled) else "Wilcoxon tests, or paired bootstraps for pooled metrics"
+
+
 def explanation(table: pd.DataFrame, report: ReportData) -> list[str]:
     tests = table["p_raw"].count()
+    metrics = [report.results.metrics[name] for name in table["metric"].unique()]
     lines = [
-        f"Differences are B minus A. The p-values are from two-sided Wilcoxon tests. p (Holm) is corrected for all "
-        f"{tests} tests; the intervals and p (raw) are not."
+        f"Differences are B minus A. The p-values are from two-sided {name_of_tests(metrics)}. p (Holm) is corrected "
+        f"for all {tests} tests; the intervals and p (raw) are not."
     ]
     if ((table["p_value"] <= ALPHA) & (table["ci_low"] < 0) & (table["ci_high"] > 0)).any():
         lines.append(
-            "Some tests are significant although the interval holds 0. A test looks at the ranks of the differences. "
-            "The interval is of their mean, which misses can decide, even ones too rare to show in these cases."
+            "Some tests are significant although the interval holds 0. A Wilcoxon test looks only at ranks, and a "
+            "bootstrap only at these cases. The interval is of the score, which misses can decide, even ones too rare "
+            "to show in these cases."
         )
     if "false_win" in table:
         lines.append("False win is the chance that the model with the better mean is not the better one.")

@@ -29,6 +29,7 @@ class DotPanel(NamedTuple):
     values: np.ndarray  # (rows, cases)
     means: np.ndarray  # by row
     is_distance: bool
+    limits: np.ndarray | None = None  # (2, rows), for a line through each mean
 
 
 def spread_figures(report: ReportData) -> dict[str, Figure]:
@@ -103,6 +104,9 @@ def _draw_panel(axes: Axes, panel: DotPanel, colours: list[str]) -> None:
     bar_size = 16 if rows <= _MOST_WIDE_ROWS else 8
     layer = 3 if panel.values.shape[1] > _MOST_DOTS_OVER_BAR else 1.5
     axes.plot(panel.means, range(rows), "|", color="k", ms=bar_size, mew=1.3, clip_on=False, zorder=layer)
+    if panel.limits is not None:
+        low, high = np.where(np.isinf(panel.limits), np.nan, panel.limits)
+        axes.hlines(range(rows), low, high, colors=colours, lw=2, zorder=1)
     axes.hlines(range(rows), 0, 1, transform=axes.get_yaxis_transform(), color="0.94", lw=0.6, zorder=0)
     use_plain_numbers(axes.xaxis)
     if panel.is_distance:

@@ -11,9 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL.Image import Image
 
+from ..contest import MEAN
 from ..ranking import ALPHA, Method
-from ..study_data import MEAN, StudyData
+from ..study_data import StudyData
 from .choice import MOST_METRICS
+from .pairs_table import name_of_tests
 from .spread import DotPanel, dot_figure
 from .style import PALETTE, Margins, add_caption, colours_of, label, panels, styled, to_image, width_of
 from .tables import heading
@@ -26,6 +28,11 @@ def ranked_metrics(study: StudyData) -> list[str]:
     """Those that have a value in some case."""
     means = study.summary[study.summary["class"] == MEAN].dropna(subset="mean")
     return [metric for metric in study.testable_metrics if metric in set(means["metric"])]
+
+
+def methods_for(study: StudyData, metric: str) -> tuple[Method, ...]:
+    """Those that can rank by it."""
+    return ("mean",) if study.first.results.metrics[metric].pooled else get_args(Method)
 
 
 def draw(study: StudyData) -> dict[str, Image]:
@@ -43,17 +50,23 @@ def draw(study: StudyData) -> dict[str, Image]:
 
 def _scores(study: StudyData, metrics: list[str]) -> Figure:
     dot_panels = []
-    for metric in metrics:
-        values = study.scores_by_case(metric).to_numpy().T
-        means = study.table[f"{metric}/{MEAN}"].to_numpy()
-        is_distance = study.first.results.metrics[metric].unit == "distance"
-        dot_panels.append(DotPanel(heading(study.first, metric), values, means, is_distance))
-    return dot_figure(colours_of(study.models), dot_panels, "Dots are cases; bars are means.")
+    for name in metrics:
+        metric = study.first.results.metrics[name]
+        rows = study.summary[(study.summary["metric"] == name) & (study.summary["class"] == MEAN)]
+        values = np.empty((len(rows), 0)) if metric.pooled else study.scores_by_case(name).to_numpy().T
+        limits = rows[["ci_low", "ci_high"]].to_numpy().T if metric.pooled else None
+        is_distance = metric.unit == "distance"
+        dot_panels.append(DotPanel(heading(study.first, name), values, rows["mean"].to_numpy(), is_distance, limits))
+    sentences = [
+        "Dots are cases; bars are means." if panel.limits is None else "A pooled score is a bar on its 95% interval."
+        for panel in dot_panels
+    ]
+    return dot_figure(colours_of(study.models), dot_panels, " ".join(dict.fromkeys(sentences)))
 
 
 def _differences(study: StudyData, metrics: list[str]) -> Figure:
     pairs = study.pairs[study.pairs["class"] == MEAN]
-    caption = "Mean differences with 95% intervals. Filled: Wilcoxon p ≤ 0.05 after Holm's correction."
+    caption = "Mean differences with 95% intervals. Filled: p ≤ 0.05 after Holm's correction."
     if (pairs["metric"] == metrics[0]).sum() > _MOST_PAIRS:
         best = study.ranking(metrics[0])["model"][0]
         pairs = pairs[(pairs["model_a"] == best) | (pairs["model_b"] == best)]
@@ -81,16 +94,20 @@ def _differences(study: StudyData, metrics: list[str]) -> Figure:
 
 
 def _stability(study: StudyData, metrics: list[str]) -> Figure:
-    methods = get_args(Method)
+    columns = max(len(methods_for(study, metric)) for metric in metrics)
     count = len(study.models)
     size = (max(1.9, 0.22 * count), max(0.8, 0.24 * count))
-    margins = Margins(left=0.3 + _width_of_names(study), right=0.25, top=0.85, bottom=0.55)
-    figure, all_axes = panels(len(metrics), len(methods), size, margins, (0.3, 1.0))
+    right = max(0.25, _SHORTEST_SIDE - columns * size[0])
+    margins = Margins(left=0.3 + _width_of_names(study), right=right, top=0.85, bottom=0.55)
+    figure, all_axes = panels(len(metrics), columns, size, margins, (0.3, 1.0))
     places = np.arange(1, count + 1)
     for row, metric in enumerate(metrics):
         order = study.ranking(metric)["model"].tolist()
+        methods = methods_for(study, metric)
+        for unused in all_axes[row * columns + len(methods) : (row + 1) * columns]:
+            unused.remove()
         for column, method in enumerate(methods):
-            axes = all_axes[row * len(methods) + column]
+            axes = all_axes[row * columns + column]
             stability = study.stability(metric, method)
             shares = stability.set_index("model").loc[order].drop(columns="median_rank").to_numpy()
             ranking = study.ranking(metric, method).set_index("model").loc[order]
@@ -123,7 +140,8 @@ def _significance(study: StudyData, metrics: list[str]) -> Figure:
         axes.set_xticks(range(count), [label(model) for model in order], rotation=90, size=8)
         axes.set_title(metric)
         _name_rows(axes, order, shown=True)
-    add_caption(figure, "Blue: the row's model beats the column's (one-sided Wilcoxon, Holm, 5%).")
+    tests = name_of_tests(study.first.results.metrics[metric] for metric in metrics)
+    add_caption(figure, f"Blue: the row's model beats the column's (one-sided {tests}, Holm, 5%).")
     return figure
 
 

@@ -8,12 +8,13 @@ from typing import get_args
 import pandas as pd
 from PIL.Image import Image
 
+from ..contest import MEAN
 from ..data import ReportData
 from ..ranking import Method
-from ..study_data import MEAN, StudyData, attributed
+from ..study_data import StudyData, attributed
 from . import page, tables
 from .pairs_table import explanation, pair_rows
-from .study_figures import ranked_metrics
+from .study_figures import methods_for, ranked_metrics
 from .study_table import ModelTable
 
 _RANKING_COLUMNS = ["metric", "method", "model", "statistic", "rank", "rank_low", "rank_high", "kendall_tau"]
@@ -24,7 +25,7 @@ def all_rankings(study: StudyData) -> pd.DataFrame:
     """Each method's ranking by each metric's mean over classes."""
     frames = []
     for metric in ranked_metrics(study):
-        for method in get_args(Method):
+        for method in methods_for(study, metric):
             tau = study.stability(metric, method).attrs["kendall_tau"]
             frames.append(study.ranking(metric, method).assign(metric=metric, method=method, kendall_tau=tau))
     return pd.concat(frames, ignore_index=True)[_RANKING_COLUMNS] if frames else pd.DataFrame(columns=_RANKING_COLUMNS)
@@ -66,8 +67,9 @@ def _by_class(study: StudyData, digits: int | None) -> list[str]:
 def _ranking_rows(study: StudyData) -> tables.Grid:
     rows = [["metric", "model", *get_args(Method)]]
     for metric in ranked_metrics(study):
-        rankings = [study.ranking(metric, method).set_index("model") for method in get_args(Method)]
+        rankings = [study.ranking(metric, method).set_index("model") for method in methods_for(study, metric)]
         for model in rankings[0].index:
             ranks = [ranking.loc[model, ["rank", "rank_low", "rank_high"]].astype(int) for ranking in rankings]
-            rows.append([metric, model, *(f"{rank} [{low}, {high}]" for rank, low, high in ranks)])
+            cells = [metric, model, *(f"{rank} [{low}, {high}]" for rank, low, high in ranks)]
+            rows.append(cells + [tables.UNDEFINED] * (len(rows[0]) - len(cells)))
     return rows

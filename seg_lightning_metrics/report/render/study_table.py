@@ -8,12 +8,14 @@ from html import escape
 
 import pandas as pd
 
-from ...errors import InputError
+from ...errors import InputError, listed
+from ..contest import MEAN
 from ..names import as_unicode
 from ..selection import Names, find_names
-from ..study_data import MEAN, StudyData
+from ..study_data import StudyData
 from ..writing import to_csv
 from . import remarks, tables
+from .pairs_table import name_of_tests
 
 _MOST_COLUMNS = 8  # by default. With more, only the mean over classes is shown
 _MOST_DIGITS = 17
@@ -107,11 +109,22 @@ class ModelTable:
             seeds = ", ".join(f"{model} {len(runs)}" for model, runs in study.runs.items())
             key += f" ±: the standard deviation over seeds ({seeds})."
         key += f" {best}: the best mean."
-        if len(study.models) > 1 and any(metric in study.testable_metrics for metric, _ in self.columns):
-            key += " †: not significantly worse than it (one-sided Wilcoxon, Holm-corrected within the column, 5%)."
-        if len(study.models) > 1 and any(study.first.results.metrics[metric].pooled for metric, _ in self.columns):
-            key += " Pooled metrics are not tested."
+        if len(study.models) > 1:
+            key += self._key_to_tests()
         return [key, *study.notes, *(remarks.on_intervals(study.first) if self.intervals else [])]
+
+    def _key_to_tests(self) -> str:
+        study = self.study
+        shown = [study.first.results.metrics[name] for name in dict.fromkeys(name for name, _ in self.columns)]
+        tested = [metric for metric in shown if metric.name in study.testable_metrics]
+        untested = [metric.name for metric in shown if metric.better and metric.name not in study.testable_metrics]
+        key = ""
+        if tested:
+            tests = name_of_tests(tested)
+            key += f" †: not significantly worse than it (one-sided {tests}, Holm-corrected within the column, 5%)."
+        if untested:
+            key += f" Not tested: {listed(untested)}."
+        return key
 
     @property
     def _has_seeds(self) -> bool:

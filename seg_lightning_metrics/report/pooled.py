@@ -1,0 +1,101 @@
+"""Compare models by a pooled metric. It has no values by case, so the models are scored on the same resamples."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy.special import stdtr
+
+from ..engine.formulas import values_of
+from ..engine.results import Results
+from ..errors import listed
+from ..metrics import Metric
+from .bootstrap import Estimator, patients_behind, resample, t_statistics
+from .intervals import can_resample, cases_that_count
+from .means import mean_over_runs, subtract, weights_of, with_mean_column
+from .patients import count_patients, patients_of, sample_sizes
+
+Models = Sequence[Sequence[Results]]  # the aligned runs of each model
+
+
+class PooledDifference(NamedTuple):
+    """One model minus another. `scores`, `cases` and `sizes` are by class, and then for the mean over classes."""
+
+    scores: np.ndarray
+    resampled: np.ndarray  # (resamples, classes)
+    weights: np.ndarray  # of the classes
+    cases: np.ndarray  # the number that hold the class, in a reference or a prediction
+    sizes: np.ndarray  # the number of patients on whom the scores rest
+
+    @property
+    def p_above_zero(self) -> np.ndarray:
+        """The one-sided p-value: the difference over the bootstrap's standard deviation, against Student's t.
+
+        Between equal models, one still wins in all of n patients once in 2ⁿ studies. So p is never smaller than that.
+        """
+        t = t_statistics(self.scores, self.resampled, self.weights, self.sizes)
+        p_values = np.maximum(stdtr(self.sizes - 1, -t), 0.5**self.sizes)
+        return np.where(self.sizes > 1, p_values, np.nan)
+
+    @property
+    def false_win(self) -> np.ndarray:
+        """The same in the direction in which the scores differ."""
+        return self._replace(scores=abs(self.scores)).p_above_zero
+
+
+def can_be_paired(models: Models, metric: str) -> bool:
+    """Whether it has values by case, or can be computed again for other cases."""
+    return all(can_resample(run.metrics[metric]) for runs in models for run in runs)
+
+
+def why_not_paired(metrics: Sequence[str]) -> str:
+    return (
+        f"These pooled metrics have no values by case to pair: {listed(metrics)}. Those of probabilities keep only a "
+        "sum over the cases, and a saved report does not hold a user's formula."
+    )
+
+
+def estimator_of(runs: Sequence[Results], metric: str) -> Estimator:
+    """By class, the mean over the runs. Aligned results have one order of patients, so all models draw the same."""
+    patients = patients_of(runs[0].records)
+
+    def scores(drawn: np.ndarray) -> np.ndarray:
+        counts = drawn if patients is None else drawn[:, patients]
+        by_run = [values_of(cast(Metric, run.metrics[metric]), run.records, run.protocol, counts) for run in runs]
+        return mean_over_runs(np.array(by_run, float))
+
+    return scores
+
+
+class PooledScores:
+    """One pooled metric of all models, for the cases and for resamples of them."""
+
+    def __init__(self, models: Models, metric: str) -> None:
+        first = models[0][0]
+        self.weights = weights_of(first.protocol)
+        self.patients = patients_of(first.records)
+        self.scores = [mean_over_runs(np.array([run.values[metric][0] for run in runs], float)) for runs in models]
+        count = count_patients(self.patients, len(first.cases))
+        self.resampled = resample(count, [estimator_of(runs, metric) for runs in models])
+        self.counted = [np.any([cases_that_count(run.metrics[metric], run) for run in runs], axis=0) for runs in models]
+
+    def difference(self, second: int, first: int) -> PooledDifference:
+        counted = self.counted[first] | self.counted[second]
+        counted = np.column_stack([counted, counted.any(axis=1)])
+        with np.errstate(invalid="ignore"):  # there may be infinite differences of both signs
+            scores = with_mean_column(subtract(self.scores[second], self.scores[first]), self.weights)
+        resampled = subtract(self.resampled[second], self.resampled[first])
+        sizes = patients_behind(resampled, self.weights, sample_sizes(counted, self.patients))
+        return PooledDifference(scores, resampled, self.weights, counted.sum(axis=0), sizes)
+
+    def p_values_of_wins(self, better: int) -> np.ndarray:
+        """`[i, j, column]` is the p-value of model i being better than model j. `better` is 1 if higher is better."""
+        models = len(self.scores)
+        p_values = np.full((models, models, len(self.scores[0]) + 1), np.nan)
+        for one, other in np.ndindex(models, models):
+            if one != other:
+                higher, lower = (one, other) if better > 0 else (other, one)
+                p_values[one, other] = self.difference(higher, lower).p_above_zero
+        return p_values

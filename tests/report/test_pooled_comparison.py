@@ -1,0 +1,171 @@
+"""Paired differences, tests and rankings by pooled metrics."""
+
+import brute_objects
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from sample_reports import reopened, with_dice
+from scipy import stats
+
+from seg_lightning_metrics import InputError, Study, compare, evaluate
+from seg_lightning_metrics.report import ranking
+from seg_lightning_metrics.report.bootstrap import draws
+
+IDS = [f"c{index}" for index in range(30)]
+HITS = np.random.default_rng(0).integers(6, 15, (30, 2))
+NOISE = np.random.default_rng(1).integers(-3, 4, (30, 2))
+MODELS = {"weak": HITS - 4 + NOISE // 2, "close": HITS + NOISE, "best": HITS + (np.arange(30) % 4 == 0)[:, None]}
+STUDIES = 1000
+
+
+def report_of(hits, ids=IDS, metrics="dice_pooled fn_pooled"):
+    return with_dice(hits, ids, metrics=metrics)
+
+
+def pooled_dice(hits):
+    """By class, along axis -2."""
+    return 2 * hits.sum(axis=-2) / (hits + 20).sum(axis=-2)
+
+
+def of_uneven_structures(sizes, found):
+    """A report in which each class is one simulated study. Both arrays are voxels by case and class."""
+    target = (np.arange(sizes.max()) < sizes[..., None]) * np.arange(1, sizes.shape[1] + 1, dtype=np.int16)[:, None]
+    return evaluate(target * (np.arange(sizes.max()) < found[..., None]), target, metrics="sensitivity_pooled")
+
+
+def test_the_difference_is_that_of_the_scores_and_the_test_agrees_with_a_plain_bootstrap():
+    table = compare(report_of(MODELS["close"]), report_of(MODELS["best"]), metrics="dice_pooled")
+
+    def difference(cases):
+        by_class = pooled_dice(MODELS["best"][cases]) - pooled_dice(MODELS["close"][cases])
+        return np.append(by_class, by_class.mean())
+
+    random = np.random.default_rng(2)
+    deviations = np.std([difference(random.integers(30, size=30)) for _ in range(10_000)], axis=0)
+    t = abs(difference(slice(None))) / (deviations * np.sqrt(30 / 29))
+    assert table["difference"].tolist() == approx(difference(slice(None)))
+    assert table["p_raw"].tolist() == approx(2 * stats.t.sf(t, 29), rel=0.1)
+    assert table["n"].tolist() == [30, 30, 30]
+
+
+def test_where_a_pooled_score_is_a_mean_the_test_is_the_paired_t_test():
+    first, second = (report_of(MODELS[name], metrics="sensitivity_pooled") for name in ("close", "best"))
+    expected = stats.ttest_rel(MODELS["close"], MODELS["best"]).pvalue
+    assert compare(first, second)["p_raw"][:2].tolist() == approx(expected, rel=0.1)
+
+
+def test_neither_the_order_of_cases_nor_saving_changes_the_result(tmp_path):
+    first, second = report_of(MODELS["close"]), report_of(MODELS["best"])
+    backwards = reopened(report_of(MODELS["close"][::-1], IDS[::-1]), tmp_path)
+    pd.testing.assert_frame_equal(compare(backwards, second), compare(first, second))
+
+
+def test_the_slices_of_a_patient_count_once():
+    patients = pd.DataFrame({"case": range(120), "patient": np.arange(30).repeat(4)})
+    first, second = (report_of(MODELS[name].repeat(4, axis=0), None, "dice_pooled") for name in ("close", "best"))
+    whole = compare(report_of(MODELS["close"]), report_of(MODELS["best"]), metrics="dice_pooled")
+    slices = compare(first, second.with_metadata(patients))
+    pd.testing.assert_frame_equal(slices.drop(columns="n"), whole.drop(columns="n"))
+
+
+def test_few_cases_prove_nothing_however_alike_their_differences_are():
+    table = compare(report_of([[5]] * 4, None, "dice_pooled"), report_of([[9]] * 4, None, "dice_pooled"))
+    assert table["p_raw"].tolist() == [2 / 2**4] * 2
+
+
+def test_the_table_marks_the_models_that_are_not_significantly_worse():
+    study = Study({model: report_of(hits) for model, hits in MODELS.items()})
+    means = study.summary.query("`class` == 'mean'")
+    assert means["best"].tolist() == [False, False, True] * 2
+    assert means["not_worse"].tolist() == [False, True, False] * 2
+    for metric in study.metrics:
+        assert study.significance(metric).to_numpy().tolist() == [[0, 0, 0], [1, 0, 0], [1, 0, 0]]
+    assert "one-sided paired bootstrap tests" in study.to_markdown()
+
+
+def test_each_resample_ranks_the_scores_of_its_cases(monkeypatch):
+    monkeypatch.setattr(ranking, "RESAMPLES", 50)
+    seeds = [MODELS["close"], MODELS["close"] - NOISE // 3]
+    study = Study({"seeds": [report_of(hits) for hits in seeds], "best": report_of(MODELS["best"])})
+    seeds_win = []
+    for counts in np.vstack(list(draws(30, 50))).astype(int):
+        of_seeds = np.mean([pooled_dice(hits.repeat(counts, axis=0))[1] for hits in seeds])
+        seeds_win.append(of_seeds >= pooled_dice(MODELS["best"].repeat(counts, axis=0))[1])
+    assert 0 < np.mean(seeds_win) < 1
+    assert study.stability("dice_pooled", classes=2)["rank_1"][0] == approx(np.mean(seeds_win))
+    by_model = study.ranking("fn_pooled").set_index("model")
+    assert by_model["statistic"].to_dict() == approx(study.table.set_index("model")["fn_pooled/mean"].to_dict())
+    assert by_model["statistic"].is_monotonic_increasing
+
+
+@pytest.mark.slow
+def test_detection_is_compared_ranked_and_drawn(tmp_path):
+    probabilities, references = brute_objects.lesion_probabilities(0, 40, (7, 16, 21))
+    blind = np.where(np.arange(40)[:, None, None, None] % 2, probabilities, 0)
+    options = {"metrics": "detection_score lesion_ap dice", "match_iou": 0.1}
+    reports = [evaluate(pred[:, None], references[:, None], **options) for pred in (blind, probabilities)]
+    study = Study({"blind": reports[0], "full": reports[1]})
+    row = study.pairs.query("metric == 'lesion_ap'").iloc[0]
+    assert row["difference"] == approx(reports[1].scalars["lesion_ap/1"] - reports[0].scalars["lesion_ap/1"])
+    assert row["p_value"] < 0.05
+    rankings = pd.read_csv(study.save(tmp_path) / "rankings.csv").query("metric == 'detection_score'")
+    assert rankings[["method", "model", "rank"]].to_numpy().tolist() == [["mean", "full", 1], ["mean", "blind", 2]]
+    assert list(study.figures) == ["scores", "differences", "stability", "significance"]
+
+
+def test_a_metric_that_keeps_no_cases_is_shown_but_not_compared():
+    scores = np.random.default_rng(0).random((4, 1, 5, 6))
+    report = evaluate(scores, scores > 0.3, metrics="auc_pooled dice_pooled")
+    assert set(compare(report, report)["metric"]) == {"dice_pooled"}
+    study = Study({"a": report, "b": report})
+    assert "Not tested: auc_pooled." in repr(study)
+    for refused in (lambda: compare(report, report, metrics="auc_pooled"), lambda: study.ranking("auc_pooled")):
+        with pytest.raises(InputError, match="no values by case to pair: auc_pooled"):
+            refused()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cases", [2, 3, 5, 10, 30, 100])
+def test_equal_models_rarely_differ_and_intervals_cover_the_true_difference(cases):
+    """Structures differ in size, so a few of them decide a pooled score. One in twenty is missed."""
+    random = np.random.default_rng(cases)
+    shape = (cases, STUDIES)
+    sizes = np.clip(random.lognormal(3, 0.8, shape), 5, 120).astype(int)
+
+    def model(miss_rate):
+        found = random.binomial(sizes, random.beta(8, 2, shape)) * (random.random(shape) > miss_rate)
+        return of_uneven_structures(sizes, found)
+
+    first = model(0.05)
+    assert (compare(first, model(0.05))["p_raw"][:-1] <= 0.05).mean() <= 0.07
+    table = compare(first, model(0))[:-1].dropna(subset="ci_low")
+    assert len(table) > 0.9 * STUDIES
+    assert ((table["ci_low"] <= 0.8 * 0.05) & (table["ci_high"] >= 0.8 * 0.05)).mean() >= 0.93
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cases", [5, 10, 30])
+def test_intervals_cover_the_difference_where_most_cases_have_only_false_positives(cases):
+    random = np.random.default_rng(cases)
+    shape = (cases, STUDIES, 5)
+    labels = np.arange(1, STUDIES + 1, dtype=np.int16)[:, None]
+    lesions = random.random(shape) < 0.05
+
+    def model(found_rate):
+        predicted = random.random(shape) < np.where(lesions, found_rate, 0.15)
+        return evaluate(predicted * labels, lesions * labels, metrics="sensitivity_pooled", classes=STUDIES + 1)
+
+    table = compare(model(0.8), model(0.9))[:-1].dropna(subset="ci_low")
+    assert len(table) > 0.25 * STUDIES
+    assert ((table["ci_low"] <= 0.1) & (table["ci_high"] >= 0.1)).mean() >= 0.93
+
+
+def test_a_score_that_rests_on_one_case_with_a_lesion_has_no_interval_and_no_test():
+    probabilities = np.linspace(0.55, 0.95, 8).reshape(8, 1, 1, 1)
+    options = {"metrics": "detection_score", "pred_type": "probabilities"}
+    for lesions, has_interval in (([3], False), ([3, 5], True)):
+        references = np.isin(range(8), lesions).reshape(8, 1, 1, 1)
+        first, second = (evaluate(own, references, **options) for own in (probabilities, probabilities[::-1]))
+        assert first.summary["ci_low"].notna().all() == has_interval
+        assert compare(first, second)[["ci_low", "p_raw"]].notna().to_numpy().tolist() == [[has_interval] * 2] * 2

@@ -122,7 +122,7 @@ def _join_and_link(pair: ObjectPair, dilations: int, diagonal_axes: int) -> tupl
     if not dilations:
         return pair, pair.overlaps
     reference = pair.reference
-    lesion_of, dilated = join_nearby(reference, dilations, diagonal_axes)
+    lesion_of, dilated = join_nearby(pair.masks.packed_reference, reference, dilations, diagonal_axes)
     lesions = replace(reference, count=dilated.count, owners=lesion_of[reference.owners])
     links = object_overlaps(dilated, pair.pred)
     keys = links.reference * pair.pred.count + links.pred

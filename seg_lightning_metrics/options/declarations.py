@@ -16,7 +16,7 @@ from .postprocess import PostprocessOption, check_postprocess
 
 DEFAULT_THRESHOLD = 0.5
 BY_CLASS_OPTIONS = ("tolerance", "class_weights")  # they may have a number for each class
-MOST_DILATIONS = 5  # the kernels keep a margin around the image, and more dilations could cross it
+MOST_DILATIONS = 5  # BraTS uses up to 3
 MOST_PICTURES = 100
 WIDEST_BOUNDARY = 1000
 

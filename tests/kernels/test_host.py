@@ -10,6 +10,7 @@ from scipy import ndimage
 from seg_lightning_metrics.kernels import host
 from seg_lightning_metrics.kernels.backend import cpu_backend
 from seg_lightning_metrics.kernels.cpu import object_distances
+from seg_lightning_metrics.kernels.cpu.dilation import dilate
 from seg_lightning_metrics.kernels.objects import (
     components,
     dense_objects,
@@ -110,17 +111,27 @@ def test_nearby_objects_are_joined_within_the_image(shape, dilations):
     element = ndimage.generate_binary_structure(3, 2)
     expected, count = ndimage.label(ndimage.binary_dilation(dense, element, dilations) if dilations else dense, FULL)
     own = components(mask_of(dense))
-    holders, grown = join_nearby(own, dilations)
+    holders, grown = join_nearby(mask_of(dense), own, dilations)
     assert grown.count == count
     np.testing.assert_array_equal(dense_objects(grown), expected)
     np.testing.assert_array_equal(np.append(0, holders + 1)[dense_objects(own)], expected * dense)
     np.testing.assert_array_equal(grown.sizes, np.bincount(expected.ravel())[1:])
 
 
+@pytest.mark.parametrize("width", [63, 64, 65, 128, 130])
+def test_dilation_crosses_words_but_not_the_images_edge(width):
+    element = ndimage.generate_binary_structure(3, 2)
+    for column in {0, 62, 63, 64, 127, 128, width - 1}.intersection(range(width)):
+        dense = np.zeros((4, 5, width), bool)
+        dense[1, 4, column] = dense[3, 0, column] = True
+        grown = dilate(mask_of(dense), 2)
+        np.testing.assert_array_equal(grown.words, mask_of(ndimage.binary_dilation(dense, element, 2)).words)
+
+
 def test_an_empty_mask_has_no_objects():
     empty = mask_of(np.zeros((3, 4, 5), bool))
     some = components(mask_of(np.ones((3, 4, 5), bool)))
-    for objects in (components(empty), join_nearby(components(empty), 2)[1]):
+    for objects in (components(empty), join_nearby(empty, components(empty), 2)[1]):
         assert objects.count == len(objects.sizes) == 0
         assert not dense_objects(objects).any()
         links = object_overlaps(some, objects)

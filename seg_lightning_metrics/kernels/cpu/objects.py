@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .compiling import kernel
+from .dilation import dilate
 from .layout import Layout, layout_of
-from .runs import Runs, dilate, joined_ranges, label_runs, run_overlaps, runs_of
+from .runs import Runs, joined_ranges, label_runs, run_overlaps, runs_of
 from .single_masks import Mask, box_ranges
 from .valued_runs import ValuedRuns
 
@@ -100,14 +101,11 @@ def _sort_by_owner(owners: np.ndarray, slots: np.ndarray) -> np.ndarray:
     return order
 
 
-def _connected(runs: Runs, layout: Layout, diagonal_axes: int) -> Objects:
-    count, owners = label_runs(runs, layout, diagonal_axes)
-    return Objects(count, runs, owners, layout, are_apart=diagonal_axes == _ALL_AXES)
-
-
 def components(mask: Mask, diagonal_axes: int = _ALL_AXES) -> Objects:
     """The connected components. `diagonal_axes` is 1 for 6-connected ones, 2 for 18 and 3 for 26."""
-    return _connected(runs_of(mask.words), mask.layout, diagonal_axes)
+    runs = runs_of(mask.words)
+    count, owners = label_runs(runs, mask.layout, diagonal_axes)
+    return Objects(count, runs, owners, mask.layout, are_apart=diagonal_axes == _ALL_AXES)
 
 
 @kernel
@@ -150,12 +148,14 @@ def in_order_of_axes(objects: Objects, axes: Sequence[int]) -> Objects:
     return replace(objects, owners=np.argsort(np.argsort(first_places))[objects.owners])
 
 
-def join_nearby(objects: Objects, dilations: int, diagonal_axes: int = _ALL_AXES) -> tuple[np.ndarray, Objects]:
-    """The components of the objects' dilation with the 18-neighbour element; and first, the one that holds each object.
+def join_nearby(
+    mask: Mask, objects: Objects, dilations: int, diagonal_axes: int = _ALL_AXES
+) -> tuple[np.ndarray, Objects]:
+    """The components of the mask's dilation with the 18-neighbour element; and first, the one that holds each object.
 
-    The objects must be components at the same connectivity.
+    The objects must be the mask's components at the same connectivity.
     """
-    grown = _connected(dilate(objects.runs, objects.layout, dilations), objects.layout, diagonal_axes)
+    grown = components(dilate(mask, dilations), diagonal_axes)
     one_voxel = np.empty(objects.count, np.int64)
     one_voxel[objects.owners] = objects.runs.starts
     return grown.owners[np.searchsorted(grown.runs.starts, one_voxel, side="right") - 1], grown

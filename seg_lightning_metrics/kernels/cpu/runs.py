@@ -1,4 +1,4 @@
-"""Masks as runs of voxels along rows. Components and dilations then cost time for the runs only, not the image."""
+"""Masks as runs of voxels along rows. Components and overlaps then cost time for the runs only, not the image."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiling import helper, kernel
-from .layout import MARGIN, Layout
+from .compiling import inlined, kernel
+from .layout import Layout
 from .masks import HostMasks
 from .simd import lowest_bit, popcount
 
@@ -72,27 +72,33 @@ def run_overlaps(first: Runs, second: Runs) -> np.ndarray:
     return pairs[:, :made]
 
 
-@helper
+@inlined
 def _root(parents: np.ndarray, run: int) -> int:
-    while parents[run] != run:
-        parents[run] = parents[parents[run]]
-        run = parents[run]
+    while parents[np.uint64(run)] != run:
+        parents[np.uint64(run)] = parents[np.uint64(parents[np.uint64(run)])]
+        run = parents[np.uint64(run)]
     return run
 
 
 @kernel
 def _join_touching(parents: np.ndarray, starts: np.ndarray, ends: np.ndarray, shift: int, reach: int) -> None:
     """Join each run with those that it overlaps once it is moved by `shift` and made longer by `reach`."""
-    first_candidate = 0
-    for run in range(len(starts)):
-        while first_candidate < len(starts) and ends[first_candidate] + reach <= starts[run] + shift:
-            first_candidate += 1
+    count = np.uint64(len(starts))
+    first_candidate = np.uint64(0)
+    for run in range(count):
+        start = starts[run] + shift - reach
+        end = ends[run] + shift + reach
+        while first_candidate < count and ends[first_candidate] <= start:
+            first_candidate += np.uint64(1)
         other = first_candidate
-        while other < len(starts) and starts[other] < ends[run] + shift + reach:
-            own_root = _root(parents, run)
-            other_root = _root(parents, other)
-            parents[max(own_root, other_root)] = min(own_root, other_root)
-            other += 1
+        while other < count and starts[other] < end:
+            if parents[run] != parents[other]:
+                own_root = _root(parents, parents[run])
+                other_root = _root(parents, parents[other])
+                parents[np.uint64(max(own_root, other_root))] = min(own_root, other_root)
+            other += np.uint64(1)
+    for index in range(len(parents)):  # then most runs that touch in the next turn already have one parent
+        parents[index] = parents[np.uint64(parents[index])]
 
 
 @kernel
@@ -115,69 +121,12 @@ def label_runs(runs: Runs, layout: Layout, diagonal_axes: int = 3) -> tuple[int,
     """
     parents = np.arange(len(runs.starts))
     # A row has eight neighbouring rows. Links go both ways, so the four later rows are enough.
-    later_rows = [(0, 1), (1, -1), (1, 0), (1, 1)] if layout.depth > 1 else [(0, 1)]
+    later_rows = [(0, 1), (1, 0), (1, -1), (1, 1)] if layout.depth > 1 else [(0, 1)]
     for z, y in later_rows:
         spare_axes = diagonal_axes - abs(z) - abs(y)
         if spare_axes >= 0:
             _join_touching(parents, *runs, 64 * (z * layout.plane + y * layout.row), min(spare_axes, 1))
     return _number_roots(parents), parents
-
-
-@kernel
-def _union(
-    starts: np.ndarray, ends: np.ndarray, other_starts: np.ndarray, other_ends: np.ndarray, shift: int, reach: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The union of some runs with others, which are moved by `shift` and made longer by `reach` at both ends."""
-    most = len(starts) + len(other_starts)
-    new_starts = np.empty(most, np.int64)
-    new_ends = np.empty(most, np.int64)
-    made = 0
-    run = 0
-    other = 0
-    for _ in range(most):
-        if other == len(other_starts) or (run < len(starts) and starts[run] < other_starts[other] + shift - reach):
-            start = starts[run]
-            end = ends[run]
-            run += 1
-        else:
-            start = other_starts[other] + shift - reach
-            end = other_ends[other] + shift + reach
-            other += 1
-        if made and start <= new_ends[made - 1]:
-            new_ends[made - 1] = max(new_ends[made - 1], end)
-        else:
-            new_starts[made] = start
-            new_ends[made] = end
-            made += 1
-    return new_starts[:made], new_ends[:made]
-
-
-def dilate(runs: Runs, layout: Layout, times: int) -> Runs:
-    """Dilate with the 18-neighbour element, within the image."""
-    if 2 * times >= MARGIN:
-        raise ValueError(f"At most {(MARGIN - 1) // 2} dilations fit in the margin around a packed mask.")
-    row = 64 * layout.row
-    plane = 64 * layout.plane
-    for _ in range(times):
-        # The element is a square in its own plane, and a cross in the plane on each side.
-        column = _union(*_union(*runs, *runs, -row, 0), *runs, row, 0)
-        grown = _union(*column, *column, 0, 1)
-        if layout.depth > 1:
-            cross = _union(*column, *runs, 0, 1)
-            grown = _union(*_union(*grown, *cross, -plane, 0), *cross, plane, 0)
-        runs = Runs(*grown)
-    return _clip_to_image(runs, layout, times) if times else runs
-
-
-def _clip_to_image(runs: Runs, layout: Layout, reach: int) -> Runs:
-    """Cut off what lies in the margin, which is at most `reach` voxels from the image."""
-    # A run that starts left of the image starts in the row before. The shift brings it back to its own row.
-    z, y, shifted_x = layout.voxel_of(runs.starts + reach)
-    row_starts = runs.starts + reach - shifted_x
-    inside = (z >= 0) & (z < layout.depth) & (y < layout.height)
-    starts = np.maximum(runs.starts, row_starts)
-    ends = np.minimum(runs.ends, row_starts + layout.width)
-    return Runs(starts[inside], ends[inside])
 
 
 @kernel

@@ -10,11 +10,12 @@ from functools import lru_cache
 import numpy as np
 
 from ..tables import nearest_offsets
-from ..types import DistanceRequest, Distances
+from ..types import EDGES, DistanceRequest, Distances
 from .arrays import empty
 from .compiling import kernel
 from .directed import SearchSettings, directed_distances
-from .layout import MARGIN, Layout
+from .head_start import HeadStart
+from .layout import MARGIN, Layout, layout_of
 from .masks import HostMasks
 from .percentiles import percentile_position, value_at
 from .runtime import run, scratch, threads
@@ -107,28 +108,48 @@ def _share_out(jobs: np.ndarray, mask_sizes: np.ndarray, pooled: bool) -> list[n
     return [units[first::count].flatten() for first in range(count)]
 
 
+def _settings_for(layout: Layout, spacing: np.ndarray, request: DistanceRequest, case: int) -> SearchSettings:
+    case_spacing = tuple(spacing[case].tolist())
+    offsets, lengths = _probes(layout, case_spacing)
+    areas = _NO_AREAS if request.areas is None else request.areas[case]
+    percentiles = np.array(request.percentiles, np.float64)
+    all_exact = request.sums or (request.pooled and len(percentiles) > 0)
+    return SearchSettings(
+        layout.origin, layout.plane, layout.row, case_spacing, offsets, lengths, areas, percentiles, all_exact
+    )
+
+
+def _summarize_no_jobs() -> None:
+    """A call that only compiles the search."""
+    nothing = np.empty(0, np.int64)
+    side = (nothing, np.empty((0, 3), np.int64), np.empty(0, np.uint8))
+    settings = _settings_for(layout_of(1, 1, 1), np.ones((1, 3)), DistanceRequest(EDGES), case=0)
+    _summarize_jobs(nothing, (side, side), nothing, settings, _NO_TOLERANCE, False, np.empty((0, 2, 3)))
+
+
+_head_start = HeadStart(_summarize_jobs, _summarize_no_jobs)
+
+
+def expect_distances() -> None:
+    """The search takes as long to compile as all kernels before it."""
+    _head_start.start()
+
+
 def distances(pred: HostMasks, reference: HostMasks, spacing: np.ndarray, request: DistanceRequest) -> Distances:
     """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
     layout = pred.layout
     wanted, jobs = _list_jobs(pred.starts, reference.starts)
     classes = len(wanted) // pred.cases
-    percentiles = np.array(request.percentiles, np.float64)
     tolerances = _NO_TOLERANCE if request.tolerance is None else request.tolerance
-    pooled = request.pooled and len(percentiles) > 0
+    pooled = request.pooled and len(request.percentiles) > 0
     parallel = len(pred.words) + len(reference.words) > _WORDS_WORTH_A_THREAD and threads() > 1
     # Numba takes plain tuples faster than named ones.
     sides = tuple(run(lambda masks: tuple(surfaces(masks, wanted, request.points)), (pred, reference), parallel))
-    table = np.zeros((len(wanted), 2, 3 + len(percentiles)))
+    table = np.zeros((len(wanted), 2, 3 + len(request.percentiles)))
 
     def summarize(task: tuple[int, np.ndarray]) -> None:
         case, task_jobs = task  # all these jobs have the spacing of this case
-        case_spacing = tuple(spacing[case].tolist())
-        offsets, lengths = _probes(layout, case_spacing)
-        areas = _NO_AREAS if request.areas is None else request.areas[case]
-        all_exact = request.sums or pooled
-        settings = SearchSettings(
-            layout.origin, layout.plane, layout.row, case_spacing, offsets, lengths, areas, percentiles, all_exact
-        )
+        settings = _settings_for(layout, spacing, request, case)
         with scratch(layout.size) as volume:
             _summarize_jobs(task_jobs, sides, volume, settings, tolerances, pooled, table)
 
@@ -139,5 +160,6 @@ def distances(pred: HostMasks, reference: HostMasks, spacing: np.ndarray, reques
         tasks = [(0, group) for group in _share_out(jobs, np.diff(pred.starts + reference.starts), pooled)]
     else:
         tasks = [(0, jobs)]
+    _head_start.wait()
     run(summarize, tasks, parallel)
     return Distances.of(table.reshape(pred.cases, classes, 2, -1))

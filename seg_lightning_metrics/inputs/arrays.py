@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, reduce
+from operator import or_
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
@@ -86,6 +87,10 @@ def equal_to(array: Array, label: int) -> Array:
         if not limits.min <= label <= limits.max:
             return torch.zeros_like(array, dtype=torch.bool)
     return array == label
+
+
+def equal_to_any(array: Array, labels: Iterable[int]) -> Array:
+    return reduce(or_, (equal_to(array, label) for label in labels))
 
 
 def sample_values(array: Array, count: int) -> np.ndarray:

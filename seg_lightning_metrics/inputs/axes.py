@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..kernels.backend import Backend
-from ..kernels.types import Array, ValueSummary
+from ..kernels.types import Array
 from ..options import Settings
-from .arrays import is_float, permuted
+from .arrays import equal_to_any, is_float, permuted
 from .values import Values
 
 _MOST_UNNAMED_CHANNELS = 4  # a longer axis of overlapping masks could as well be a spatial one
@@ -129,13 +129,15 @@ def _has_one_channel_last(reference: Array, evidence: AxisEvidence) -> bool:
 
 
 def _holds_several_labels(reference: Array, evidence: AxisEvidence) -> bool:
-    """One row often shows it, which saves reading the whole."""
-
-    def shows_labels(summary: ValueSummary) -> bool:
-        return summary.high > 1 and summary.high not in evidence.settings.ignored_labels
-
+    """Whether it has a label above 1 that is not ignored. One row often shows it, which saves reading the whole."""
+    ignored = evidence.settings.ignored_labels
     values = _values(reference, evidence, "reference")
-    return shows_labels(values.summary_of_one_row()) or shows_labels(values.summary)
+    highest = values.summary_of_one_row().high
+    if highest <= 1 or highest in ignored:
+        highest = values.summary.high
+    if highest > 1 and highest in ignored:
+        return not equal_to_any(reference, (0, 1, *ignored)).all()
+    return highest > 1
 
 
 def _side_has_channels_last(pred: Array, reference: Array, evidence: AxisEvidence) -> bool:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
-from operator import or_
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +10,7 @@ import numpy as np
 from ..errors import CaseError, InputError
 from ..kernels.types import Array, BadValueError
 from ..options import Settings
-from .arrays import equal_to, exact_bits, is_float
+from .arrays import equal_to_any, exact_bits, is_float
 from .batch import CaseBatch
 from .packing import CheckedArrays, pack
 from .values import Values, bad_value
@@ -44,7 +42,7 @@ def _where_any(id_maps: Array, labels: tuple[int, ...]) -> Array | None:
     """None if no voxel has one of the labels."""
     if not labels:
         return None
-    voxels = reduce(or_, [equal_to(id_maps, label) for label in labels])
+    voxels = equal_to_any(id_maps, labels)
     return voxels if voxels.any() else None
 
 

@@ -199,6 +199,20 @@ def test_several_ignore_labels(backend, form):
     assert (np.asarray(given)[..., 25:] == 255).all()
 
 
+@pytest.mark.parametrize("place", [(0, 0, 0, 0), (0, 2, 3, 1), (1, 4, 5, 6)])
+@pytest.mark.parametrize("as_array", [np.asarray, torch.as_tensor])
+def test_a_label_above_1_shows_depth_wherever_it_lies_beside_an_ignored_one(place, as_array):
+    reference = np.zeros((2, 5, 6, 7), np.uint8)
+    reference[:, 1:3, 1:4, 2:5] = 1
+    reference[:, 4, 0] = 255
+    pred = as_array((reference == 1).astype(np.uint8))
+    with pytest.raises(InputError, match="channels or depth"):
+        evaluate(pred, as_array(reference), ignore_index=255)
+    reference[place] = 2
+    report = evaluate(pred, as_array(reference), ignore_index=255, metrics="dice")
+    assert report.scalars == {"dice/mean": 0.5, "dice/1": 1, "dice/2": 0, "cases": 2}
+
+
 def test_labels_that_were_divided_by_255_are_named_as_such():
     with pytest.raises(InputError, match="1 / 255.*ToTensor"):
         evaluate(LABELS > 0, (LABELS > 0) / 255)

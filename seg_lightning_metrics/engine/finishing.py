@@ -60,7 +60,7 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
 
 
 def _describe_postprocessing(steps: Checked, protocol: Protocol) -> str:
-    sentence = methods_sentence(steps, protocol["unit"] == "mm")
+    sentence = methods_sentence(steps, protocol)
     usual = OPTIONS["connectivity"].default
     connectivity = protocol.get("connectivity", usual)
     return sentence if connectivity == usual else f"{sentence} These components are {connectivity}-connected."

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
+
+import numpy as np
 
 from ..errors import InputError
 from ..kernels import editing, host
 from ..kernels.backend import cpu_backend
 from ..kernels.holes import empty_holes
 from ..kernels.host import Mask
-from ..kernels.objects import components
+from ..kernels.objects import ValuedRuns, components, objects_of_ids
 from ..options.postprocess import Checked, Step, steps_for
 from .batch import CaseBatch, WholePrediction
 from .connectivity import diagonal_axes_of
@@ -18,23 +21,26 @@ from .connectivity import diagonal_axes_of
 
 def postprocessed(batch: CaseBatch, option: Checked, connectivity: int) -> CaseBatch:
     """The steps see the whole prediction, so that their result does not depend on what the reference ignores."""
-    if batch.pred_ids and batch.format.pred_type == "labels":
-        raise InputError(
-            "`postprocess` changes masks, but the prediction is a map of ids. Clean the ids before you score them, and "
-            "leave `postprocess` out."
-        )
-    diagonal_axes = diagonal_axes_of(connectivity, batch.geometry)
     whole = whole_prediction(batch)
     shape = whole.masks[0][0].shape
     volumes = batch.geometry.voxel_volume
-    cleaned = [
-        _cleaned(masks, batch, option, volume, diagonal_axes)
-        for masks, volume in zip(whole.masks, volumes, strict=True)
-    ]
+    pred_ids = whole_pred_ids = None
+    if batch.pred_ids and batch.whole_pred_ids and batch.format.pred_type == "labels":
+        name = batch.classes.foreground.names[0]
+        least = _least_volume(steps_for(option, name))
+        large = [_large_ids(ids, least, volume) for ids, volume in zip(batch.whole_pred_ids, volumes, strict=True)]
+        pred_ids = _only_ids(batch.pred_ids, large)
+        whole_pred_ids = _only_ids(batch.whole_pred_ids, large)
+        changed = [{name: editing.mask_of_runs(ids)} for ids in whole_pred_ids]
+    else:
+        diagonal_axes = diagonal_axes_of(connectivity, batch.geometry)
+        by_case = zip(whole.masks, volumes, strict=True)
+        changed = [_cleaned(masks, batch, option, volume, diagonal_axes) for masks, volume in by_case]
+    cleaned = [_with_background(new, old, batch) for new, old in zip(changed, whole.masks, strict=True)]
     scored = cleaned
     if whole.ignored:
-        by_case = zip(cleaned, whole.ignored, strict=True)
-        scored = [[editing.difference(mask, ignored) for mask in masks] for masks, ignored in by_case]
+        with_ignored = zip(cleaned, whole.ignored, strict=True)
+        scored = [[editing.difference(mask, ignored) for mask in masks] for masks, ignored in with_ignored]
     return replace(
         batch,
         backend=cpu_backend(),
@@ -42,8 +48,8 @@ def postprocessed(batch: CaseBatch, option: Checked, connectivity: int) -> CaseB
         reference=batch.backend.to_host(batch.reference),
         whole=WholePrediction(cleaned, whole.ignored),
         raw=None,
-        pred_ids=None,
-        whole_pred_ids=None,
+        pred_ids=pred_ids,
+        whole_pred_ids=whole_pred_ids,
     )
 
 
@@ -64,12 +70,12 @@ def whole_prediction(batch: CaseBatch) -> WholePrediction:
 
 def _cleaned(
     masks: list[Mask], batch: CaseBatch, option: Checked, voxel_volume: float, diagonal_axes: int
-) -> list[Mask]:
-    """The masks of one case after all steps. The background gets what they remove, and loses what they fill."""
+) -> dict[str, Mask]:
+    """The masks of one case after all steps, without the background."""
     names = batch.classes.names
     background = batch.classes.background
     steps = {name: steps_for(option, name) for name in names if name != background}
-    by_name = dict(zip(names, masks, strict=True))
+    by_name = {name: mask for name, mask in zip(names, masks, strict=True) if name != background}
     for position in range(max(map(len, steps.values()), default=0)):
         current = {name: own[position] for name, own in steps.items() if position < len(own)}
         for name, step in current.items():
@@ -77,11 +83,18 @@ def _cleaned(
                 by_name[name] = _without_small_parts(by_name[name], step, voxel_volume, diagonal_axes)
         # Filling comes last, so that it does not depend on the order of the classes.
         to_fill = [name for name, step in current.items() if step == "fill_holes"]
-        by_name |= _filled({name: by_name[name] for name in steps}, to_fill, batch.mapping.exclusive)
+        by_name |= _filled(by_name, to_fill, batch.mapping.exclusive)
+    return by_name
+
+
+def _with_background(foreground: dict[str, Mask], before: list[Mask], batch: CaseBatch) -> list[Mask]:
+    """The masks of all classes. The background gets what the steps have removed, and loses what they have filled."""
+    by_name = dict(zip(batch.classes.names, before, strict=True)) | foreground
+    background = batch.classes.background
     if background is not None and batch.mapping.exclusive:
-        shape = masks[0].shape
-        foreground = editing.union([by_name[name] for name in steps], shape)
-        by_name[background] = editing.difference(editing.union(masks, shape), foreground)
+        shape = before[0].shape
+        taken = editing.union(list(foreground.values()), shape)
+        by_name[background] = editing.difference(editing.union(before, shape), taken)
     return list(by_name.values())
 
 
@@ -106,3 +119,25 @@ def _without_small_parts(mask: Mask, step: Step, voxel_volume: float, diagonal_a
     else:  # choosing one of several equal components would depend on the order of the axes
         keep = objects.sizes == objects.sizes.max()
     return editing.mask_of_objects(objects, keep)
+
+
+def _least_volume(steps: list[Step]) -> float:
+    """For a map of ids. The other steps could apply to each object, or to all of them together."""
+    least = 0.0
+    for step in steps:
+        if not isinstance(step, Mapping):
+            raise InputError(
+                f"The step {step!r} changes masks, but the prediction is a map of ids, which takes only remove_small. "
+                "Clean the ids before you score them, and leave the step out of `postprocess`."
+            )
+        least = max(least, step["remove_small"])
+    return least
+
+
+def _large_ids(id_runs: ValuedRuns, least_volume: float, voxel_volume: float) -> np.ndarray:
+    objects = objects_of_ids(id_runs)
+    return cast(np.ndarray, objects.ids)[objects.sizes * voxel_volume >= least_volume]
+
+
+def _only_ids(by_case: list[ValuedRuns], kept: list[np.ndarray]) -> list[ValuedRuns]:
+    return [id_runs.where(np.isin(id_runs.values, ids)) for id_runs, ids in zip(by_case, kept, strict=True)]

@@ -12,8 +12,9 @@ from .cpu.layout import layout_of
 from .cpu.masks import HostMasks
 from .cpu.objects import Objects
 from .cpu.packing import HostIgnored
-from .cpu.runs import masks_of
+from .cpu.runs import Runs, masks_of
 from .cpu.single_masks import Box, Mask, join_masks
+from .cpu.valued_runs import ValuedRuns
 
 if TYPE_CHECKING:
     from .cuda.masks import DeviceIgnored
@@ -23,9 +24,16 @@ Shape = tuple[int, int, int]
 
 def mask_of_objects(objects: Objects, keep: np.ndarray) -> Mask:
     """The voxels of the objects for which `keep` is true."""
-    runs = np.flatnonzero(keep[objects.owners])
-    packed = masks_of(objects.runs, runs, np.zeros(len(runs), np.int64), 1, objects.layout)
-    return Mask(packed.words, objects.layout.shape)
+    return _mask_of(objects.runs, np.flatnonzero(keep[objects.owners]), objects.layout.shape)
+
+
+def mask_of_runs(valued: ValuedRuns) -> Mask:
+    """The voxels that have a value."""
+    return _mask_of(valued.runs, np.arange(len(valued.values)), valued.shape)
+
+
+def _mask_of(runs: Runs, chosen: np.ndarray, shape: Shape) -> Mask:
+    return Mask(masks_of(runs, chosen, np.zeros_like(chosen), 1, layout_of(*shape)).words, shape)
 
 
 def mask_of_array(dense: np.ndarray, box: Box, shape: Shape) -> Mask:

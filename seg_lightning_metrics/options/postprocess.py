@@ -29,9 +29,9 @@ def measures_volumes(option: Checked) -> bool:
     return any(isinstance(step, Mapping) for steps in lists for step in steps)
 
 
-def methods_sentence(option: Checked, in_mm: bool) -> str:
+def methods_sentence(option: Checked, protocol: Mapping[str, object]) -> str:
     def words(steps: list[Step]) -> str:
-        return ", then ".join(_words(step, in_mm) for step in steps)
+        return ", then ".join(_words(step, protocol) for step in steps)
 
     if isinstance(option, dict):
         parts = [f"for {name}, {words(steps)}" for name, steps in option.items()]
@@ -39,10 +39,11 @@ def methods_sentence(option: Checked, in_mm: bool) -> str:
     return f"The predictions were post-processed before scoring: for each class, {words(option)}."
 
 
-def _words(step: Step, in_mm: bool) -> str:
+def _words(step: Step, protocol: Mapping[str, object]) -> str:
     if isinstance(step, Mapping):
-        unit = "mm³ (mm² in 2D)" if in_mm else "voxels"
-        return f"connected components of less than {step['remove_small']:g} {unit} were removed"
+        unit = "mm³ (mm² in 2D)" if protocol["unit"] == "mm" else "voxels"
+        parts = "objects" if protocol.get("instances") == "ids" else "connected components"
+        return f"{parts} of less than {step['remove_small']:g} {unit} were removed"
     return "holes were filled" if step == "fill_holes" else "only the largest connected component was kept"
 
 

@@ -84,7 +84,7 @@ class StudyData:
         for (model, runs), own_steps in zip(self.runs.items(), steps, strict=True):
             own = [note for run in runs for note in run.notes if not note.startswith(ON_FIGURES)]
             if own_steps and steps.count(own_steps) < len(steps):
-                own.append(methods_sentence(cast(Checked, own_steps), runs[0].protocol["unit"] == "mm"))
+                own.append(methods_sentence(cast(Checked, own_steps), runs[0].protocol))
             own += [f"Not scored: {listed(run.failures)}." for run in runs if run.failures]
             absent = [name for name in self.classes if name not in self._all_classes[model]]
             if absent:

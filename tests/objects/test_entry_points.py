@@ -192,7 +192,7 @@ def test_reports_that_list_other_things_about_objects_merge():
     assert any("the table of objects is left out" in note for note in merged.notes)
 
 
-def test_post_processing_follows_the_connectivity_and_refuses_ids():
+def test_post_processing_follows_the_connectivity_and_refuses_to_reshape_ids():
     pred = np.array([[[1, 1, 0], [0, 0, 1]]])
     options = {"metrics": "tp", "postprocess": "largest_component"}
     assert evaluate(pred, pred, **options).scalars["tp/1"] == 3
@@ -202,6 +202,41 @@ def test_post_processing_follows_the_connectivity_and_refuses_ids():
     assert evaluate(0.0 * pred, pred, instances="ids", **options).scalars["tp/1"] == 0
     with pytest.raises(InputError, match="the prediction is a map of ids"):
         evaluate(pred, pred, instances="ids", **options)
+
+
+def without_small_cells(pred, least_voxels):
+    cleaned = pred.copy()
+    for id_map in cleaned:
+        ids, sizes = np.unique(id_map, return_counts=True)
+        id_map[np.isin(id_map, ids[sizes < least_voxels])] = 0
+    assert 0 < np.count_nonzero(cleaned) < np.count_nonzero(pred)
+    return cleaned
+
+
+@pytest.mark.parametrize("options", [{}, {"ignore_index": 5}, {"include_background": True}])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_small_cells_are_removed_whole_even_where_they_touch_others(options, order, backend):
+    pred, reference = id_maps((20, 71))
+    if "ignore_index" in options:  # it cuts through cells, whose whole size must still decide
+        reference[:, 8:12] = 5
+    options = IDS | {"spacing": (0.5, 3)} | options
+    steps = [{"remove_small": 30}, {"remove_small": 3}]
+    found = evaluate(np.array(pred, order=order), reference, postprocess=steps, backend=backend, **options)
+    expected = evaluate(without_small_cells(pred, 20), reference, **options)
+    assert found.scalars == approx(expected.scalars)
+    pd.testing.assert_frame_equal(found.objects, expected.objects)
+    assert "objects of less than 30 mm³" in found.results.methods[0]
+
+
+@pytest.mark.slow
+def test_stacked_ids_are_cleaned_as_a_volume_and_saved_so(tmp_path):
+    pred, reference = id_maps((5, 20, 31))[:, :1]
+    slices = [{"image": pred[0, z], "label": reference[0, z], "case_id": "a", "slice": z} for z in range(5)]
+    report = validate(slices, slice_key="slice", postprocess={"remove_small": 60}, save_predictions="saved", **IDS)
+    cleaned = without_small_cells(pred, 60)
+    assert report.scalars == approx(evaluate(cleaned, reference, **IDS).scalars)
+    (path,) = (tmp_path / "saved").rglob("a.*")
+    np.testing.assert_array_equal(nibabel.load(path).get_fdata(), cleaned[0])
 
 
 @pytest.mark.slow

@@ -34,6 +34,12 @@ def keep_the_locale():
     locale.setlocale(locale.LC_ALL, before)
 
 
+@pytest.fixture(autouse=True)
+def seed_torch():
+    """So a network's first weights do not depend on the run, or on the tests before."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("SEG_METRICS_DATA", "no such folder"))

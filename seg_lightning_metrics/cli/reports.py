@@ -67,7 +67,7 @@ def _merge(arguments: argparse.Namespace) -> None:
 
 
 def _compare(arguments: argparse.Namespace) -> None:
-    from ..report.pooled import why_not_paired
+    from ..report.pooled import require_pairs
     from ..report.render import tables
     from ..report.render.pairs_table import explanation, pair_rows
     from ..report.render.study_table import ModelTable
@@ -82,8 +82,8 @@ def _compare(arguments: argparse.Namespace) -> None:
     if out and not to_file:
         _check_folder(out)
     study = Study(models, metrics=arguments.metrics, classes=arguments.classes, metadata=arguments.metadata)
-    if study.pairs.empty and (to_file or not out):
-        raise InputError(f"{why_not_paired(study.metrics)} Compare other metrics, or give --out a folder.")
+    if to_file or (len(models) == 2 and not out):  # then the differences are all that is shown
+        require_pairs(list(study.runs.values()), named=arguments.metrics is not None)
 
     pairs = study.pairs
     if len(models) == 2:

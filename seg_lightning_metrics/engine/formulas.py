@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..inputs.geometry import diagonals
 from ..metrics import Metric, Statistic
-from ..metrics.columns import Columns, NoColumns, ObjectColumns
+from ..metrics.columns import Columns, NoColumns, ObjectColumns, weighted_sums
 from ..metrics.counts import Counts
 from ..metrics.declarations import Protocol
 from ..options import BY_CLASS_OPTIONS
@@ -102,8 +102,7 @@ def object_columns(table: ObjectTable, records: Records, weights: np.ndarray | N
 
 
 def _pooled(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str, np.ndarray]:
-    """Sums of whole numbers stay exact."""
-    return {name: np.tensordot(weights, column, 1) for name, column in by_case_and_class(columns).items()}
+    return {name: weighted_sums(weights, column) for name, column in by_case_and_class(columns).items()}
 
 
 def _arguments(metric: Metric, names: tuple[str, ...], protocol: Protocol) -> dict[str, object]:

@@ -69,10 +69,7 @@ class ObjectColumns(Columns):
         if len(values):
             np.add.at(sums, self._cells[self._starts], np.add.reduceat(values, self._starts, dtype=float))
         sums = sums.reshape(self._shape + values.shape[1:])
-        if self._weights is None:
-            return sums
-        with np.errstate(invalid="ignore"):  # a case that is not drawn may have an infinite distance
-            return np.tensordot(self._weights, sums, 1)
+        return sums if self._weights is None else weighted_sums(self._weights, sums)
 
     def count(self) -> np.ndarray:
         """By case and class, the number of objects."""
@@ -99,6 +96,17 @@ class NoColumns(ObjectColumns):
         if name.startswith("_"):
             raise AttributeError(name)
         return self._zeros
+
+
+def weighted_sums(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each row of `weights`, the sum over the first axis of `values`. Sums of whole numbers stay exact."""
+    is_infinite = np.isinf(values)
+    if not is_infinite.any():
+        return np.tensordot(weights, values, 1)
+    # Infinities are counted apart, because a weight of 0 would turn them into NaN.
+    signs = np.tensordot(weights, np.sign(values) * is_infinite, 1)
+    finite = np.tensordot(weights, np.where(is_infinite, 0, values), 1)
+    return np.where(signs, np.copysign(np.inf, signs), finite)
 
 
 def ratio(numerator: np.ndarray | float, denominator: np.ndarray, otherwise: float = np.nan) -> np.ndarray:

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from ..metrics.columns import ratio
-from .means import with_mean_column
+from ..metrics.columns import ratio, weighted_sums
 from .patients import Patients, sum_by_patient
 
 # It gets `(resamples, patients)`, how often each patient was drawn, and gives a row for each resample.
@@ -53,25 +52,15 @@ def mean_estimator(values: np.ndarray, patients: Patients, keep_order: bool = Fa
 
     With `keep_order`, the estimators of several tables draw the same patients.
     """
-    sums = sum_by_patient(np.where(np.isfinite(values), values, 0.0), patients)
+    sums = sum_by_patient(np.where(np.isnan(values), 0.0, values), patients)
+    sums[np.isnan(sums)] = 0  # infinite differences of both signs cancel out
     counts = sum_by_patient(~np.isnan(values), patients).astype(float)
     order = slice(None) if keep_order else order_by_content(counts, sums)
     sums = sums[order]
     counts = counts[order]
     if (counts == counts[:, :1]).all():  # then one column does for all, which halves the work
         counts = counts[:, :1]
-    infinite = None
-    if np.isinf(values).any():  # infinities are counted apart, because 0 times infinity is NaN
-        infinite = sum_by_patient(np.isposinf(values) * 1.0 - np.isneginf(values), patients)[order]
-
-    def means(drawn: np.ndarray) -> np.ndarray:
-        finite = ratio(drawn @ sums, drawn @ counts)
-        if infinite is None:
-            return finite
-        signs = drawn @ infinite
-        return np.where(signs, np.copysign(np.inf, signs), finite)
-
-    return means
+    return lambda drawn: ratio(weighted_sums(drawn, sums), drawn @ counts)
 
 
 def limits_of(scores: np.ndarray, resampled: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -81,11 +70,11 @@ def limits_of(scores: np.ndarray, resampled: np.ndarray, weights: np.ndarray, si
 
     Args:
         scores: By class, then their mean.
-        resampled: `(resamples, classes)`.
+        resampled: `(resamples, scores)`.
         weights: Of the classes.
         sizes: The number of patients behind each score.
     """
-    resampled = np.ascontiguousarray(with_mean_column(resampled, weights).T)
+    resampled = resampled.T.copy()
     deviations = _standard_deviations(resampled)
     multipliers = _multipliers(deviations, weights, sizes)
     margins = multipliers * deviations
@@ -99,20 +88,20 @@ def limits_of(scores: np.ndarray, resampled: np.ndarray, weights: np.ndarray, si
     return np.where(sizes > 1, [low, high], np.nan)
 
 
-def patients_behind(resampled: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def patients_behind(resampled: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """`sizes`, but lower where a pooled score rests on fewer patients, as a recall does on those with a lesion.
 
     About exp(-k) of the resamples lack all of k patients, and the score is undefined in them.
     """
-    with np.errstate(divide="ignore", invalid="ignore"):
-        undefined = np.isnan(with_mean_column(resampled, weights)).mean(axis=0)
+    undefined = np.isnan(resampled).mean(axis=0)
+    with np.errstate(divide="ignore"):
         return np.minimum(sizes, np.rint(-np.log(undefined))).astype(int)
 
 
 def t_statistics(scores: np.ndarray, resampled: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """For the arguments of `limits_of`: Student's t, which is significant where the t interval does not hold 0."""
     with np.errstate(divide="ignore", invalid="ignore"):  # a score may be constant or infinite
-        deviations = _standard_deviations(with_mean_column(resampled, weights).T)
+        deviations = _standard_deviations(resampled.T)
         margins = _multipliers(deviations, weights, sizes) * deviations
         return np.where(scores == 0, 0, scores / margins * -stdtrit(sizes - 1, _TAIL))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from ..errors import InputError
 from .report import Report
 
 if TYPE_CHECKING:
@@ -52,11 +51,9 @@ def compare(
     from .alignment import align
     from .compatibility import Named
     from .differences import paired_table
-    from .pooled import can_be_paired, why_not_paired
+    from .pooled import require_pairs
 
     first, second = align([Named("a", a.results), Named("b", b.results)], metrics, classes, may_differ=["threshold"])
     models = [[first], [second]]
-    unpaired = [name for name in first.metrics if not can_be_paired(models, name)]
-    if len(unpaired) == len(first.metrics) or (unpaired and metrics is not None):
-        raise InputError(f"{why_not_paired(unpaired)} Compare other metrics.")
+    require_pairs(models, named=metrics is not None)
     return paired_table(models, [(0, 1)]).drop(columns=["pair", "false_win"])

@@ -10,13 +10,13 @@ import pandas as pd
 from scipy import stats
 
 from ..engine.results import Results
+from ..metrics import MetricInfo
 from .bootstrap import limits_of, mean_estimator, resample, without_empty_intervals
-from .intervals import cases_that_count
-from .means import class_means, subtract, weights_of, with_mean_column
+from .means import class_means, mean_over_runs, subtract, weights_of, with_mean_column
 from .misses import is_missed, scores_of_a_miss, widened_for_misses
 from .names import as_unicode
 from .patients import Patients, count_patients, mean_by_patient, patients_of, sample_sizes
-from .pooled import Models, PooledScores, can_be_paired
+from .pooled import Models, PooledScores, can_be_paired, cases_in_any_run
 from .runs import averaged_by_case
 
 Columns = dict[str, np.ndarray]  # each has an entry for each class, and then one for the mean over classes
@@ -48,7 +48,7 @@ def paired_table(models: Models, pairs: Sequence[tuple[int, int]]) -> pd.DataFra
         classes = ["mean"] if metric.overall else [*map(as_unicode, first.classes), "mean"]
         by_pair = _of_pooled_scores(models, pairs, name) if metric.pooled else _of_cases(averaged, pairs, name)
         for place, ((a, b), columns) in enumerate(zip(pairs, by_pair, strict=True)):
-            columns = _allowing_for_misses(columns, averaged[a], averaged[b], name)
+            columns = _allowing_for_misses(columns, models[a], models[b], name)
             columns["ci_low"], columns["ci_high"] = without_empty_intervals(columns.pop("limits"))
             rows = {column: values[-len(classes) :] for column, values in columns.items()}
             frames.append(pd.DataFrame({"pair": place, "class": classes, "metric": name, **rows}))
@@ -91,7 +91,7 @@ def _of_pooled_scores(models: Models, pairs: Sequence[tuple[int, int]], metric: 
             "difference": difference.scores,
             "limits": limits,
             "n": difference.cases,
-            "p_raw": 2 * false_win,
+            "p_raw": np.minimum(2 * false_win, 1),
             "false_win": false_win,
         }
 
@@ -101,7 +101,7 @@ def _columns(differences: np.ndarray, resampled: np.ndarray, weights: np.ndarray
         scores = with_mean_column(class_means(differences), weights)
         by_case = with_mean_column(differences, weights)
         defined = ~np.isnan(by_case)
-        limits = limits_of(scores, resampled, weights, sample_sizes(defined, patients))
+        limits = limits_of(scores, with_mean_column(resampled, weights), weights, sample_sizes(defined, patients))
     by_patient = mean_by_patient(by_case, patients)
     return {
         "difference": scores,
@@ -112,22 +112,29 @@ def _columns(differences: np.ndarray, resampled: np.ndarray, weights: np.ndarray
     }
 
 
-def _allowing_for_misses(columns: Columns, first: Results, second: Results, metric: str) -> Columns:
+def _allowing_for_misses(columns: Columns, first: Sequence[Results], second: Sequence[Results], name: str) -> Columns:
     """One miss by either model outweighs many ordinary differences, and a small sample may show none."""
-    scores_if_missed = scores_of_a_miss(first.metrics[metric], first)
+    example = first[0]
+    metric = example.metrics[name]
+    scores_if_missed = scores_of_a_miss(metric, example)
     if scores_if_missed is None:
         return columns
-    counted = [cases_that_count(first.metrics[metric], results) for results in (first, second)]
-    paired = np.any(counted, axis=0) if first.metrics[metric].pooled else np.all(counted, axis=0)
-    patients = patients_of(first.records)
-    weights = weights_of(first.protocol)
+    counted = [cases_in_any_run(runs, name) for runs in (first, second)]
+    paired = np.any(counted, axis=0) if metric.pooled else np.all(counted, axis=0)
+    patients = patients_of(example.records)
+    weights = weights_of(example.protocol)
     limits = columns["limits"]
     for sign, missing, finding in ((1, second, first), (-1, first, second)):
-        only_one_missed = is_missed(first.metrics[metric], missing) & ~is_missed(first.metrics[metric], finding)
+        only_one_missed = _share_missed(metric, missing) * (1 - _share_missed(metric, finding))
         missed = np.where(paired, only_one_missed, np.nan)
-        miss_scores = sign * subtract(scores_if_missed, class_means(finding.values[metric]))
+        found_scores = class_means(mean_over_runs(np.array([run.values[name] for run in finding])))
+        miss_scores = sign * subtract(scores_if_missed, found_scores)
         limits = widened_for_misses(limits, columns["difference"], miss_scores, missed, weights, patients)
     return columns | {"limits": limits}
+
+
+def _share_missed(metric: MetricInfo, runs: Sequence[Results]) -> np.ndarray:
+    return np.mean([is_missed(metric, run) for run in runs], axis=0)
 
 
 def _wilcoxon(differences: np.ndarray) -> np.ndarray:

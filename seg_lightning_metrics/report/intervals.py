@@ -40,7 +40,7 @@ def intervals_of(results: Results) -> dict[str, np.ndarray]:
     if not estimators:
         return intervals | results.stored_intervals
     for name, resampled in zip(estimators, resample(count, list(estimators.values())), strict=True):
-        intervals[name] = _limits(results.metrics[name], results, resampled, patients)
+        intervals[name] = interval_limits(results.metrics[name], results, resampled, patients)
     return intervals | results.stored_intervals
 
 
@@ -57,14 +57,16 @@ def _pooled_estimator(metric: Metric, results: Results, patients: Patients) -> E
     return lambda drawn: values_of(metric, results.records, results.protocol, drawn[:, place_of_case])
 
 
-def _limits(metric: MetricInfo, results: Results, resampled: np.ndarray, patients: Patients) -> np.ndarray:
+def interval_limits(metric: MetricInfo, results: Results, resampled: np.ndarray, patients: Patients) -> np.ndarray:
+    """One metric's entry in `intervals_of`, from its resampled scores by class."""
     values = results.values[metric.name]
     weights = weights_of(results.protocol)
     scores = with_mean_column(class_means(values), weights)
+    resampled = with_mean_column(resampled, weights)
     defined = cases_that_count(metric, results)
     sizes = sample_sizes(np.column_stack([defined, defined.any(axis=1)]), patients)
     if metric.pooled:
-        sizes = patients_behind(resampled, weights, sizes)
+        sizes = patients_behind(resampled, sizes)
     limits = limits_of(scores, resampled, weights, sizes)
 
     miss_scores = scores_of_a_miss(metric, results)

@@ -69,7 +69,7 @@ def widened_for_misses(
     weights: np.ndarray,
     patients: Patients,
 ) -> np.ndarray:
-    """`limits` and `scores` have the mean over classes last. `missed` is 1 or 0 by case and class, or else NaN."""
+    """`limits` and `scores` have the mean over classes last. `missed` is from 0 to 1 by case and class, or NaN."""
     miss_scores = np.where(np.isnan(scores[:-1]), np.nan, miss_scores)
     missed = with_mean_column(missed, weights)
     missed[:, -1] = np.floor(missed[:, -1] + 1e-9)  # for the mean, a miss is a case that misses all its classes

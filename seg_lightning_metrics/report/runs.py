@@ -13,13 +13,15 @@ from ..engine.records import METADATA, Records, object_array
 from ..engine.results import Results
 from ..engine.tables import CaseTable
 from ..errors import InputError, listed
+from .bootstrap import resample
 from .changes import take_metrics
 from .compatibility import Named
 from .data import ReportData
-from .intervals import intervals_of
+from .intervals import interval_limits, intervals_of
 from .means import class_means, mean_over_runs, weights_of, with_mean_column
 from .merging import merge
-from .patients import PATIENT, patients_of, patients_of_runs
+from .patients import PATIENT, count_patients, patients_of, patients_of_runs
+from .pooled import can_be_paired, estimator_of
 from .storage import results_of
 
 OneReport: TypeAlias = ReportData | str | PathLike[str]
@@ -64,25 +66,29 @@ def averaged_by_case(runs: Sequence[Results]) -> Results:
 def scores_of(runs: Sequence[Results]) -> dict[str, ModelScores]:
     """By metric. With one run, these are the means and intervals of its report."""
     weights = weights_of(runs[0].protocol)
-    pooled = [name for name, metric in runs[0].metrics.items() if metric.pooled]
-    by_case = [name for name in runs[0].metrics if name not in pooled]
-    together = _one_after_another([take_metrics(run, by_case) for run in runs])
-    intervals = intervals_of(together)
-    pooled_intervals = [intervals_of(take_metrics(run, pooled)) for run in runs]
+    by_case = [name for name, metric in runs[0].metrics.items() if not metric.pooled]
+    together = _one_after_another(runs)
+    intervals = intervals_of(take_metrics(together, by_case))
 
     scores = {}
     for name in runs[0].metrics:
+        mean = with_mean_column(class_means(together.values[name]), weights)
+        low, high = intervals[name] if name in by_case else _pooled_limits(runs, together, name)
         by_run = np.array([with_mean_column(class_means(run.values[name]), weights) for run in runs])
-        if name in pooled:
-            mean = mean_over_runs(by_run)
-            low, high = mean_over_runs(np.array([own[name] for own in pooled_intervals]))
-        else:
-            mean = with_mean_column(class_means(together.values[name]), weights)
-            low, high = intervals[name]
         with np.errstate(invalid="ignore"):  # a distance may be infinite
             seed_std = by_run.std(axis=0, ddof=1) if len(runs) > 1 else np.full(len(mean), np.nan)
         scores[name] = ModelScores(mean, low, high, seed_std)
     return scores
+
+
+def _pooled_limits(runs: Sequence[Results], together: Results, metric: str) -> np.ndarray:
+    """Those of the mean over the runs. Without a formula, they are the mean of the stored ones."""
+    patients = patients_of(together.records)
+    count = count_patients(patients, len(together.cases))
+    if len(runs) == 1 or count < 2 or not can_be_paired([runs], metric):
+        return np.mean([intervals_of(take_metrics(run, [metric]))[metric] for run in runs], axis=0)
+    (resampled,) = resample(count, [estimator_of(runs, metric)])
+    return interval_limits(together.metrics[metric], together, resampled, patients)
 
 
 def _is_one_report(given: object) -> bool:
@@ -126,5 +132,8 @@ def _one_after_another(runs: Sequence[Results]) -> Results:
     records = Records.concat([replace(run.records, discovered=False, pictures={}) for run in runs])
     patients = patients_of_runs(patients_of(first.records), len(first.cases), len(runs))
     records.tables[METADATA] = CaseTable({PATIENT: object_array(np.asarray(patients).tolist())}, by_class=False)
-    values = {name: np.concatenate([run.values[name] for run in runs]) for name in first.metrics}
+    values = {}
+    for name, metric in first.metrics.items():
+        by_run = np.array([run.values[name] for run in runs])
+        values[name] = mean_over_runs(by_run) if metric.pooled else np.concatenate(by_run)
     return replace(first, records=records, values=values)

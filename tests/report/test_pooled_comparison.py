@@ -9,8 +9,11 @@ from sample_reports import reopened, with_dice
 from scipy import stats
 
 from seg_lightning_metrics import InputError, Study, compare, evaluate
+from seg_lightning_metrics.cli import main
 from seg_lightning_metrics.report import ranking
 from seg_lightning_metrics.report.bootstrap import draws
+from seg_lightning_metrics.report.render import study_figures
+from seg_lightning_metrics.report.render.study_page import page_of
 
 IDS = [f"c{index}" for index in range(30)]
 HITS = np.random.default_rng(0).integers(6, 15, (30, 2))
@@ -114,7 +117,7 @@ def test_detection_is_compared_ranked_and_drawn(tmp_path):
     assert list(study.figures) == ["scores", "differences", "stability", "significance"]
 
 
-def test_a_metric_that_keeps_no_cases_is_shown_but_not_compared():
+def test_a_metric_that_keeps_no_cases_is_shown_but_not_compared(tmp_path, capsys):
     scores = np.random.default_rng(0).random((4, 1, 5, 6))
     report = evaluate(scores, scores > 0.3, metrics="auc_pooled dice_pooled")
     assert set(compare(report, report)["metric"]) == {"dice_pooled"}
@@ -123,6 +126,9 @@ def test_a_metric_that_keeps_no_cases_is_shown_but_not_compared():
     for refused in (lambda: compare(report, report, metrics="auc_pooled"), lambda: study.ranking("auc_pooled")):
         with pytest.raises(InputError, match="no values by case to pair: auc_pooled"):
             refused()
+    reopened(report, tmp_path)
+    assert main(["compare", str(tmp_path), str(tmp_path), "--metrics", "auc_pooled,dice_pooled"]) == 2
+    assert "no values by case to pair: auc_pooled" in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -169,3 +175,72 @@ def test_a_score_that_rests_on_one_case_with_a_lesion_has_no_interval_and_no_tes
         first, second = (evaluate(own, references, **options) for own in (probabilities, probabilities[::-1]))
         assert first.summary["ci_low"].notna().all() == has_interval
         assert compare(first, second)[["ci_low", "p_raw"]].notna().to_numpy().tolist() == [[has_interval] * 2] * 2
+
+
+def test_the_interval_of_seeds_holds_their_mean_although_one_never_finds_a_class():
+    collapsed = MODELS["close"] * [1, 0]
+    study = Study({"seeds": [report_of(hits, metrics="dice_pooled") for hits in (MODELS["best"], collapsed)]})
+    row = study.summary.query("`class` == '2'").iloc[0]
+    cases = np.random.default_rng(0).integers(30, size=(2000, 30))
+    low, high = np.percentile(pooled_dice(MODELS["best"][cases])[:, 1] / 2, [2.5, 97.5])
+    assert row["mean"] == approx(pooled_dice(MODELS["best"])[1] / 2)
+    assert 0 < row["ci_low"] <= low and high <= row["ci_high"] < high + 0.01
+
+
+def test_the_order_of_the_seeds_changes_nothing():
+    with_misses = MODELS["close"] * (np.arange(30) > 5)[:, None]
+    reports = [report_of(hits, metrics="dice dice_pooled") for hits in (MODELS["weak"], MODELS["best"], with_misses)]
+    one, other = (Study({"a": reports[0], "b": seeds}) for seeds in (reports[1:], reports[:0:-1]))
+    pd.testing.assert_frame_equal(one.pairs, other.pairs)
+    pd.testing.assert_frame_equal(one.summary, other.summary)
+
+
+def with_a_stray_label():
+    """A poor model, a good one, and the good one with one voxel of a class that no reference has."""
+    target = np.ones((20, 1, 10), int)
+    poor, good = (target * (np.arange(10) < hits + np.arange(20)[:, None, None] % 2) for hits in (5, 8))
+    stray = good.copy()
+    stray[0, 0, -1] = 2
+    return [evaluate(pred, target, metrics="dice_pooled") for pred in (poor, good, stray)]
+
+
+def test_the_difference_of_means_counts_a_class_that_only_one_model_predicts():
+    poor, _, stray = with_a_stray_label()
+    row = compare(poor, stray).iloc[-1]
+    assert row["difference"] == approx(stray.scalars["dice_pooled/mean"] - poor.scalars["dice_pooled/mean"])
+    assert row["difference"] < 0 and row["p_raw"] > 0.05  # one voxel of one case decides it
+
+
+def test_the_ranking_of_seeds_is_by_the_score_in_the_table():
+    poor, good, stray = with_a_stray_label()
+    study = Study({"poor": poor, "seeds": [good, stray]})
+    scores = study.table.set_index("model")
+    assert scores.loc["seeds", "dice_pooled/mean"] == approx(good.scalars["dice_pooled/1"] / 2)
+    ranked = study.ranking("dice_pooled").set_index("model")["statistic"]
+    assert ranked.to_dict() == approx(scores["dice_pooled/mean"].to_dict())
+
+
+@pytest.mark.slow
+def test_an_infinite_distance_counts_in_every_resample_that_draws_it(monkeypatch):
+    target = np.tile([1, 1, 0, 0, 0, 0, 2, 2, 0], (20, 1, 1))
+    misses = np.where((np.arange(20) < 10)[:, None, None] & (target == 1), 0, target)
+    options = {"metrics": "lesion_hd95_pooled lesion_hd95 dice iou fn", "missing_distance": "inf"}
+    study = Study(
+        {
+            "moved": evaluate(np.roll(target, 1, axis=2), target, **options),
+            "misses": evaluate(misses, target, **options),
+        }
+    )
+    assert study.stability("lesion_hd95_pooled")["rank_1"].tolist() == [1, 0]
+    assert study.significance("lesion_hd95_pooled").to_numpy().tolist() == [[0, 1], [0, 0]]
+    for table in (study.summary.query("model == 'misses'"), study.pairs):  # all resamples are infinite
+        assert table.query("metric == 'lesion_hd95_pooled' and `class` == 'mean'")["ci_high"].isna().all()
+    one_miss = evaluate(misses[9:], target[9:], **options).summary.query("metric == 'lesion_hd95_pooled'").iloc[0]
+    assert [one_miss["ci_low"], one_miss["ci_high"]] == [0, np.inf]
+
+    captions = []
+    monkeypatch.setattr(study_figures, "to_image", lambda figure: captions.append(figure.texts[0].get_text()))
+    study_figures.draw(study)
+    assert "Not shown: 10 infinite values, 2 infinite means, 1 other metric." in " ".join(captions[0].split())
+    assert "Not shown: 2 infinite differences." in " ".join(captions[1].split())
+    assert "The figures leave out fn." in page_of(study, {}, None)

@@ -13,7 +13,7 @@ from ..data import ReportData
 from .choice import MOST_METRICS, scores_first, worst_classes_first
 from .style import Margins, add_caption, colours_of, fitted, label, panels, use_log_if_wide, use_plain_numbers, width_of
 from .tables import heading, number
-from .words import counted
+from .words import not_shown
 
 _MOST_CLASSES = 130
 _MOST_DOTS = 150  # in one row
@@ -63,13 +63,9 @@ def _spread_figure(report: ReportData, metrics: list[str], overall: bool) -> Fig
     caption = "Dots are cases; bars are means."
     if len(report.results.cases) > _MOST_DOTS:
         caption += f" A row has at most {_MOST_DOTS} dots, with the extremes among them."
-    left_out = {
-        "absent class": len(colours) - len(present),
-        "other class": len(present) - len(shown),
-        "infinite value": sum(np.isinf(panel.values).sum() for panel in dot_panels),
-    }
-    if any(left_out.values()):
-        caption += f" Not shown: {', '.join(counted(count, noun) for noun, count in left_out.items() if count)}."
+    infinite = sum(np.isinf(panel.values).sum() for panel in dot_panels)
+    absent = len(colours) - len(present)
+    caption += not_shown({"absent class": absent, "other class": len(present) - len(shown), "infinite value": infinite})
     figure = dot_figure({name: colours[name] for name in shown.values()}, dot_panels, caption)
     figure.set_label(f"The spread over cases, by class: {'; '.join(lowest_and_highest)}. {caption}")
     return figure

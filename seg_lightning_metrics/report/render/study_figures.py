@@ -19,6 +19,7 @@ from .pairs_table import name_of_tests
 from .spread import DotPanel, dot_figure
 from .style import PALETTE, Margins, add_caption, colours_of, label, panels, styled, to_image, width_of
 from .tables import heading
+from .words import not_shown
 
 _MOST_PAIRS = 66  # all pairs of 12 models. With more, only those with the best model are drawn
 _SHORTEST_SIDE = 5.6  # inches of a row of panels, so that the caption fits
@@ -61,7 +62,12 @@ def _scores(study: StudyData, metrics: list[str]) -> Figure:
         "Dots are cases; bars are means." if panel.limits is None else "A pooled score is a bar on its 95% interval."
         for panel in dot_panels
     ]
-    return dot_figure(colours_of(study.models), dot_panels, " ".join(dict.fromkeys(sentences)))
+    left_out = {
+        "infinite value": sum(np.isinf(panel.values).sum() for panel in dot_panels),
+        "infinite mean": sum(np.isinf(panel.means).sum() for panel in dot_panels),
+        "other metric": len(ranked_metrics(study)) - len(metrics),
+    }
+    return dot_figure(colours_of(study.models), dot_panels, " ".join(dict.fromkeys(sentences)) + not_shown(left_out))
 
 
 def _differences(study: StudyData, metrics: list[str]) -> Figure:
@@ -71,6 +77,8 @@ def _differences(study: StudyData, metrics: list[str]) -> Figure:
         best = study.ranking(metrics[0])["model"][0]
         pairs = pairs[(pairs["model_a"] == best) | (pairs["model_b"] == best)]
         caption += " Only pairs with the best model."
+    infinite = np.isinf(pairs.loc[pairs["metric"].isin(metrics), "difference"]).sum()
+    caption += not_shown({"infinite difference": infinite})
     first = pairs[pairs["metric"] == metrics[0]]
     names = [f"{label(b)} − {label(a)}" for a, b in zip(first["model_a"], first["model_b"], strict=True)]
     size = (max(2.3, _SHORTEST_SIDE / len(metrics)), max(0.7, 0.22 * len(names)))

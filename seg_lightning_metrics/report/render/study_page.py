@@ -13,6 +13,7 @@ from ..data import ReportData
 from ..ranking import Method
 from ..study_data import StudyData, attributed
 from . import page, tables
+from .choice import MOST_METRICS
 from .pairs_table import explanation, pair_rows
 from .study_figures import methods_for, ranked_metrics
 from .study_table import ModelTable
@@ -39,6 +40,7 @@ def page_of(study: StudyData, figures: Mapping[str, Image], digits: int | None) 
         overview=ModelTable(study, classes=MEAN, digits=digits).html(),
         by_class=_by_class(study, digits),
         figures={name: page.data_url(image) for name, image in figures.items()},
+        not_drawn=ranked_metrics(study)[MOST_METRICS:],
         pairs=pair_rows(pairs, study.first, digits) if len(pairs) else [],
         about_pairs=explanation(study.pairs, study.first),
         only_means=len(pairs) < len(study.pairs),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 def counted(count: int, noun: str) -> str:
@@ -31,3 +31,9 @@ def percent(share: float) -> str:
     nearest = min(share, 1 - share)
     digits = max(1, -math.floor(math.log10(100 * nearest))) if nearest > 0 else 0
     return f"{share:.{digits}%}"
+
+
+def not_shown(counts: Mapping[str, int]) -> str:
+    """To follow a caption: how many there are of each thing that a figure leaves out. It is empty if there are none."""
+    parts = [counted(count, noun) for noun, count in counts.items() if count]
+    return f" Not shown: {', '.join(parts)}." if parts else ""

@@ -11,6 +11,7 @@ from .erosion import edge_of
 from .layout import Layout
 from .objects import Objects, dense_objects
 from .runs import Runs, joined_ranges, runs_of
+from .runtime import threads
 from .single_masks import Mask, dense_mask
 
 _COST_OF_A_SEARCH = 20  # in voxels of a feature transform
@@ -48,7 +49,7 @@ def _owners_by_search(runs: Runs, objects: Objects, whole: Mask, axes: Sequence[
     tree = KDTree(_voxels(edges, objects.layout, axes), balanced_tree=False)
     # A small step back breaks ties as the feature transform does: for the lowest index, last axis first.
     step_back = (4.0 * max(whole.shape)) ** -np.arange(3.0, 0, -1)
-    _, nearest = tree.query(_voxels(_positions(runs), objects.layout, axes) - step_back)
+    _, nearest = tree.query(_voxels(_positions(runs), objects.layout, axes) - step_back, workers=threads())
     return edge_owners[nearest]
 
 

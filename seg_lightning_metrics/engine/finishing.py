@@ -15,6 +15,7 @@ from ..inputs.prediction_format import PredictionFormat
 from ..inputs.spacing import Unit
 from ..metrics import Metric
 from ..metrics.declarations import Protocol
+from ..metrics.objects import components_in_words
 from ..options import OPTIONS, Settings
 from ..options.postprocess import Checked, methods_sentence
 from .collector import Gathered
@@ -23,7 +24,7 @@ from .ordering import sorted_rows, unique_names
 from .plan import Measurement, Plan
 from .records import COUNTS, GEOMETRY, Records
 from .results import Results
-from .tables import CaseTable, PooledTable
+from .tables import CaseTable, ObjectTable, PooledTable
 from .worst_cases import KeptPictures
 
 _USUAL_VOID_LABELS = (255, 65535)
@@ -43,6 +44,8 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
     protocol = _protocol(records, metrics, plan, settings)
     values = {metric.name: values_of(metric, records, protocol) for metric in metrics}
     methods = list(dict.fromkeys(sentence for metric in metrics for sentence in metric.sentences(protocol)))
+    if settings.has_ids and _has_objects_without_ids(records, metrics):
+        methods.append(f"In scores and masks, which hold no ids, objects are {components_in_words(protocol)}.")
     if settings.postprocess and records.ids:
         settings.check_postprocessed_classes(records.classes.names)
         methods.insert(0, _describe_postprocessing(settings.postprocess, protocol))
@@ -63,7 +66,15 @@ def _describe_postprocessing(steps: Checked, protocol: Protocol) -> str:
     sentence = methods_sentence(steps, protocol)
     usual = OPTIONS["connectivity"].default
     connectivity = protocol.get("connectivity", usual)
-    return sentence if connectivity == usual else f"{sentence} These components are {connectivity}-connected."
+    if connectivity == usual or protocol.get("instances") == "ids":
+        return sentence
+    return f"{sentence} These components are {connectivity}-connected."
+
+
+def _has_objects_without_ids(records: Records, metrics: Sequence[Metric]) -> bool:
+    tables = [records.tables.get(metric.statistic.name) for metric in metrics if metric.statistic.lists_objects]
+    listed_objects = [table.columns for table in tables if isinstance(table, ObjectTable)]
+    return any("id" not in columns or (columns["id"] == 0).any() for columns in listed_objects)
 
 
 @lru_cache(64)

@@ -82,6 +82,10 @@ class ValueRules:
             return self._channels(volume, role, findings)
         if role == "prediction" and self.settings.options["pred_type"] == "probabilities":
             return self._probabilities(volume, findings)
+        is_mask_among_ids = self.settings.has_ids and self.threshold_given and role == "prediction"
+        if is_mask_among_ids and volume.values.dtype.kind in "iu" and mask_label(volume.values) is not None:
+            findings.used_threshold = True
+            return replace(volume, values=volume.values > 0)
         if is_grey_picture(volume) and (volume.lossy or not self.settings.has_ids):
             return self._greys(volume, role, beside_scores, findings)
         return volume

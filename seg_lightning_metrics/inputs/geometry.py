@@ -15,6 +15,7 @@ from .spacing import Spacing, Unit
 
 MOST_VOXELS = 2**32 - 1  # in one case
 LONGEST_AXIS = 2**20
+VOLUME_ROUNDING = 1e-6  # the relative error from a spacing in float32, or from a rotated affine
 
 
 class Geometry(NamedTuple):
@@ -120,3 +121,12 @@ def diagonals(shapes: np.ndarray, spacings: np.ndarray) -> np.ndarray:
     counted[:, 2] |= ~counted.any(axis=1)
     lengths = np.sort(shapes * spacings * counted, axis=1)
     return np.sqrt((lengths**2).sum(axis=1))
+
+
+def at_least(volume: np.ndarray | float, limit: np.ndarray | float) -> np.ndarray:
+    """An object of exactly the limit passes, however its spacing was rounded."""
+    return np.greater_equal(volume, limit * (1 - VOLUME_ROUNDING))
+
+
+def at_most(volume: np.ndarray, limit: float) -> np.ndarray:
+    return at_least(limit, volume)

@@ -16,8 +16,9 @@ from .packing import CheckedArrays, pack
 from .values import Values, bad_value
 
 if TYPE_CHECKING:
-    from ..kernels.objects import ValuedRuns
+    from ..kernels.objects import Objects, ValuedRuns
 
+FEWEST_PARTS_OF_A_MASK = 5  # with fewer, one id may really be one object in pieces
 _EXACT_BITS_BY_SIZE = {4: 24, 8: 53}  # of floats with so many bytes
 
 
@@ -36,6 +37,23 @@ def pack_id_maps(arrays: CheckedArrays, settings: Settings, with_histograms: boo
         masks = masks._replace(pred=_mask_of(arrays.pred, not_ids))
     batch = pack(masks, settings.replace(ignore_index=None) if ignored_labels else settings, with_histograms)
     return replace(batch, pred_ids=pred_ids, whole_pred_ids=whole_pred_ids, reference_ids=reference_ids)
+
+
+def refuse_a_mask_as_ids(role: str, objects: Objects, case: int) -> None:
+    """An argmax or a threshold gives a mask of 0 and 1, whose cells would all be one object."""
+    if objects.ids is None or objects.count != 1 or objects.ids[0] not in (1, 255):
+        return
+    from ..kernels.editing import mask_of_objects
+    from ..kernels.objects import components
+
+    parts = components(mask_of_objects(objects, keep=np.ones(1, bool))).count
+    if parts >= FEWEST_PARTS_OF_A_MASK:
+        for_files = " For files, threshold=0.5 does that." if role == "prediction" else ""
+        raise CaseError(
+            f"The {role} has only the id {objects.ids[0]}, in {parts} separate parts, so it looks like a mask. Give "
+            f"each object its own id, or pass the mask as booleans, whose objects are their components.{for_files}",
+            case,
+        )
 
 
 def _where_any(id_maps: Array, labels: tuple[int, ...]) -> Array | None:

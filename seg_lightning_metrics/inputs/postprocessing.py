@@ -17,24 +17,24 @@ from ..kernels.objects import ValuedRuns, components, objects_of_ids
 from ..options.postprocess import Checked, Step, steps_for
 from .batch import CaseBatch, WholePrediction
 from .connectivity import diagonal_axes_of
+from .geometry import at_least
+from .ids import refuse_a_mask_as_ids
 
 
 def postprocessed(batch: CaseBatch, option: Checked, connectivity: int) -> CaseBatch:
     """The steps see the whole prediction, so that their result does not depend on what the reference ignores."""
     whole = whole_prediction(batch)
     shape = whole.masks[0][0].shape
-    volumes = batch.geometry.voxel_volume
     pred_ids = whole_pred_ids = None
     if batch.pred_ids and batch.whole_pred_ids and batch.format.pred_type == "labels":
         name = batch.classes.foreground.names[0]
-        least = _least_volume(steps_for(option, name))
-        large = [_large_ids(ids, least, volume) for ids, volume in zip(batch.whole_pred_ids, volumes, strict=True)]
+        large = _large_ids(batch, batch.whole_pred_ids, _least_volume(steps_for(option, name)))
         pred_ids = _only_ids(batch.pred_ids, large)
         whole_pred_ids = _only_ids(batch.whole_pred_ids, large)
         changed = [{name: editing.mask_of_runs(ids)} for ids in whole_pred_ids]
     else:
         diagonal_axes = diagonal_axes_of(connectivity, batch.geometry)
-        by_case = zip(whole.masks, volumes, strict=True)
+        by_case = zip(whole.masks, batch.geometry.voxel_volume, strict=True)
         changed = [_cleaned(masks, batch, option, volume, diagonal_axes) for masks, volume in by_case]
     cleaned = [_with_background(new, old, batch) for new, old in zip(changed, whole.masks, strict=True)]
     scored = cleaned
@@ -115,7 +115,7 @@ def _without_small_parts(mask: Mask, step: Step, voxel_volume: float, diagonal_a
         return mask
     objects = components(mask, diagonal_axes)
     if isinstance(step, Mapping):
-        keep = objects.sizes * voxel_volume >= step["remove_small"]
+        keep = at_least(objects.sizes * voxel_volume, step["remove_small"])
     else:  # choosing one of several equal components would depend on the order of the axes
         keep = objects.sizes == objects.sizes.max()
     return editing.mask_of_objects(objects, keep)
@@ -134,9 +134,14 @@ def _least_volume(steps: list[Step]) -> float:
     return least
 
 
-def _large_ids(id_runs: ValuedRuns, least_volume: float, voxel_volume: float) -> np.ndarray:
-    objects = objects_of_ids(id_runs)
-    return cast(np.ndarray, objects.ids)[objects.sizes * voxel_volume >= least_volume]
+def _large_ids(batch: CaseBatch, id_maps: list[ValuedRuns], least_volume: float) -> list[np.ndarray]:
+    """By case."""
+    large = []
+    for case, (id_runs, voxel_volume) in enumerate(zip(id_maps, batch.geometry.voxel_volume, strict=True)):
+        objects = objects_of_ids(id_runs)
+        refuse_a_mask_as_ids("prediction", objects, case)
+        large.append(cast(np.ndarray, objects.ids)[at_least(objects.sizes * voxel_volume, least_volume)])
+    return large
 
 
 def _only_ids(by_case: list[ValuedRuns], kept: list[np.ndarray]) -> list[ValuedRuns]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from ..inputs.batch import CaseBatch
+from ..inputs.geometry import at_least
 from ..options import PerClass
 from .columns import ratio
 from .declarations import Metric, Protocol
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from ..kernels.objects import Links
 
 _LEAST_DICE_BY_SIZE = 0.1  # of a pair that counts for the F1 of large or of small objects
-_VOLUME_SLACK = 1 - 1e-6  # so that a spacing in float32 does not make an object of exactly the limit small
 
 
 class Instances(ObjectRows):
@@ -169,7 +169,7 @@ def pq(rows: Instances) -> np.ndarray:
 
 
 def _is_large_reference(rows: Instances, large_volume: float) -> np.ndarray:
-    return is_reference(rows.status) & (rows.volume[:, None] >= large_volume * _VOLUME_SLACK)
+    return is_reference(rows.status) & at_least(rows.volume[:, None], large_volume)
 
 
 def _mean_score(rows: Instances, scores: np.ndarray, instance_means: str, large_volume: float) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..inputs.batch import CaseBatch
 from ..inputs.connectivity import diagonal_axes_of
+from ..inputs.geometry import at_most
 from .columns import Columns, ratio
 from .declarations import Metric, Protocol
 from .measuring import Arrays, object_rows
@@ -100,7 +101,7 @@ def lesions(
     def measure(components: ObjectPair) -> Arrays:
         pair, links = _join_and_link(components, lesion_dilation, diagonal_axes)
         rows = pair.rows([links])
-        is_too_small = pair.reference.sizes * pair.masks.voxel_volume <= lesion_min_volume
+        is_too_small = at_most(pair.reference.sizes * pair.masks.voxel_volume, lesion_min_volume)
         too_small = np.flatnonzero(is_too_small)
         rows["status"][too_small] = Outcome.LEFT_OUT
         rows["iou"][too_small] = 0

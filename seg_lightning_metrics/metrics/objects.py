@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
-from ..errors import CaseError
 from ..inputs.batch import CaseBatch
 from ..inputs.connectivity import diagonal_axes_of
+from ..inputs.ids import FEWEST_PARTS_OF_A_MASK, refuse_a_mask_as_ids
 from .columns import ObjectColumns, ratio
 from .declarations import Protocol
 from .mask_pair import MaskPair
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _WORK_WORTH_TWO_THREADS = 3000
-_FEWEST_PARTS_OF_A_MASK = 5  # with fewer, one id may really be one object in pieces
 
 
 class Outcome(IntEnum):
@@ -135,9 +134,13 @@ def for_each_object_pair(
 def describe_objects(protocol: Protocol) -> str:
     if protocol.get("instances") == "ids":
         return "Each id is one object."
+    return f"Objects are {components_in_words(protocol)}."
+
+
+def components_in_words(protocol: Protocol) -> str:
     connectivity = protocol.get("connectivity", 26)
     in_2d = {6: " (4 in 2D)", 18: " (8 in 2D)", 26: " (8 in 2D)"}.get(cast(int, connectivity), "")
-    return f"Objects are {connectivity}-connected components{in_2d}."
+    return f"{connectivity}-connected components{in_2d}"
 
 
 def volume_words(volume: object, protocol: Protocol) -> str:
@@ -159,25 +162,11 @@ def _find_objects(batch: CaseBatch, cell: Cell, masks: MaskPair, diagonal_axes: 
     sides = [(masks.packed_reference, batch.reference_ids), (masks.packed_pred, batch.pred_ids)]
     is_large = min(masks.packed_reference.work, masks.packed_pred.work) > _WORK_WORTH_TWO_THREADS
     reference, pred = host.run(lambda side: objects_of(*side), sides, is_large)
-    _refuse_a_mask_as_ids("reference", masks.packed_reference, reference, pred, case)
-    _refuse_a_mask_as_ids("prediction", masks.packed_pred, pred, reference, case)
+    for role, own, other in (("reference", reference, pred), ("prediction", pred, reference)):
+        if other.count >= FEWEST_PARTS_OF_A_MASK:
+            refuse_a_mask_as_ids(role, own, case)
     if batch.peaks:
         log_odds = objects.peaks_of(pred, batch.peaks[case * len(batch.classes.names) + class_index])
     else:
         log_odds = np.full(pred.count, np.nan)
     return ObjectPair(case, masks, reference, pred, objects.object_overlaps(reference, pred), log_odds)
-
-
-def _refuse_a_mask_as_ids(role: str, mask: Mask, own: Objects, other: Objects, case: int) -> None:
-    """An argmax or a threshold gives a mask of 0 and 1, whose cells would all be one object."""
-    from ..kernels.objects import components
-
-    if own.ids is None or own.ids.tolist() not in ([1], [255]) or other.count < _FEWEST_PARTS_OF_A_MASK:
-        return
-    parts = components(mask).count
-    if parts >= _FEWEST_PARTS_OF_A_MASK:
-        raise CaseError(
-            f"The {role} has only the id {own.ids[0]}, in {parts} separate parts, so it looks like a mask. Give each "
-            "object its own id, or pass the mask as booleans, whose objects are their components.",
-            case,
-        )

@@ -13,6 +13,7 @@ import torch
 from monai.data import MetaTensor
 from pytest import approx
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 from torch.utils.data import DataLoader
 
 from seg_lightning_metrics import (
@@ -24,6 +25,7 @@ from seg_lightning_metrics import (
     evaluate_files,
 )
 from seg_lightning_metrics.cli import main
+from seg_lightning_metrics.report.render import page_tables
 
 IDS = {"instances": "ids", "classes": ["cell"], "metrics": "dice pq aji instance_hd95 cell_ap_pooled cc_dice"}
 NAMES = ["a", "b", "c"]
@@ -237,6 +239,53 @@ def test_stacked_ids_are_cleaned_as_a_volume_and_saved_so(tmp_path):
     assert report.scalars == approx(evaluate(cleaned, reference, **IDS).scalars)
     (path,) = (tmp_path / "saved").rglob("a.*")
     np.testing.assert_array_equal(nibabel.load(path).get_fdata(), cleaned[0])
+
+
+def separate_cells():
+    """Six cells as ids, and the same as a mask of 0 and 1 with a speck."""
+    ids = np.zeros((1, 9, 31), np.uint8)
+    for cell in range(6):
+        ids[0, 1:4, 5 * cell : 5 * cell + 3] = cell + 1
+    mask = (ids > 0).astype(np.uint8)
+    mask[0, 7, 7] = 1
+    return ids, mask
+
+
+def test_remove_small_does_not_take_a_mask_for_one_large_id():
+    ids, mask = separate_cells()
+    options = {"instances": "ids", "metrics": "dice", "postprocess": {"remove_small": 5}}
+    with pytest.raises(InputError, match="looks like a mask"):
+        evaluate(mask, ids, **options)
+    assert evaluate(mask > 0, ids, **options).scalars["dice/1"] == 1
+
+
+@pytest.mark.parametrize("label", [1, 255])
+def test_a_threshold_lets_a_file_with_a_mask_stand_beside_ids(tmp_path, label):
+    for folder, values in zip(("ref", "pred"), separate_cells(), strict=True):
+        (tmp_path / folder).mkdir()
+        tifffile.imwrite(tmp_path / folder / "a.tif", values[0] * np.uint8(label if folder == "pred" else 1))
+    options = {"instances": "ids", "metrics": "instance_f1", "connectivity": 4}
+    with pytest.raises(InputError, match="looks like a mask.*threshold=0.5"):
+        evaluate_files("pred", "ref", **options)
+    report = evaluate_files("pred", "ref", threshold=0.5, **options)
+    assert report.scalars["instance_f1/1"] == approx(12 / 13)
+    assert report.results.methods[-1].endswith("which hold no ids, objects are 4-connected components.")
+    assert "components" not in " ".join(evaluate_files("ref", "ref", **options).results.methods)
+    assert "Distances" not in repr(report)
+
+
+@pytest.mark.parametrize("degrees", range(10))
+def test_a_lesion_of_exactly_the_limit_does_not_depend_on_the_scans_rotation(tmp_path, degrees):
+    reference = np.zeros((8, 9, 12), np.uint8)
+    reference[1:4, 1:4, 1:4] = reference[6, 7, 9:11] = 1
+    affine = np.eye(4)
+    affine[:3, :3] = Rotation.from_euler("xz", [degrees, 2 * degrees], degrees=True).as_matrix()
+    (tmp_path / "ref").mkdir()
+    nibabel.save(nibabel.Nifti1Image(reference, affine), tmp_path / "ref" / "a.nii")
+    assert evaluate_files("ref", "ref", metrics="lesion_tp", lesion_min_volume=2).scalars["lesion_tp/1"] == 1
+    assert evaluate_files("ref", "ref", metrics="dice", postprocess={"remove_small": 2}).scalars["dice/1"] == 1
+    sizes = page_tables.lesions_by_size(evaluate_files("ref", "ref", metrics="lesion_tp"))
+    assert sizes[1][1].startswith("0.002 to")
 
 
 @pytest.mark.slow

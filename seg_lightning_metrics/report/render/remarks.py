@@ -6,6 +6,7 @@ import numpy as np
 
 from ...engine.records import METADATA
 from ...errors import listed
+from ...metrics import Metric
 from ..changes import ON_FIGURES
 from ..data import ReportData
 from ..patients import PATIENT, count_patients, patient_names, patients_of, sample_sizes
@@ -32,7 +33,8 @@ def what_was_scored(report: ReportData) -> str:
         f"Missed: {missed(results).sum():,} of {structures}. Spurious: {spurious(results).sum():,}."
     )
     for metric in results.metrics.values():
-        if "convention" in metric.options and (metric.unit == "distance" or "tolerance" in metric.options):
+        reads_tolerance = isinstance(metric, Metric) and "within" in (metric.needs or ())
+        if "convention" in metric.options and (metric.unit == "distance" or reads_tolerance):
             unit = "mm" if report.protocol["unit"] == "mm" else "voxels, as no spacing is known"
             return f"{line} Distances follow {report.protocol['convention']} and are in {unit}."
     return line

@@ -7,14 +7,16 @@ import math
 import numpy as np
 import pandas as pd
 
+from ...inputs.geometry import VOLUME_ROUNDING
 from ..data import ReportData
 
 _MOST_BINS = 8
 
 
 def reference_lesions(report: ReportData) -> pd.DataFrame:
-    """The rows of `Report.objects` that are in a reference."""
-    return report.objects[report.objects["status"] != "false"]
+    """The rows of `Report.objects` that are in a reference. A volume at a bin's lower edge is kept within the bin."""
+    lesions = report.objects[report.objects["status"] != "false"]
+    return lesions.assign(volume=lesions["volume"] * (1 + VOLUME_ROUNDING))
 
 
 def bin_edges(lesions: pd.DataFrame) -> np.ndarray:

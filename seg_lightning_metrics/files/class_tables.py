@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ..classes import class_name
 from ..errors import InputError, listed
+from ..inputs.csv_tables import Row, column_key, find_table, read_text
 from .names import name_key
-from .tables import Row, column_key, find_table, read_text
 
 _NUMBER = r"(?P<label>\d+)(?:\.00?)?"  # not 1.000, which may be a thousand
 _COMMENT = re.compile(r"^[ \t]*#(?![A-Z/0]*[!?]?[,;]).*", re.MULTILINE)  # not a spreadsheet's cell, such as #N/A

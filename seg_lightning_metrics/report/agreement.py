@@ -32,6 +32,8 @@ def volumes_of(results: Results) -> Volumes:
         raise InputError("Some cases are 2D and some 3D, so volumes would mix mm² and mL. `select` one kind.")
     voxel = 1.0 if unit == "voxels" else counts.voxel_volume / (MM3_PER_ML if unit == "mL" else 1)
     counted = (counts.predicted + counts.reference > 0) | (results.protocol["both_empty"] == "perfect")
+    if results.protocol.get("empty_reference") == "skip":
+        counted &= counts.reference > 0
     counted &= counts.voxels > 0  # there are none where a class was not annotated
     predicted = np.where(counted, counts.predicted * voxel, np.nan)
     reference = np.where(counted, counts.reference * voxel, np.nan)

@@ -142,7 +142,9 @@ def _values_where_absent(metric: MetricInfo, records: Records, protocol: Protoco
         return values_of(metric, records, protocol).astype(float)
     if metric.perfect is None:
         return np.full(shape, 0.0 if metric.unit in ("count", "volume") else np.nan)
-    return np.full(shape, metric.perfect if protocol["both_empty"] == "perfect" else np.nan, float)
+    needs_reference = protocol.get("empty_reference") == "skip" and not metric.pooled
+    is_perfect = protocol["both_empty"] == "perfect" and not needs_reference
+    return np.full(shape, metric.perfect if is_perfect else np.nan, float)
 
 
 def _in_mm(results: Results) -> Results:

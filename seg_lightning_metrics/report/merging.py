@@ -29,6 +29,7 @@ from .changes import (
 )
 from .compatibility import Named, check_options
 from .patients import patient_names
+from .selection import is_about_a_selection
 
 
 def merge(named: Sequence[Named]) -> Results:
@@ -72,9 +73,11 @@ def _own_notes(parts: Sequence[Results]) -> list[str]:
     """A note that says "in all cases" may be true of only one part."""
     counted = Counter(note for part in parts for note in dict.fromkeys(part.notes))
     total = len(parts)
-    return [
-        note if count == total else f"{note} (In {count} of {total} merged reports.)" for note, count in counted.items()
-    ]
+    notes = []
+    for note, count in counted.items():
+        holds_for_all = total == 1 or (count == total and not is_about_a_selection(note))
+        notes.append(note if holds_for_all else f"{note} (In {count} of {total} merged reports.)")
+    return notes
 
 
 def _check_cases(named: Sequence[Named]) -> None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
@@ -15,6 +16,7 @@ from ..engine.records import METADATA, object_array
 from ..engine.results import Results
 from ..engine.tables import CaseTable
 from ..errors import InputError, listed, suggestion
+from ..inputs.csv_tables import column_key, find_table, read_text
 from .names import as_unicode
 from .patients import PATIENT
 from .selection import select_rows
@@ -26,10 +28,7 @@ MetadataTable: TypeAlias = pd.DataFrame | str | PathLike[str]
 def read_table(table: MetadataTable) -> pd.DataFrame:
     """With the ids in the column `case`. Every cell of a file is text, so that 007 does not become 7."""
     if not isinstance(table, pd.DataFrame):
-        try:
-            table = pd.read_csv(table, dtype=str, keep_default_na=False, na_values=[""], index_col=False)
-        except ValueError as error:
-            raise InputError(f"{table} cannot be read ({error}). Save it as CSV in UTF-8.") from None
+        table = _read_file(Path(table))
     if "case" not in table.columns and "case" in table.index.names:
         table = table.reset_index()
     if "case" not in table.columns:
@@ -38,6 +37,20 @@ def read_table(table: MetadataTable) -> pd.DataFrame:
             "to the column of ids."
         )
     return table
+
+
+def _read_file(path: Path) -> pd.DataFrame:
+    text = read_text(path)
+    found = find_table(path, text, lambda keys: "case" in keys)
+    if found is None:
+        first_line, _, _ = text.partition("\n")
+        raise InputError(
+            f"{path} has no column 'case'. It starts with {first_line[:200]!r}. Give that name to the column of ids."
+        )
+    headings, rows = found
+    names = [key if (key := column_key(heading)) in ("case", PATIENT) else heading for heading in headings]
+    table = pd.DataFrame([[cell or None for cell in row.cells] for row in rows], columns=names, dtype=object)
+    return table.drop(columns="", errors="ignore")
 
 
 def join(results: Results, table: MetadataTable) -> Results:
@@ -71,6 +84,8 @@ def join(results: Results, table: MetadataTable) -> Results:
 
 def split(results: Results, column: str) -> dict[Hashable, Results]:
     columns = results.records.columns(METADATA)
+    if not isinstance(column, str):
+        raise InputError(f"`by` takes one column's name, not {column!r}. For two, call `by` again on each group.")
     if column not in columns:
         remedy = suggestion(column, columns) if columns else "Add it with `with_metadata`."
         raise InputError(f"The report's metadata has no column {column!r}. {remedy}")

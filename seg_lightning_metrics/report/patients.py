@@ -19,6 +19,8 @@ def patient_names(records: Records) -> list[str]:
     names = []
     for patient in records.columns(METADATA).get(PATIENT, ()):
         is_missing = patient is None or (isinstance(patient, float) and math.isnan(patient))
+        if isinstance(patient, float) and patient.is_integer():  # one gap turns a column of pandas into floats
+            patient = int(patient)
         names.append("" if is_missing else str(patient))
     return names
 

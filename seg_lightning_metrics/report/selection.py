@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -64,6 +65,11 @@ def select_rows(results: Results, rows: list[int], title: str) -> Results:
     by_row = {name: table for name, table in records.tables.items() if name not in records.pooled}
     without_sums = replace(results, records=replace(records, tables=by_row), notes=notes, stored_curves={})
     return with_pooled_values(take_cases(without_sums, rows))
+
+
+def is_about_a_selection(note: str) -> bool:
+    """Whether `select_rows` wrote it."""
+    return bool(re.search(r": \d+ of \d+ cases\.$", note))
 
 
 def _select_classes(whole: Results, names: list[str]) -> Results:

@@ -68,3 +68,11 @@ def test_a_report_with_a_volume_metric_shows_the_bland_altman_figure(tmp_path):
     report = with_volumes([5, 9, 3], [8, 7, 4], metrics="volume_error")
     assert "agreement" in report.figures
     assert "ICC(2,1)" in (report.save(tmp_path) / "report.html").read_text()
+
+
+@pytest.mark.parametrize("empty_reference", ["score", "skip"])
+def test_the_bias_is_the_mean_volume_error(empty_reference):
+    pred = [[[1, 0, 0, 0]], [[1, 1, 1, 0]], [[1, 1, 1, 1]]]
+    target = [[[1, 1, 0, 0]], [[1, 1, 1, 1]], [[0, 0, 0, 0]]]
+    report = evaluate(pred, target, metrics="volume_error", empty_reference=empty_reference)
+    assert report.agreement["bias"][0] == approx(report.scalars["volume_error/1"])

@@ -194,3 +194,23 @@ def test_a_released_report_of_lesions_has_no_table_of_them(data):
     report = Report.load(released(data, "lesions"))
     assert any(name.startswith("lesion_") for name in report.metrics)
     assert report.objects.empty
+
+
+def test_a_label_that_a_fold_lacks_follows_both_rules_for_empty_masks():
+    target = np.array([[[1, 1, 0, 0, 0]], [[1, 0, 0, 2, 2]]])
+    pred = np.array([[[1, 0, 0, 0, 0]], [[1, 0, 2, 0, 0]]])
+    options = {"metrics": "dice hd95 nsd pq pq_pooled", "both_empty": "perfect", "empty_reference": "skip"}
+    folds = [evaluate(pred[[case]], target[[case]], case_id=case, **options) for case in range(2)]
+    assert Report.merge(folds).scalars == evaluate(pred, target, **options).scalars
+
+
+def test_merged_selections_do_not_claim_the_size_of_one_of_them():
+    whole = with_dice([[5], [6], [7], [8]])
+    merged = Report.merge([whole.select(cases=[0, 1]), whole.select(cases=[2, 3])])
+    assert merged.notes == ["A selection: 2 of 4 cases. (In 2 of 2 merged reports.)"]
+
+
+def test_a_patient_is_the_same_in_a_column_of_floats():
+    first = with_dice([[5], [6]], ["a", "b"]).with_metadata(pd.DataFrame({"case": ["a", "b"], "patient": [1, 2]}))
+    second = with_dice([[5], [6]], ["c", "d"]).with_metadata(pd.DataFrame({"case": ["c", "d"], "patient": [1, None]}))
+    assert "Intervals are over 3 patients." in Report.merge([first, second]).to_markdown()

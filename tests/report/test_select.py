@@ -122,3 +122,25 @@ def test_groups_have_their_own_means_and_say_what_they_are():
     assert "may belong to this group: 9" in groups["b"].to_markdown()
     with pytest.raises(InputError, match="Did you mean 'site'"):
         report.by("sites")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Case;Patient;site\r\n007;p1;Oslo\r\n8;p1;\r\n",
+        "case, patient, site\n007, p1, Oslo\n8, p1,\n",
+        "\ufeffcase\tpatient\tsite\t\n007\tp1\tOslo\t\n\n8\tp1\n",
+    ],
+)
+def test_metadata_is_read_as_people_save_it(tmp_path, text):
+    (tmp_path / "cases.csv").write_bytes(text.encode())
+    metadata = with_dice([[5], [6]], ["007", "8"]).with_metadata(tmp_path / "cases.csv").metadata
+    assert metadata.fillna("").to_dict("list") == {"case": ["007", "8"], "patient": ["p1", "p1"], "site": ["Oslo", ""]}
+
+
+def test_a_column_that_only_looks_like_patients_is_named_under_the_table():
+    table = pd.DataFrame({"case": [0, 1], "patient_id": ["p1", "p1"], "patient_age": [60, 60]})
+    report = with_dice([[5], [6]]).with_metadata(table)
+    assert report.to_markdown().count("To resample patients, rename the column") == 1
+    with pytest.raises(InputError, match="one column's name"):
+        report.by(["patient_id", "patient_age"])

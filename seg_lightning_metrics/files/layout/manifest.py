@@ -7,8 +7,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ...errors import InputError
+from ...inputs.csv_tables import Row, column_key, find_table, read_text
 from ..names import name_key
-from ..tables import Row, column_key, find_table, read_text
 from .cases import Case, CaseList, MissingChoice, Part, Parts, apply_missing, require_distinct
 from .patterns import is_pattern, pattern_parts
 from .scans import Samples

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...engine.records import METADATA
 from ...errors import listed
+from ...inputs.csv_tables import column_key
 from ...metrics import Metric
 from ..changes import ON_FIGURES
 from ..data import ReportData
@@ -14,6 +15,7 @@ from .status import missed, spurious
 from .words import counted
 
 FEW = 10  # cases or patients. With fewer, an interval is too wide to tell much
+_LIKE_PATIENT = ("patient", "patientid", "subject", "subjectid")
 
 
 def remarks(report: ReportData) -> list[str]:
@@ -64,6 +66,9 @@ def on_intervals(report: ReportData) -> list[str]:
         unknown = patient_names(results.records).count("")
         if unknown:
             lines.append(f"The patient is not known for {counted(unknown, 'case')}. Each such case counts as one.")
+    for column in results.records.columns(METADATA) if patients is None else ():
+        if column_key(column) in _LIKE_PATIENT:
+            lines.append(f"Intervals are over cases. To resample patients, rename the column {column!r} to 'patient'.")
     sizes = sample_sizes(results.counts.predicted + results.counts.reference > 0, patients)
     rare = np.flatnonzero((sizes > 0) & (sizes < FEW))
     if len(rare) and len(results.cases) > 1:

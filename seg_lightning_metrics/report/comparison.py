@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -34,7 +35,8 @@ def compare(
         A row for each metric and class, and for the class `mean`. `difference` is the mean of b - a over the `n`
         cases where both are defined. Its 95% interval, `ci_low` to `ci_high`, is not corrected for the number of
         rows. Nor is `p_raw`, from a two-sided Wilcoxon signed-rank test. `p_value` is that after Holm's correction
-        over all rows. `attrs["unpaired"]` counts the values that only one report defines. For a pooled metric,
+        over all rows. `attrs["unpaired"]` counts the values that only one report defines. If leaving them out
+        turns the sign of a difference, there is a warning, and `attrs["opposed"]` names the rows. For a pooled metric,
         `difference` is that of the two scores, and the test is a paired bootstrap.
 
     Raises:
@@ -50,10 +52,13 @@ def compare(
     """
     from .alignment import align
     from .compatibility import Named
-    from .differences import paired_table
+    from .differences import on_opposed_rows, paired_table
     from .pooled import require_pairs
 
     first, second = align([Named("a", a.results), Named("b", b.results)], metrics, classes, may_differ=["threshold"])
     models = [[first], [second]]
     require_pairs(models, named=metrics is not None)
-    return paired_table(models, [(0, 1)]).drop(columns=["pair", "false_win"])
+    table = paired_table(models, [(0, 1)]).drop(columns=["pair", "false_win"])
+    if table.attrs["opposed"]:
+        warnings.warn(on_opposed_rows(table), stacklevel=2)
+    return table

@@ -8,6 +8,8 @@ from typing import get_args
 import numpy as np
 
 from ..errors import InputError, suggestion
+from ..metrics import MetricInfo
+from .changes import has_formula
 from .means import mean_over_classes, weights_of
 from .patients import count_patients, patients_of
 from .pooled import Models, PooledScores, can_be_paired, estimator_of, why_not_paired
@@ -85,7 +87,17 @@ class Contest:
         better = self.metrics[metric].better
         columns = self._columns(class_name)
         values = [better * np.array([run.values[metric][:, columns] for run in runs], float) for runs in self.models]
-        return Scores(values, weights_of(self.first.protocol)[columns], self.patients)
+        if_absent = better * self._perfect_where_absent(self.metrics[metric], columns)
+        return Scores(values, weights_of(self.first.protocol)[columns], self.patients, if_absent)
+
+    def _perfect_where_absent(self, metric: MetricInfo, columns: slice | list[int]) -> np.ndarray:
+        """By case and model."""
+        perfect = metric.perfect if has_formula(metric) and metric.perfect is not None else np.nan
+        by_model = []
+        for runs in self.models:
+            voxels = np.sum([run.counts.predicted + run.counts.reference for run in runs], axis=0)
+            by_model.append(np.where(np.any(voxels[:, columns], axis=1), np.nan, perfect))
+        return np.column_stack(by_model)
 
     def _rank(self, metric: str, class_name: str, method: Method, correction: Correction) -> Ranking:
         if not (self.metrics[metric].pooled and method == "mean"):

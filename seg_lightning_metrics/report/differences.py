@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from ..engine.results import Results
+from ..errors import listed
 from ..metrics import MetricInfo
 from .bootstrap import limits_of, mean_estimator, resample, without_empty_intervals
 from .means import class_means, mean_over_runs, subtract, weights_of, with_mean_column
@@ -47,24 +48,42 @@ def paired_table(models: Models, pairs: Sequence[tuple[int, int]]) -> pd.DataFra
             continue
         classes = ["mean"] if metric.overall else [*map(as_unicode, first.classes), "mean"]
         by_pair = _of_pooled_scores(models, pairs, name) if metric.pooled else _of_cases(averaged, pairs, name)
+        scores = [_scores_of(runs, name) for runs in models]
         for place, ((a, b), columns) in enumerate(zip(pairs, by_pair, strict=True)):
             columns = _allowing_for_misses(columns, models[a], models[b], name)
             columns["ci_low"], columns["ci_high"] = without_empty_intervals(columns.pop("limits"))
+            has_other_sign = np.sign(columns["difference"]) * np.sign(subtract(scores[b], scores[a])) < 0
+            columns["opposed"] = has_other_sign & bool(_count_unpaired(averaged[a], averaged[b], [name]))
             rows = {column: values[-len(classes) :] for column, values in columns.items()}
             frames.append(pd.DataFrame({"pair": place, "class": classes, "metric": name, **rows}))
-    if not frames:
-        table = pd.DataFrame(columns=_COLUMNS)
-    else:
-        table = pd.concat(frames).sort_values("pair", kind="stable", ignore_index=True)
-        table["p_value"] = holm(table["p_raw"].to_numpy())
-        table = table[_COLUMNS]
-    table.attrs["unpaired"] = sum(_count_unpaired(averaged[a], averaged[b]) for a, b in pairs)
+    table = pd.concat(frames) if frames else pd.DataFrame(columns=[*_COLUMNS, "opposed"], dtype=float)
+    table = table.sort_values("pair", kind="stable", ignore_index=True)
+    table["p_value"] = holm(table["p_raw"].to_numpy())
+    opposed = table.loc[table["opposed"].astype(bool), ["metric", "class"]].drop_duplicates()
+    table = table[_COLUMNS]
+    table.attrs["unpaired"] = sum(_count_unpaired(averaged[a], averaged[b], first.metrics) for a, b in pairs)
+    table.attrs["opposed"] = [f"{name}/{class_name}" for name, class_name in opposed.to_numpy()]
     return table
 
 
-def _count_unpaired(first: Results, second: Results) -> int:
+def on_opposed_rows(table: pd.DataFrame) -> str:
+    """For the rows of `paired_table` whose sign is not that of the difference of the models' scores."""
+    return (
+        f"For {listed(table.attrs['opposed'])}, the paired difference favours the model with the worse score. It "
+        "leaves out the values that only one model has, as for its false positives in cases without the class. To pair "
+        "those too, score with both_empty='perfect'."
+    )
+
+
+def _scores_of(runs: Sequence[Results], metric: str) -> np.ndarray:
+    """By class, and then for the mean over classes."""
+    by_class = class_means(np.concatenate([run.values[metric] for run in runs]))
+    return with_mean_column(by_class, weights_of(runs[0].protocol))
+
+
+def _count_unpaired(first: Results, second: Results, metrics: Iterable[str]) -> int:
     """The values that only one of the two defines."""
-    names = [name for name, metric in first.metrics.items() if not metric.pooled]
+    names = [name for name in metrics if not first.metrics[name].pooled]
     return sum(int((np.isnan(first.values[name]) != np.isnan(second.values[name])).sum()) for name in names)
 
 
@@ -101,6 +120,8 @@ def _columns(differences: np.ndarray, resampled: np.ndarray, weights: np.ndarray
         scores = with_mean_column(class_means(differences), weights)
         by_case = with_mean_column(differences, weights)
         defined = ~np.isnan(by_case)
+        if (np.isnan(scores) & defined.any(axis=0)).any():  # a class has infinite differences of both signs
+            scores[-1] = np.nan
         limits = limits_of(scores, with_mean_column(resampled, weights), weights, sample_sizes(defined, patients))
     by_patient = mean_by_patient(by_case, patients)
     return {

@@ -28,6 +28,7 @@ class Scores(NamedTuple):
     values: list[np.ndarray]  # by model: (runs, cases, classes)
     weights: np.ndarray  # of the classes
     patients: Patients
+    if_absent: np.ndarray  # (cases, models): the perfect value where neither mask holds any of the classes, else NaN
 
     @property
     def by_case(self) -> np.ndarray:
@@ -143,11 +144,17 @@ def _significance(scores: Scores, correction: Correction) -> Estimator:
 
 
 def _pair_differences(scores: Scores) -> dict[tuple[int, int], np.ndarray]:
-    """For each pair of models, the first minus the second, by patient."""
+    """For each pair of models, the first minus the second, by patient.
+
+    A model that rightly predicts nothing has no score. Against one that has a false positive, it counts as perfect.
+    """
     by_case = scores.by_case
+    is_undefined = np.isnan(by_case)
+    filled = np.where(is_undefined, scores.if_absent, by_case)
     differences = {}
     for first, second in itertools.combinations(range(by_case.shape[1]), 2):
-        difference = subtract(by_case[:, [first]], by_case[:, [second]])
+        difference = subtract(filled[:, [first]], filled[:, [second]])
+        difference[is_undefined[:, first] & is_undefined[:, second]] = np.nan
         differences[first, second] = mean_by_patient(difference, scores.patients)[:, 0]
     return differences
 

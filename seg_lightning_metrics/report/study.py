@@ -63,7 +63,8 @@ class Study(StudyData):
             metrics: Those to show. By default, all.
             classes: Those to show; 'mean' is always the mean over all of the study's classes. By default, each class
                 and the mean, or the mean alone if that would give more than 8 columns.
-            digits: After the decimal point. By default 2 for distances, 1 for counts, and otherwise 4.
+            digits: After the decimal point. By default 2 for distances, 1 for counts, and otherwise 4. Very
+                small voxels get more.
             intervals: Whether each mean is followed by its 95% interval.
 
         Example:

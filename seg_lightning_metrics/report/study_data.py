@@ -15,12 +15,13 @@ from ..errors import InputError, listed
 from ..options.postprocess import Checked, methods_sentence
 from .alignment import align
 from .changes import ON_FIGURES
-from .compatibility import Named
+from .compatibility import Named, check_options
 from .contest import MEAN, Contest
 from .data import ReportData
 from .differences import paired_table
-from .metadata import MetadataTable, join
+from .metadata import MetadataTable, join, read_table
 from .names import as_unicode
+from .patients import PATIENT
 from .pooled import can_be_paired
 from .ranking import (
     Correction,
@@ -47,11 +48,14 @@ class StudyData:
         given = {as_unicode(str(model)): runs_of(str(model), reports) for model, reports in models.items()}
         named = [run for runs in given.values() for run in runs]
         if metadata is not None:
-            named[0] = Named(named[0].name, join(named[0].results, metadata))
+            named[0] = Named(named[0].name, join(named[0].results, _with_patients(metadata)))
         aligned = iter(align(named, metrics, classes, may_differ=["threshold", "postprocess"]))  # `notes` names them
 
         self.runs: dict[str, list[Results]] = {model: [next(aligned) for _ in runs] for model, runs in given.items()}
         self.first = ReportData(next(iter(self.runs.values()))[0])  # for what all runs share, such as the units
+        for first_seed, *other_seeds in given.values():
+            for seed in other_seeds:
+                check_options(first_seed, seed, self.metrics)
         self._all_classes = {model: {name for _, run in runs for name in run.classes} for model, runs in given.items()}
         self._contest = Contest(list(self.runs.values()))
 
@@ -273,6 +277,16 @@ def attributed(by_model: Mapping[str, list[str]]) -> list[str]:
         models = [model for model, own in by_model.items() if sentence in own]
         sentences.append(sentence if len(models) == len(by_model) else f"{listed(models)}: {sentence}")
     return sentences
+
+
+def _with_patients(metadata: MetadataTable) -> pd.DataFrame:
+    table = read_table(metadata)
+    if PATIENT not in table.columns:
+        raise InputError(
+            f"A study reads only the column 'patient' of `metadata`, but it has {listed(map(repr, table.columns))}. "
+            "Give that name to the column of patients, or leave `metadata` out."
+        )
+    return table
 
 
 def _same_values(one: Results, other: Results) -> bool:

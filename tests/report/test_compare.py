@@ -9,7 +9,7 @@ import pytest
 import scenes
 import torch
 from pytest import approx
-from sample_reports import dice_of, released, with_dice
+from sample_reports import dice_of, released, with_dice, with_values
 from scipy import stats
 
 from seg_lightning_metrics import (
@@ -209,3 +209,10 @@ def test_a_report_without_cases_is_refused_as_such_beside_one_in_mm():
         compare(empty, scored)
     with pytest.raises(InputError, match="The reports differ in cases"):
         compare(scored, empty)
+
+
+def test_infinite_differences_of_both_signs_leave_the_mean_undefined():
+    distances = np.ones((2, 6, 2))
+    distances[0, 0, 1] = distances[1, 1, 1] = np.inf
+    table = compare(*(with_values({"hd95": own}, np.isinf(own), missing_distance="inf") for own in distances))
+    np.testing.assert_array_equal(table["difference"], [0, np.nan, np.nan])

@@ -129,6 +129,37 @@ def test_models_may_differ_in_their_post_processing_and_the_methods_say_so():
     assert study.notes[0] in study.to_markdown()
 
 
+def test_seeds_may_not_differ_in_their_post_processing():
+    with pytest.raises(InputError, match=r"a \(run 1\) and a \(run 2\) differ in postprocess"):
+        Study({"a": [with_dice(HITS), with_dice(HITS, postprocess="largest_component")]})
+
+
+def test_metadata_without_patients_is_refused():
+    with pytest.raises(InputError, match="only the column 'patient'.*'patient_id'"):
+        Study({"a": with_dice(HITS, IDS)}, metadata=pd.DataFrame({"case": IDS, "patient_id": IDS}))
+
+
+def test_false_positives_in_healthy_cases_count_in_the_tests_and_are_named_beside_the_pairs():
+    """The eager model overlaps a little better, but finds a tumour in every healthy case."""
+    target = np.ones((30, 1, 20), int) * (np.arange(30) >= 15)[:, None, None]
+    hits = np.random.default_rng(0).integers(14, 18, (30, 1, 1))
+    careful = evaluate(target * (np.arange(20) < hits), target, metrics="dice")
+    eager = evaluate(1 * (np.arange(20) <= hits), target, metrics="dice")
+    study = Study({"careful": careful, "eager": eager})
+    assert study.significance("dice", 1).to_numpy().tolist() == [[False, True], [False, False]]
+    assert not study.summary["not_worse"].any()
+    assert "For dice/1, dice/mean, the paired difference favours" in page_of(study, {}, None)
+    with pytest.warns(UserWarning, match="favours the model with the worse score.*both_empty='perfect'"):
+        assert (compare(careful, eager)["difference"] > 0).all()
+
+
+def test_an_undefined_score_of_a_miss_does_not_count_as_perfect():
+    missed = (np.arange(20) > 0)[:, None]
+    finds = with_values({"precision": np.full((20, 1), 0.9)})
+    misses = with_values({"precision": np.where(missed, np.nan, 0.9)}, missed)
+    assert not Study({"finds": finds, "misses": misses}).significance("precision").loc["misses", "finds"]
+
+
 def test_failures_and_stray_labels_are_named_under_the_table():
     target = np.ones((2, 1, 3), int)
     stray = evaluate([[[1, 1, 7]], [[1, 1, 1]]], target)

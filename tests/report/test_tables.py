@@ -10,7 +10,7 @@ import pytest
 import scenes
 from sample_reports import compile_latex, rich_report, with_dice
 
-from seg_lightning_metrics import Report
+from seg_lightning_metrics import Report, Study, evaluate
 from seg_lightning_metrics.report.names import key_names
 from seg_lightning_metrics.report.writing import to_csv
 
@@ -89,3 +89,13 @@ def test_an_id_from_a_latin_1_file_name_is_saved(tmp_path):
     assert loaded.results.cases == [name, "b"]
     assert pd.read_csv(tmp_path / "cases.csv")["case"].tolist() == [r"M\udcfcller", "b"]
     assert loaded.select(cases=loaded.cases["case"][:1]).results.cases == [name]
+
+
+@pytest.mark.parametrize(
+    ("spacing", "distance", "area"),
+    [(1, "1.00", "1.0000"), (np.float32(0.1), "0.10", "0.0100"), (0.00025, "0.00025", "0.00000006")],
+)
+def test_an_error_of_one_voxel_is_never_shown_as_0(spacing, distance, area):
+    report = evaluate([[[1, 1], [0, 0]]], [[[1, 0], [0, 0]]], metrics="hd volume_error", spacing=float(spacing))
+    assert f"| 1 | {distance} | {area} |" in report.to_markdown()
+    assert f"| a | **{distance}** |" in Study({"a": report}).to_markdown()

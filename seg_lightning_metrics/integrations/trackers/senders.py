@@ -94,9 +94,9 @@ def _add_pr_curves(writer: SummaryWriter, prefix: str, report: Report, step: int
 def _worst_cases_as_markdown(report: Report) -> str:
     cases = _worst_cases(report, _MOST_TEXT_ROWS)
     names = cases.columns[2:]
-    metrics = [report.results.metrics[name] for name in names]
+    digits = [tables.digits_of(report, name) for name in names]
     headings = ["case", "class", *(tables.heading(report, name) for name in names)]
-    rows = [[*row[:2], *map(tables.number, row[2:], metrics)] for row in cases.itertuples(index=False)]
+    rows = [[*row[:2], *map(tables.number, row[2:], digits)] for row in cases.itertuples(index=False)]
     return tables.markdown([headings, *rows], left=2)
 
 

@@ -43,7 +43,7 @@ def columns_of(report: ReportData, status: np.ndarray, rows: np.ndarray) -> list
     for name, metric in results.metrics.items():
         if not metric.pooled:
             values = np.broadcast_to(results.values[name], status.shape)[cases, classes]
-            cells = tables.numbers(values.tolist(), metric)
+            cells = tables.numbers(values.tolist(), tables.digits_of(report, name))
             columns.append(Column(heading=tables.heading(report, name), cells=cells, words=None))
     for name, values in results.records.columns(METADATA).items():
         words, places = np.unique([_as_text(value) for value in values.tolist()], return_inverse=True)

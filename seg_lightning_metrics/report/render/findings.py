@@ -50,14 +50,10 @@ class Finding(NamedTuple):
 
 def findings(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndarray]) -> list[Finding]:
     """Only those that have something to say."""
-    found = [
-        *_wrong_labels(report),
-        *(_fault(report, status, kind) for kind in _FAULTS),
-        _lesions(report),
-        _outliers(report, status, outliers),
-        _largest_distances(report, status),
-        _weakest_classes(report),
-    ]
+    of_scores = [_outliers(report, status, outliers), _largest_distances(report, status), _weakest_classes(report)]
+    if not any(finding.items for finding in of_scores):
+        of_scores = [_worst_scores(report, status)]
+    found = [*_wrong_labels(report), *(_fault(report, status, kind) for kind in _FAULTS), _lesions(report), *of_scores]
     return [finding for finding in found if finding.items]
 
 
@@ -155,6 +151,20 @@ def _weakest_classes(report: ReportData) -> Finding:
     return Finding("Weakest classes" if len(items) > 1 else "Weakest class", "", items)
 
 
+def _worst_scores(report: ReportData, status: np.ndarray) -> Finding:
+    """Where a quarter of the cases fail, none is an outlier."""
+    metric = next((metric for metric in metrics_by_row(report.results) if metric.better), None)
+    items = []
+    if metric:
+        values = metric.better * report.results.values[metric.name]
+        rows, columns = np.nonzero((status == Status.FOUND) & ~np.isnan(values))
+        scores = values[rows, columns]
+        for place in np.argsort(scores, kind="stable")[:_MOST_CASES]:
+            if scores[place] < scores.max():
+                items.append(_with_score(report, metric.name, rows[place], columns[place]))
+    return Finding("Worst scores", "", items)
+
+
 def _with_score(report: ReportData, metric: str, row: int, column: int) -> Item:
     case = report.results.cases[row]
     name = report.classes[column]
@@ -176,4 +186,5 @@ def _where(report: ReportData, name: str, cases: list[str]) -> str:
 
 
 def _score(report: ReportData, metric: str, value: float) -> str:
-    return f"{metric} {tables.number(value, report.results.metrics[metric])} {tables.unit(report, metric)}".rstrip()
+    number = tables.number(value, tables.digits_of(report, metric))
+    return f"{metric} {number} {tables.unit(report, metric)}".rstrip()

@@ -13,6 +13,8 @@ from .status import metrics_by_row, missed, spurious
 from .tables import Grid
 from .words import percent
 
+_AGREEMENT_DIGITS = 3
+
 
 def summary(report: ReportData) -> Grid:
     """The table of means, with n and the misses. A mean of another number of cases than n says so."""
@@ -58,8 +60,10 @@ def lesions_by_size(report: ReportData) -> Grid:
 def agreement(report: ReportData) -> Grid:
     unit = report.agreement["unit"].iloc[0]
     rows = [["class", f"bias ({unit})", "lower limit", "upper limit", "ICC(2,1)", "n"]]
-    for name, *values, cases, _ in report.agreement.itertuples(index=False):
-        rows.append([name, *(tables.UNDEFINED if np.isnan(value) else f"{value:.3f}" for value in values), str(cases)])
+    digits = max(_AGREEMENT_DIGITS, tables.digits_of_a_voxel(report, unit))
+    for name, *volumes, icc, cases, _ in report.agreement.itertuples(index=False):
+        cells = [tables.number(volume, digits) for volume in volumes]
+        rows.append([name, *cells, tables.number(icc, _AGREEMENT_DIGITS), str(cases)])
     return rows
 
 

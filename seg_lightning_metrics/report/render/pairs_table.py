@@ -9,6 +9,7 @@ import pandas as pd
 
 from ...metrics import MetricInfo
 from ..data import ReportData
+from ..differences import on_opposed_rows
 from ..ranking import ALPHA
 from . import remarks, tables
 
@@ -21,12 +22,13 @@ def pair_rows(table: pd.DataFrame, report: ReportData, digits: int | None = None
     chances = [column for column in _LABELS if column in table]
     headings = [*names, "metric", "difference", "95% interval (raw)", *(_LABELS[column] for column in chances), "n"]
     rows = [headings]
+    by_metric = {name: tables.digits_of(report, name) if digits is None else digits for name in report.metrics}
     for row in table.to_dict("records"):
-        metric = report.results.metrics[row["metric"]]
+        own_digits = by_metric[row["metric"]]
         cells = [row[column] for column in names]
-        cells.append(tables.heading(report, metric.name))
-        cells.append(tables.number(row["difference"], metric, digits))
-        cells.append(tables.interval(row["ci_low"], row["ci_high"], metric, digits).strip() or "–")
+        cells.append(tables.heading(report, row["metric"]))
+        cells.append(tables.number(row["difference"], own_digits))
+        cells.append(tables.interval(row["ci_low"], row["ci_high"], own_digits).strip() or "–")
         cells += ["–" if math.isnan(row[column]) else f"{row[column]:.2g}" for column in chances]
         rows.append([*cells, str(row["n"])])
     return rows
@@ -60,4 +62,6 @@ def explanation(table: pd.DataFrame, report: ReportData) -> list[str]:
             f"{table.attrs['unpaired']} values are defined for only one model of a pair, as for a spurious class, and "
             "are left out."
         )
+    if table.attrs["opposed"]:
+        lines.append(on_opposed_rows(table))
     return lines + remarks.on_intervals(report)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from ..data import ReportData
 from .choice import MOST_METRICS, scores_first, worst_classes_first
 from .style import Margins, add_caption, colours_of, fitted, label, panels, use_log_if_wide, use_plain_numbers, width_of
-from .tables import heading, number
+from .tables import digits_of, heading, number
 from .words import not_shown
 
 _MOST_CLASSES = 130
@@ -57,7 +57,8 @@ def _spread_figure(report: ReportData, metrics: list[str], overall: bool) -> Fig
         mean, scores = report.means[name]
         means = np.array([mean]) if overall else scores[list(shown)]
         dot_panels.append(DotPanel(heading(report, name), values, means, metric.unit == "distance"))
-        lowest, highest = (number(pick.reduce(values, axis=None), metric) for pick in (np.fmin, np.fmax))
+        digits = digits_of(report, name)
+        lowest, highest = (number(pick.reduce(values, axis=None), digits) for pick in (np.fmin, np.fmax))
         lowest_and_highest.append(f"{heading(report, name)} from {lowest} to {highest}")
 
     caption = "Dots are cases; bars are means."

@@ -147,17 +147,17 @@ class ModelTable:
         means = []
         intervals = []
         for (name, _), rows in self.columns.items():
-            metric = self.study.first.results.metrics[name]
+            digits = tables.digits_of(self.study.first, name) if self.digits is None else self.digits
             row = rows.iloc[model]
-            mean = escape_signs(tables.number(row["mean"], metric, self.digits))
+            mean = escape_signs(tables.number(row["mean"], digits))
             if row["best"]:
                 mean = bold.format(mean)
             if row["not_worse"]:
                 mean += escape_signs("†")
             if row["seeds"] > 1:
-                mean += escape_signs(f" ± {tables.number(row['seed_std'], metric, self.digits)}")
+                mean += escape_signs(f" ± {tables.number(row['seed_std'], digits)}")
             means.append(mean)
-            interval = tables.interval(row["ci_low"], row["ci_high"], metric, self.digits) if self.intervals else ""
+            interval = tables.interval(row["ci_low"], row["ci_high"], digits) if self.intervals else ""
             intervals.append(escape_signs(interval))
         return means, intervals
 

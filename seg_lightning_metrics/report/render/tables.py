@@ -9,7 +9,10 @@ import unicodedata
 from collections.abc import Sequence
 from html import escape
 
-from ...metrics import MetricInfo
+import numpy as np
+
+from ...engine.formulas import MM3_PER_ML
+from ...engine.records import GEOMETRY
 from ..data import ReportData
 
 Grid = list[list[str]]  # a row of headings, then the other rows
@@ -17,6 +20,7 @@ Grid = list[list[str]]  # a row of headings, then the other rows
 UNDEFINED = "–"
 _DIGITS = {"count": 1, "distance": 2}  # by unit
 _USUAL_DIGITS = 4
+_ROUNDING = 1e-6  # so that 0.1 in float32 starts where 0.1 does
 _LEAST_NOTE_WIDTH = 50  # characters
 _LATEX = str.maketrans(
     {
@@ -50,25 +54,42 @@ def heading(report: ReportData, metric: str) -> str:
     return f"{metric} ({own_unit})" if own_unit else metric
 
 
-def number(value: float, metric: MetricInfo, digits: int | None = None) -> str:
-    if math.isnan(value):
-        return UNDEFINED
-    if digits is None:
-        digits = _DIGITS.get(metric.unit, _USUAL_DIGITS)
-    return f"{value:.{digits}f}"
+def digits_of(report: ReportData, metric: str) -> int:
+    """After the decimal point. Small voxels get more, so that a distance or a volume of one voxel is not 0."""
+    results = report.results
+    kind = results.metrics[metric].unit
+    usual = _DIGITS.get(kind, _USUAL_DIGITS)
+    if kind == "distance":
+        return max(usual, 1 + _first_digit(results.records.columns(GEOMETRY)["spacing"]))
+    if kind == "volume":
+        return max(usual, digits_of_a_voxel(report, unit(report, metric)))
+    return usual
 
 
-def numbers(values: Sequence[float], metric: MetricInfo) -> str:
+def digits_of_a_voxel(report: ReportData, volume_unit: str) -> int:
+    return _first_digit(report.results.counts.voxel_volume / (MM3_PER_ML if volume_unit == "mL" else 1))
+
+
+def _first_digit(sizes: np.ndarray) -> int:
+    """The place after the decimal point at which the smallest of the sizes starts."""
+    return math.ceil(-math.log10(np.fmin.reduce(sizes, axis=None, initial=1)) - _ROUNDING)
+
+
+def number(value: float, digits: int) -> str:
+    return UNDEFINED if math.isnan(value) else f"{value:.{digits}f}"
+
+
+def numbers(values: Sequence[float], digits: int) -> str:
     """Each as `number` writes it, with spaces between them. One call for all is several times faster."""
-    pattern = " ".join([f"%.{_DIGITS.get(metric.unit, _USUAL_DIGITS)}f"] * len(values))
+    pattern = " ".join([f"%.{digits}f"] * len(values))
     return (pattern % tuple(values)).replace("nan", UNDEFINED)
 
 
-def interval(low: float, high: float, metric: MetricInfo, digits: int | None = None) -> str:
+def interval(low: float, high: float, digits: int) -> str:
     """To follow a mean. It is empty if there is no interval."""
     if math.isnan(low):
         return ""
-    return f" [{number(low, metric, digits)}, {number(high, metric, digits)}]"
+    return f" [{number(low, digits)}, {number(high, digits)}]"
 
 
 def grid(report: ReportData, intervals: bool = False) -> Grid:
@@ -76,11 +97,11 @@ def grid(report: ReportData, intervals: bool = False) -> Grid:
     names = [*report.classes, "mean"]
     columns = [["class", *names]]
     for name, (mean, scores) in report.means.items():
-        metric = report.results.metrics[name]
-        cells = [number(score, metric) for score in (*scores, mean)]
+        digits = digits_of(report, name)
+        cells = [number(score, digits) for score in (*scores, mean)]
         if intervals and len(report.results.cases) > 1:
             limits = report.summary.loc[report.summary["metric"] == name, ["ci_low", "ci_high"]].to_numpy()
-            cells = [cell + interval(low, high, metric) for cell, (low, high) in zip(cells, limits, strict=True)]
+            cells = [cell + interval(low, high, digits) for cell, (low, high) in zip(cells, limits, strict=True)]
         blanks = [""] * (len(names) - len(cells))  # a metric of all classes together has only the last row
         columns.append([heading(report, name), *blanks, *cells])
     return [list(row) for row in zip(*columns, strict=True)]

@@ -30,7 +30,7 @@ def evaluate(
         pred: Label maps of the shape `(B, *S)` or `(B, 1, *S)`. Or masks, logits or probabilities, `(B, C, *S)`.
         target: The references: label maps or masks, in any of those shapes.
         case_id: A name for each case. Without it, cases are numbered. A case that is given twice counts once.
-        image: The scans, to be drawn in the pictures of the `worst_cases`.
+        image: The scans, to be drawn in the pictures of the `worst_cases`, which are then 3 by default.
         **options: See `Options`.
 
     Returns:
@@ -49,7 +49,7 @@ def evaluate(
     """
     spacing = options.pop("spacing", None)  # it differs from call to call, and the other options are remembered
     settings = Settings.of(options)
-    evaluator = Evaluator(settings)
+    evaluator = Evaluator(settings, None if image is None else settings.worst_cases_to_show)
     scans = image if evaluator.worst_cases else None
     evaluator.update(ArrayBatch.of_arguments(pred, target, spacing, case_id, settings, image=scans))
     return Report(evaluator.results())

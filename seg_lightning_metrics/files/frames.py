@@ -19,6 +19,7 @@ def frame_on(grid: Grid, file_grid: Grid | None) -> FrameOfCase:
         to_index = np.eye(dims, dims + 1)
         if file_grid and file_grid.placed and file_grid.shape != grid.shape:
             to_index = index_map(file_grid.matrix, grid.matrix).round(6)
-        return Frame(to_index[::-1], grid.matrix[:3] if grid.placed else None, in_file=file_grid is not None)
+        in_patient = grid.placed and (file_grid or grid).oriented
+        return Frame(to_index[::-1], grid.matrix[:3] if in_patient else None, in_file=file_grid is not None)
 
     return frame_of

@@ -31,6 +31,7 @@ class Grid(NamedTuple):
     placed: bool = True  # false if the file gives no position. It may still give a pixel size
     ordered: bool = True  # false if the file does not tell which axis is which
     cropped: bool = False  # true for formats that may store only the part of the scan that holds a mask
+    oriented: bool = True  # false if the affine is only a reader's default, which says nothing about the patient
 
     @property
     def spacing(self) -> np.ndarray | None:

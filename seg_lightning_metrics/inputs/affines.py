@@ -65,7 +65,7 @@ class AffineSpacing(NamedTuple):
         dims = len(shape)
         affine = _with_columns(metadata.affine, dims)
         to_world = None
-        if in_mm:
+        if in_mm and metadata.oriented:
             signs = [[-1], [-1], [1]] if metadata.in_lps else 1
             to_world = affine[:3] * signs * metadata.mm_per_unit
         if metadata.file is None or _NUMPY_FILE.search(metadata.file):

@@ -43,6 +43,7 @@ class ImageMetadata(NamedTuple):
     from_torchio: bool = False
     in_lps: bool = False  # the affine's x and y run as in DICOM, and not as in NIfTI
     follows_transforms: bool = True  # an old `*_meta_dict` does not
+    oriented: bool = True  # false if the affine is only the reader's default, because a NIfTI header has none
 
 
 def read_metadata(images: object, cases: int) -> list[ImageMetadata] | None:
@@ -64,6 +65,8 @@ def read_metadata(images: object, cases: int) -> list[ImageMetadata] | None:
     files = _files_by_case(entries.get("filename_or_obj", entries.get("path")), cases)
     units = _mm_per_unit(entries, cases)
     operations = _operations_by_case(getattr(images, "applied_operations", []), cases)
+    qform_codes = _numbers_by_case(entries.get("qform_code"), 0, cases)
+    sform_codes = _numbers_by_case(entries.get("sform_code"), 0, cases)
     from_torchio = "stem" in entries or "path" in entries
     space = entries.get("space")
     in_lps = "LPS" in (space if isinstance(space, list | tuple) else [space])
@@ -79,6 +82,7 @@ def read_metadata(images: object, cases: int) -> list[ImageMetadata] | None:
             from_torchio=from_torchio,
             in_lps=in_lps,
             follows_transforms=from_torchio or entries is not images,
+            oriented=not qform_codes[case] == sform_codes[case] == 0,
         )
         for case in range(cases)
     ]

@@ -230,7 +230,8 @@ def _background_outside(arrays: ArrayBatch, found: PredictionFormat) -> Array:
 
 
 def _arranged_image(image: Array, geometry: Geometry) -> Array:
-    if math.prod(image.shape[1:]) == math.prod(geometry.shape) and image.shape[1] != 1:
+    has_one_value_a_voxel = math.prod(image.shape[1:]) == math.prod(geometry.shape)
+    if image.ndim == 3 or (has_one_value_a_voxel and image.shape[1] != 1):
         image = image[:, None]
     if image.ndim not in (4, 5) or tuple(geometry.arrange(image).shape[2:]) != geometry.shape:
         raise InputError(

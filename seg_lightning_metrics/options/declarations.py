@@ -163,7 +163,7 @@ class OptionsWithoutClasses(TypedDict):
 
     worst_cases: NotRequired[Annotated[int | Literal["all"] | None, Option(None, checks.count_or_all(MOST_PICTURES))]]
     """How many of each class's worst cases get a picture, by Dice and by distance, or 'all'. Default: None, which is 3
-    for the callback and for files, else 0."""
+    for the callback, for files and where `evaluate` gets an `image`, else 0."""
 
     backend: NotRequired[Annotated[Literal["auto", "cpu", "cuda"] | None, Option("auto")]]
     """Which kernels run. With auto, CUDA tensors are scored on their GPU. Default: 'auto'."""

@@ -1,13 +1,16 @@
 """The pictures of files: turned as in a viewer, with the file's own index, and over the scan only on request."""
 
+from pathlib import Path
+
 import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import viewer
 from label_files import boxes, new_path, square, write, write_picture
+from monai.transforms import LoadImage
 
-from seg_lightning_metrics import evaluate_files
+from seg_lightning_metrics import evaluate, evaluate_files
 from seg_lightning_metrics.engine.pictures import GREYS
 from seg_lightning_metrics.files import case
 from seg_lightning_metrics.report.render.captions import picture_caption
@@ -84,3 +87,18 @@ def test_only_the_scans_of_pictures_are_read_and_the_masks_are_those_that_were_s
     assert picture.dice == 0.9
     assert max(plane.pred.sum() for plane in picture.planes) == 60
     assert all(plane.scan is None for plane in evaluate_files("pred", "ref").results.pictures[0].planes)
+
+
+def test_a_header_without_an_orientation_gives_no_letters_and_no_position():
+    for name, values in (("p", viewer.PRED), ("r", viewer.TARGET)):
+        image = nibabel.Nifti1Image(values, None)
+        image.header.set_zooms((1, 2, 3))
+        nibabel.save(image, f"{name}.nii")
+        header = f"NRRD0004\ntype: uint8\ndimension: 3\nsizes: {' '.join(map(str, values.shape))}\nspacings: 1 2 3\n"
+        Path(f"{name}.nrrd").write_bytes(f"{header}encoding: raw\n\n".encode() + values.astype(np.uint8).tobytes("F"))
+    loaded = [[LoadImage(ensure_channel_first=True)(name)] for name in ("p.nii", "r.nii")]
+    reports = [evaluate_files(f"p.{ending}", f"r.{ending}") for ending in ("nii", "nrrd")]
+    for report in (*reports, evaluate(*loaded, worst_cases=1)):
+        picture = report.results.pictures[0]
+        assert picture.world is None and picture.in_mm
+        assert not any(plane.letters for plane in picture.planes)

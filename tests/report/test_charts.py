@@ -157,3 +157,8 @@ def test_the_page_counts_the_lesions_and_shows_their_figures():
     assert "class 1 (7 of 18 missed, 3 false)" in page
     for name in ("sensitivity_by_size", "froc", "lesion_pr", "case_roc"):
         assert f'alt="{report.figures[name].info["description"]}"' in page
+
+
+def test_a_logarithmic_axis_has_a_mark_among_the_values():
+    report = with_values({"hd95": np.linspace(18, 45, 12)[:, None]})
+    assert 30 in figures_of(report)["spread"].axes[0].get_xticks()

@@ -61,8 +61,22 @@ def test_the_classes_of_one_case_are_compared_with_each_other():
     assert said(with_dice([[19, 18, 19, 20, 4, 18, 19]]))["Outliers"] == ["class 5 (dice 0.3333)"]
 
 
+def test_the_worst_cases_are_named_where_too_many_fail_to_be_outliers():
+    found = said(with_dice([[2], [3], [1], [4]] + [[19]] * 8))
+    assert [text.partition(" (")[0] for text in found["Worst scores"]] == [f"class 1 in case {n}" for n in (2, 0, 1)]
+
+
 def test_a_perfect_prediction_has_no_findings():
     assert said(evaluate(organs(6), organs(6))) == {}
+
+
+@pytest.mark.parametrize("poor_cases", [0, 3, 9])
+def test_poor_cases_neither_join_a_swap_nor_hide_it(poor_cases):
+    target = np.tile(np.repeat([1, 0, 2, 0], 4), (30, 1, 1))
+    pred = target.copy()
+    pred[:3] = np.array([0, 2, 1])[target[:3]]
+    pred[10 : 10 + poor_cases] = np.roll(target[0], 3)
+    assert said(evaluate(pred, target, classes=ORGANS[:3]))["Swapped labels"] == ["left and right in cases 0, 1, 2"]
 
 
 def test_labels_that_are_swapped_in_one_case_of_many_are_found():
@@ -134,3 +148,9 @@ def test_the_methods_name_the_metrics_their_units_and_the_cases_that_were_left_o
 @pytest.mark.parametrize(("share", "text"), [(0, "0%"), (0.0002, "0.02%"), (0.5, "50.0%"), (0.9998, "99.98%")])
 def test_a_share_is_not_rounded_to_nothing_or_to_all(share, text):
     assert percent(share) == text
+
+
+def test_the_methods_name_smoothing_only_with_a_metric_that_has_it():
+    report = with_dice([[5]], metrics="dice hd95", smooth=1)
+    assert "is added to the numerator" in " ".join(methods(report))
+    assert "is added to the numerator" not in " ".join(methods(report.select(metrics="hd95")))

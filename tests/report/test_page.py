@@ -110,6 +110,12 @@ def test_the_summary_counts_and_sorts(shown, report):
     assert shown.locator("#summary tr").last.inner_text().startswith("mean")
 
 
+def test_metadata_of_numbers_sorts_by_value(page, tmp_path):
+    thickness = pd.DataFrame({"case": range(6), "thickness": ["0.9", None, "-5", "0.75", "10", "-1"]})
+    opened(page, with_dice([[5]] * 6).with_metadata(thickness), tmp_path)
+    assert sorted_by(page, "cases", "thickness")["thickness"].tolist() == ["-5", "-1", "0.75", "0.9", "10", "–"]
+
+
 def test_the_cases_sort_with_undefined_values_last(shown, report):
     assert table(shown, "cases")["status"][:2].tolist() == ["missed", "spurious"]
     errors = [f"{value:.4f}" for value in sorted(report.cases["volume_error"].dropna())]

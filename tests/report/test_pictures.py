@@ -304,3 +304,9 @@ def test_the_pictures_of_every_format_are_shown_and_saved_again(version, tmp_pat
         image = picture_image(picture, "mm")
         assert coloured(image, 2).any() == (picture.reference > picture.tp)
         assert coloured(image, 0).any() == (picture.predicted > picture.tp)
+
+
+def test_a_scan_asks_for_pictures_unless_worst_cases_says_otherwise():
+    arrays = {"pred": [[[1, 1, 0]]], "target": [[[0, 1, 1]]], "image": np.ones((1, 1, 3))}
+    assert evaluate(**arrays).results.pictures[0].planes[0].scan is not None
+    assert not evaluate(**arrays, worst_cases=0).results.pictures

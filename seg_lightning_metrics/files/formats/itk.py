@@ -101,7 +101,8 @@ def read_nrrd(path: Path) -> Volume:
     header = _nrrd_header(path)
     volume = _volume(reader.Execute(), _nrrd_mm_per_unit(header))
     volume.segments = _slicer_segments(header)
-    volume.grid = volume.grid._replace(cropped=bool(volume.segments))
+    names_its_space = bool(re.search(r"^space: ", header, re.MULTILINE))
+    volume.grid = volume.grid._replace(cropped=bool(volume.segments), oriented=names_its_space)
     return volume
 
 

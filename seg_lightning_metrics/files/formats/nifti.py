@@ -96,12 +96,11 @@ def nifti_grid(header: nibabel.Nifti1Header, shape: tuple[int, ...]) -> Grid:
         header.check_fix(logger=_SILENT, error_level=math.inf)
     if lacks_a_size and not header["sform_code"]:
         return Grid(shape, placed=False)  # nibabel's repair is 1, but nothing says that this is true
-    if header["sform_code"] or header["qform_code"]:
-        matrix = header.get_best_affine()
-    else:  # as ITK reads it
-        matrix = np.diag([*(header["pixdim"][1:4] * [-1, -1, 1]), 1])
+    oriented = bool(header["sform_code"] or header["qform_code"])
+    default_of_itk = np.diag([*(header["pixdim"][1:4] * [-1, -1, 1]), 1])
+    matrix = header.get_best_affine() if oriented else default_of_itk
     matrix = matrix[:3] * mm_per(_UNITS.get(int(header["xyzt_units"]) & 7, "mm"))
-    return Grid(shape, affine_of(matrix[:, : len(shape)], matrix[:, 3]))
+    return Grid(shape, affine_of(matrix[:, : len(shape)], matrix[:, 3]), oriented=oriented)
 
 
 def read_nifti(path: Path) -> Volume:

@@ -131,7 +131,7 @@ def _on_input(report: ReportData) -> list[str]:
     prediction = report.results.prediction_format
     if ("sigmoid" in prediction and "labels" not in prediction) or protocol["threshold"] != DEFAULT_THRESHOLD:
         sentences.append(f"A probability above {protocol['threshold']} is foreground.")
-    if protocol["smooth"]:
+    if protocol["smooth"] and any("smooth" in metric.options for metric in report.results.metrics.values()):
         sentences.append(f"{protocol['smooth']} is added to the numerator and denominator of Dice and IoU.")
     ignored = protocol["ignore_index"]
     if ignored is not None:

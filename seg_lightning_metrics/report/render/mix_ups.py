@@ -12,6 +12,9 @@ from .status import in_both_masks
 from .words import class_in_words, percent
 
 _MOST_SIZE_RATIO = 2  # between a swapped structure and the one whose label it got
+# The share of a swapped structure that still has its own label. Whole swaps are tried first, because paired organs
+# have similar sizes, so that any poor case looks like a partial swap.
+_MOST_FOUND = (0.05, 0.5)
 
 
 class MixUp(NamedTuple):
@@ -76,14 +79,16 @@ def swaps(results: Results) -> list[Swap]:
     counts = results.counts
     predicted = counts.predicted[:, columns]
     reference = counts.reference[:, columns]
-    is_wrong = (in_both_masks(results) & (2 * counts.tp < counts.reference))[:, columns]
+    found_shares = np.where(in_both_masks(results), ratio(counts.tp, counts.reference), 1)[:, columns]
     between = matrix[1:, 1:]
     found = []
     for first, second in np.argwhere(np.triu((between > 0) & (between.T > 0), 1)).tolist():
         pair = [first, second]
-        cases = np.flatnonzero(is_wrong[:, first] & is_wrong[:, second])
-        sizes = predicted[cases][:, pair] / reference[cases][:, pair[::-1]]
-        cases = cases[(np.maximum(sizes, 1 / sizes) <= _MOST_SIZE_RATIO).all(axis=1)]
-        if len(cases) and (2 * between[pair, pair[::-1]] >= reference[cases][:, pair].sum(axis=0)).all():
-            found.append(Swap(names[first], names[second], [results.cases[case] for case in cases]))
+        for most_found in _MOST_FOUND:
+            cases = np.flatnonzero((found_shares[:, pair] < most_found).all(axis=1))
+            sizes = predicted[cases][:, pair] / reference[cases][:, pair[::-1]]
+            cases = cases[(np.maximum(sizes, 1 / sizes) <= _MOST_SIZE_RATIO).all(axis=1)]
+            if len(cases) and (2 * between[pair, pair[::-1]] >= reference[cases][:, pair].sum(axis=0)).all():
+                found.append(Swap(names[first], names[second], [results.cases[case] for case in cases]))
+                break
     return sorted(found, key=lambda swap: -len(swap.cases))

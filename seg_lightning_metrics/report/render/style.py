@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, FixedLocator, MaxNLocator, NullLocator
 from PIL import Image
 
 from .tables import printable
@@ -37,6 +37,7 @@ _FALLBACK_FONTS = (
 _LONGEST_NAME = 28
 _LETTER_WIDTH = 0.0088  # inches for each point of the font's size
 _LONGEST_LINEAR = 40  # on an axis of distances
+_MARKS_OF_A_SHORT_AXIS = (0, 1, 3, 10, 30, 100)  # powers of ten alone may leave all values beyond the last mark
 _SETTINGS = {
     "font.size": 9,
     "text.parse_math": False,
@@ -135,6 +136,8 @@ def use_log_if_wide(axis: Axis) -> None:
     if highest > _LONGEST_LINEAR:
         set_scale = axes.set_xscale if is_across else axes.set_yscale
         set_scale("symlog", linthresh=1, linscale=0.5)
+        if highest < _MARKS_OF_A_SHORT_AXIS[-1] * 2:
+            axis.set_major_locator(FixedLocator(_MARKS_OF_A_SHORT_AXIS))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_locator(NullLocator())
     set_limits = axes.set_xlim if is_across else axes.set_ylim

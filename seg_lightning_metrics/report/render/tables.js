@@ -9,8 +9,9 @@ function numberIn(text) {
   return parseFloat(text.replace("inf", "Infinity"));
 }
 
-// Each word's place in the sorted list, so that words can be sorted like numbers.
+// Each word's place in the sorted list, so that words can be sorted like numbers. A collator would put 0.9 before 0.75.
 function ranksOf(words) {
+  if (words.every(word => word === UNDEFINED || !isNaN(word))) return words.map(Number);
   const ranks = new Map([...new Set(words)].sort(collator.compare).map((word, rank) => [word, rank]));
   return words.map(word => word === UNDEFINED ? NaN : ranks.get(word));
 }

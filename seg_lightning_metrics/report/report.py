@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -67,12 +68,20 @@ class Report(ReportData):
         from .writing import write_csv, write_whole
 
         folder = Path(folder)
-        write_whole(folder / "report.json", to_json(self))
-        write_csv(folder / "cases.csv", self.cases)
-        write_csv(folder / "summary.csv", self.summary)
+        cases = self.cases
+
+        def write_large_files() -> None:
+            write_whole(folder / "report.json", to_json(self))
+            write_csv(folder / "cases.csv", cases)
+
+        with ThreadPoolExecutor(1) as other_thread:  # compressing and writing leave Python free for the rest
+            large_files = other_thread.submit(write_large_files)
+            summary = self.summary
+            page = page_of(self, self.figures if needs_figures(self) else {}, folder)
+            large_files.result()
+        write_csv(folder / "summary.csv", summary)
         _save_objects(folder / "objects.csv", self.objects)
-        figures = self.figures if needs_figures(self) else {}
-        write_whole(folder / "report.html", page_of(self, figures, folder))
+        write_whole(folder / "report.html", page)
         return folder
 
     @classmethod

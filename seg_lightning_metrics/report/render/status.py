@@ -137,5 +137,6 @@ def _turns(results: Results, status: np.ndarray) -> np.ndarray:
 def _ranks(values: np.ndarray) -> np.ndarray:
     """Within each class, from the lowest value up. An undefined value has none."""
     ranks = np.empty(values.T.shape)
-    np.put_along_axis(ranks, np.argsort(np.ascontiguousarray(values.T)), np.arange(len(values)), axis=1)
+    without_nan = np.ascontiguousarray(np.fmin(values, np.inf).T)  # NumPy's fast sort takes no NaN
+    np.put_along_axis(ranks, np.argsort(without_nan), np.arange(len(values)), axis=1)
     return np.where(np.isnan(values), np.nan, ranks.T)

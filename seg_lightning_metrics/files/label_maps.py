@@ -109,6 +109,7 @@ class LabelMapReader:
         if pred:
             pred = self.rules.labels_or_scores(pred, "prediction", has_scores, findings)
             pred, names = self._numbered_as_the_reference(pred, reference, findings)
+            pred = self.rules.mask_beside_ids(pred, has_scores, findings)
         reader = self._reader_of_masks if findings.used_threshold and not has_scores else self.reader
 
         if self.settings.classes:

@@ -82,10 +82,6 @@ class ValueRules:
             return self._channels(volume, role, findings)
         if role == "prediction" and self.settings.options["pred_type"] == "probabilities":
             return self._probabilities(volume, findings)
-        is_mask_among_ids = self.settings.has_ids and self.threshold_given and role == "prediction"
-        if is_mask_among_ids and volume.values.dtype.kind in "iu" and mask_label(volume.values) is not None:
-            findings.used_threshold = True
-            return replace(volume, values=volume.values > 0)
         if is_grey_picture(volume) and (volume.lossy or not self.settings.has_ids):
             return self._greys(volume, role, beside_scores, findings)
         return volume
@@ -173,6 +169,20 @@ class ValueRules:
                 return volume  # labels or logits, for which there is an error later
             findings.notes.add(f"The {role}'s fractions above {threshold:g} were taken as its masks")
         return replace(volume, values=volume.values > threshold)
+
+    def mask_beside_ids(self, pred: Volume, has_scores: bool, findings: Findings) -> Volume:
+        """With instances='ids', a threshold says that no prediction holds ids. Booleans tell that to the engine."""
+        if not (self.settings.has_ids and self.threshold_given):
+            return pred
+        if has_scores and (self.wants_scores or not mask_label(pred.values)):  # floats of only 0 and 1 are a mask too
+            return pred
+        if mask_label(pred.values) is None:
+            raise InputError(
+                "With instances='ids', `threshold` says that the predictions are masks, but this one holds several "
+                "ids. Leave `threshold` out."
+            )
+        findings.used_threshold = True
+        return replace(pred, values=pred.values > 0)
 
     def as_declared(self, values: np.ndarray) -> np.ndarray:
         """A mask of 0 and 255 is the one foreground class, if one is declared and 255 means nothing else."""

@@ -259,15 +259,21 @@ def test_remove_small_does_not_take_a_mask_for_one_large_id():
     assert evaluate(mask > 0, ids, **options).scalars["dice/1"] == 1
 
 
-@pytest.mark.parametrize("label", [1, 255])
-def test_a_threshold_lets_a_file_with_a_mask_stand_beside_ids(tmp_path, label):
-    for folder, values in zip(("ref", "pred"), separate_cells(), strict=True):
+@pytest.mark.parametrize(
+    ("label", "more"),
+    [(np.uint8(1), {}), (np.uint8(255), {}), (np.float32(1), {}), (np.uint8(255), {"pred_labels": {255: 1}})],
+)
+def test_a_threshold_lets_a_file_with_a_mask_stand_beside_ids(tmp_path, label, more):
+    ids, mask = separate_cells()
+    for folder, values in (("ref", ids), ("pred", mask * label)):
         (tmp_path / folder).mkdir()
-        tifffile.imwrite(tmp_path / folder / "a.tif", values[0] * np.uint8(label if folder == "pred" else 1))
+        tifffile.imwrite(tmp_path / folder / "a.tif", values[0])
     options = {"instances": "ids", "metrics": "instance_f1", "connectivity": 4}
+    with pytest.raises(InputError, match="holds several ids. Leave `threshold` out"):
+        evaluate_files("ref", "ref", threshold=0.5, **options)
     with pytest.raises(InputError, match="looks like a mask.*threshold=0.5"):
         evaluate_files("pred", "ref", **options)
-    report = evaluate_files("pred", "ref", threshold=0.5, **options)
+    report = evaluate_files("pred", "ref", threshold=0.5, **options, **more)
     assert report.scalars["instance_f1/1"] == approx(12 / 13)
     assert report.results.methods[-1].endswith("which hold no ids, objects are 4-connected components.")
     assert "components" not in " ".join(evaluate_files("ref", "ref", **options).results.methods)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from PIL.Image import Image
 
+_ROWS_WORTH_A_THREAD = 200_000
+
 
 class Report(ReportData):
     """The scores of each case and class, with their summary, curves and figures, and the protocol that made them.
@@ -68,20 +70,24 @@ class Report(ReportData):
         from .writing import write_csv, write_whole
 
         folder = Path(folder)
-        cases = self.cases
 
-        def write_large_files() -> None:
+        def write_data() -> None:
             write_whole(folder / "report.json", to_json(self))
-            write_csv(folder / "cases.csv", cases)
+            write_csv(folder / "cases.csv", self.cases)
 
-        with ThreadPoolExecutor(1) as other_thread:  # compressing and writing leave Python free for the rest
-            large_files = other_thread.submit(write_large_files)
-            summary = self.summary
-            page = page_of(self, self.figures if needs_figures(self) else {}, folder)
-            large_files.result()
-        write_csv(folder / "summary.csv", summary)
-        _save_objects(folder / "objects.csv", self.objects)
-        write_whole(folder / "report.html", page)
+        def write_summaries() -> None:
+            write_csv(folder / "summary.csv", self.summary)
+            _save_objects(folder / "objects.csv", self.objects)
+            write_whole(folder / "report.html", page_of(self, self.figures if needs_figures(self) else {}, folder))
+
+        if self.results.counts.tp.size < _ROWS_WORTH_A_THREAD:
+            write_data()
+            write_summaries()
+        else:
+            with ThreadPoolExecutor(1) as other_thread:  # compressing and writing leave Python free for the rest
+                data = other_thread.submit(write_data)
+                write_summaries()
+                data.result()
         return folder
 
     @classmethod

@@ -145,6 +145,19 @@ def test_many_values_are_compressed_and_come_back_exactly(tmp_path):
     np.testing.assert_array_equal(copy.results.values["hd95"], values)
 
 
+@pytest.mark.slow
+def test_a_large_report_is_saved_on_two_threads_as_on_one(tmp_path, monkeypatch):
+    serial = rich_report().save(tmp_path / "one" / "run")
+    monkeypatch.setattr("seg_lightning_metrics.report.report._ROWS_WORTH_A_THREAD", 0)
+    threaded = rich_report().save(tmp_path / "two" / "run")
+    assert len(list(threaded.iterdir())) == 5
+    for path in serial.iterdir():
+        assert (threaded / path.name).read_bytes() == path.read_bytes()
+    (tmp_path / "blocked" / "report.json").mkdir(parents=True)
+    with pytest.raises(IsADirectoryError):
+        rich_report().save(tmp_path / "blocked")
+
+
 def test_equal_arrays_are_stored_as_equal_bytes_wherever_the_stack_lies():
     """Each process and each thread has its stack at another address, and some compressors' output depends on it."""
     arrays = list(np.random.default_rng(0).integers(4, size=(1000, 80), dtype=np.uint8))

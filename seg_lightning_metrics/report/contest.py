@@ -17,6 +17,7 @@ from .ranking import Correction, Method, Ranking, Scores, combine, rank, rank_by
 from .selection import Names, find_names
 
 MEAN = "mean"  # stands for the mean over classes
+_ALL = slice(None)
 
 
 class Contest:
@@ -91,12 +92,15 @@ class Contest:
         return Scores(values, weights_of(self.first.protocol)[columns], self.patients, if_absent)
 
     def _perfect_where_absent(self, metric: MetricInfo, columns: slice | list[int]) -> np.ndarray:
-        """By case and model."""
-        perfect = metric.perfect if has_formula(metric) and metric.perfect is not None else np.nan
+        """By case and model. A saved report does not say what is perfect for a user's metric, so it never counts."""
+        declared = metric.perfect if has_formula(metric) and metric.built_in else None
+        perfect = np.nan if declared is None else declared
         by_model = []
         for runs in self.models:
             voxels = np.sum([run.counts.predicted + run.counts.reference for run in runs], axis=0)
-            by_model.append(np.where(np.any(voxels[:, columns], axis=1), np.nan, perfect))
+            if columns == _ALL and not metric.overall:  # a class without a weight is not in the mean
+                voxels = voxels * weights_of(self.first.protocol)
+            by_model.append(np.where(voxels[:, columns].any(axis=1), np.nan, perfect))
         return np.column_stack(by_model)
 
     def _rank(self, metric: str, class_name: str, method: Method, correction: Correction) -> Ranking:
@@ -113,4 +117,4 @@ class Contest:
         return rank_by(signed_scores, count_patients(self.patients, len(self.first.cases)))
 
     def _columns(self, class_name: str) -> slice | list[int]:
-        return slice(None) if class_name == MEAN else [self.first.classes.index(class_name)]
+        return _ALL if class_name == MEAN else [self.first.classes.index(class_name)]

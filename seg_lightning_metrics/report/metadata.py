@@ -28,7 +28,7 @@ MetadataTable: TypeAlias = pd.DataFrame | str | PathLike[str]
 def read_table(table: MetadataTable) -> pd.DataFrame:
     """With the ids in the column `case`. Every cell of a file is text, so that 007 does not become 7."""
     if not isinstance(table, pd.DataFrame):
-        table = _read_file(Path(table))
+        table = _read_file(Path(table).expanduser())
     if "case" not in table.columns and "case" in table.index.names:
         table = table.reset_index()
     if "case" not in table.columns:

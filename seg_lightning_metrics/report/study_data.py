@@ -53,7 +53,8 @@ class StudyData:
 
         self.runs: dict[str, list[Results]] = {model: [next(aligned) for _ in runs] for model, runs in given.items()}
         self.first = ReportData(next(iter(self.runs.values()))[0])  # for what all runs share, such as the units
-        for first_seed, *other_seeds in given.values():
+        for model, runs in self.runs.items():
+            first_seed, *other_seeds = (Named(one.name, run) for one, run in zip(given[model], runs, strict=True))
             for seed in other_seeds:
                 check_options(first_seed, seed, self.metrics)
         self._all_classes = {model: {name for _, run in runs for name in run.classes} for model, runs in given.items()}

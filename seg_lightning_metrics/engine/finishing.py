@@ -11,7 +11,7 @@ import numpy as np
 from ..classes import Classes
 from ..errors import InputError, listed
 from ..inputs.batch import Sources
-from ..inputs.prediction_format import PredictionFormat
+from ..inputs.prediction_format import READ_AS_MASKS, PredictionFormat
 from ..inputs.spacing import Unit
 from ..metrics import Metric
 from ..metrics.declarations import Protocol
@@ -41,6 +41,7 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         for measurement in plan.measurements:
             records = _with_rows_of_masks(records, measurement, gathered.format, plan, settings)
 
+    _check_confidences(gathered.format, metrics)
     protocol = _protocol(records, metrics, plan, settings)
     values = {metric.name: values_of(metric, records, protocol) for metric in metrics}
     methods = list(dict.fromkeys(sentence for metric in metrics for sentence in metric.sentences(protocol)))
@@ -60,6 +61,13 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         notes=list(filter(None, [gathered.note, _note_on_ids(records, metrics)])),
         worst_cases=worst_cases,
     )
+
+
+def _check_confidences(found: PredictionFormat, metrics: Sequence[Metric]) -> None:
+    """Objects in a batch of only 0 and 1 got the confidence 1, which is wrong if the batch held logits."""
+    had_objects = found.undecided in ("one-hot", "mixed")
+    if had_objects and found.pred_type == "logits" and any(metric.statistic.needs_confidence for metric in metrics):
+        raise InputError(READ_AS_MASKS)
 
 
 def _describe_postprocessing(steps: Checked, protocol: Protocol) -> str:

@@ -8,7 +8,7 @@ from ..errors import InputError
 from ..kernels.types import ValueSummary
 from ..options import Settings
 from .arrays import is_float, sample_values
-from .prediction_format import PredictionFormat
+from .prediction_format import PredictionFormat, Undecided
 from .values import Values
 
 _OVERSHOOT = 0.5  # by which cubic resampling can carry a probability past 0 or 1
@@ -23,7 +23,9 @@ def detect_format(
     `squeezed` means that the prediction came with no channel axis.
     """
     pred_type = _pred_type(pred, known, settings, must_be_scores, squeezed)
-    found = PredictionFormat(known.spatial_dims, pred_type, known.activation, known.channels, known.passes)
+    found = known._replace(pred_type=pred_type)
+    if pred_type is None:
+        found = found.merge(PredictionFormat(undecided=_kind_of_masks(pred)))
     channels = max(pred.channels, reference.channels)
     if found.has_scores and pred.channels == 1:
         if reference.channels > 1 or settings.options["activation"] == "softmax":
@@ -32,6 +34,10 @@ def detect_format(
                 "as one mask or label map, and leave `activation` at 'auto'."
             )
         found = found.merge(PredictionFormat(activation="sigmoid", channels=1))
+    elif channels > 1 and found.has_scores and known.pred_type is None and reference.channels == 1:
+        # Masks of 0 and 1 may have suggested another activation than these first scores do.
+        as_given = found._replace(activation=PredictionFormat.given_by(settings).activation)
+        found = found.merge(_with_activation(pred, reference, as_given, settings))
     elif channels > 1:
         found = _with_activation(pred, reference, found, settings)
     if known.pred_type is None and found.pred_type == "logits" and found.activation == "sigmoid":
@@ -74,13 +80,21 @@ def _pred_type(
     return "probabilities" if pred.summary.fractional else "logits"
 
 
+def _kind_of_masks(pred: Values) -> Undecided:
+    if pred.summary.high == 0:
+        return "zeros"
+    return "one-hot" if pred.sums_to_one else "mixed"
+
+
 def _passes(pred: Values, summary: ValueSummary) -> int:
     """How many softmax outputs these are the sum of, or 0. Interpolation keeps the sum, even where it overshoots."""
     if pred.channels == 1 or not np.isfinite(summary.most_sum):
         return 0
     total = round(summary.most_sum)
     fits = total >= 1 and pred.sums_to(total, summary) and summary.low >= -_OVERSHOOT * total
-    return total if fits else 0
+    # Rounding lets any large sum pass for a whole one. Probabilities then still come near 0, unlike shifted logits.
+    is_shifted = total * pred.rounding >= 0.5 and summary.low > 0.5 * total / pred.channels
+    return total if fits and not is_shifted else 0
 
 
 def _check_probabilities(pred: Values, stated: bool) -> None:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..errors import InputError
 from ..kernels.types import DecisionRule
 from ..options import Settings
+
+# Floats of only 0 and 1 are scored as masks. If they turn out to be logits, this tells what their probabilities were.
+Undecided = Literal["zeros", "one-hot", "mixed"]
+READ_AS_MASKS = "Scores of only 0 and 1 were read as masks, and later ones as logits. Set `pred_type`."
 
 
 class PredictionFormat(NamedTuple):
@@ -18,6 +22,7 @@ class PredictionFormat(NamedTuple):
     activation: str | None = None
     channels: int | None = None
     passes: int | None = None  # how many softmax outputs were added up, as test-time augmentation does
+    undecided: Undecided | None = None  # what the batches held that came before `pred_type` was known
 
     @classmethod
     def given_by(cls, settings: Settings) -> PredictionFormat:
@@ -39,6 +44,9 @@ class PredictionFormat(NamedTuple):
             return other
         for field, first, second in zip(self._fields, self, other, strict=True):
             if first is None or second is None or first == second:
+                continue
+            if field == "undecided":
+                other = other._replace(undecided="mixed")
                 continue
             if field == "channels":
                 raise InputError(f"Some cases have {first} channels and others {second}. Give all the same.")

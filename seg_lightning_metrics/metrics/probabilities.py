@@ -11,7 +11,7 @@ import numpy as np
 from ..classes import Classes
 from ..errors import InputError
 from ..inputs.batch import CaseBatch
-from ..inputs.prediction_format import PredictionFormat
+from ..inputs.prediction_format import READ_AS_MASKS, PredictionFormat
 from ..kernels.types import BINS, Histograms, log_odds_of
 from ..options import DEFAULT_THRESHOLD
 from .columns import Columns, ratio
@@ -27,14 +27,17 @@ def _histograms_of_masks(counts: Columns, classes: Classes, found: PredictionFor
     from ..kernels.host import bins_of
 
     log_odds = np.tile([-np.inf, np.inf], (len(classes.names), 1))
-    if found.pred_type == "logits" and found.activation == "softmax":
+    is_softmax_of_logits = found.pred_type == "logits" and found.activation == "softmax"
+    if is_softmax_of_logits:
         inside = np.array([len(labels) for labels in classes.labels])
         outside = (found.channels or 0) - inside
-        log_odds = np.log(np.stack([inside / (outside + math.e - 1), (inside + math.e - 1) / outside], axis=1))
+        lead = 0 if found.undecided == "zeros" else math.e - 1  # of the winning channel's exponential over the others'
+        log_odds = np.log(np.stack([inside / (outside + lead), (inside + lead) / outside], axis=1))
     elif found.pred_type == "logits":
         log_odds[:] = 0, 1
-    if found.pred_type == "logits" and threshold != DEFAULT_THRESHOLD:
-        raise InputError("Scores of only 0 and 1 were read as masks, and later ones as logits. Set `pred_type`.")
+    has_other_cut = found.pred_type == "logits" and threshold != DEFAULT_THRESHOLD
+    if has_other_cut or (is_softmax_of_logits and found.undecided == "mixed"):
+        raise InputError(READ_AS_MASKS)
     rows = np.empty((*counts.tp.shape, 2, 3), np.int64)
     rows[..., 0] = bins_of(log_odds.ravel()).reshape(log_odds.shape)
     rows[..., 0, 1] = counts.voxels - counts.predicted
@@ -67,6 +70,15 @@ def probability_of_bins() -> np.ndarray:
 
 
 @cache
+def _edges_of_steps() -> np.ndarray:
+    """The bin in which each step of calibration starts. So a probability on an edge is always in the upper step."""
+    from ..kernels.host import bins_of
+
+    edges = np.arange(1, CALIBRATION_STEPS) / CALIBRATION_STEPS
+    return bins_of(np.log(edges / (1 - edges)))
+
+
+@cache
 def _loss_of_bins() -> np.ndarray:
     """Two rows: -log(p) for a voxel in the reference, and -log(1 - p) for any other."""
     log_odds = log_odds_of(np.arange(BINS))
@@ -91,7 +103,7 @@ def calibration(histograms: Histograms) -> np.ndarray:
     """By histogram and step of probability: voxels, reference voxels, and the sums of p and of (p - y)²."""
     from ..kernels.host import calibration_sums
 
-    sums = [calibration_sums(histogram, probability_of_bins(), CALIBRATION_STEPS) for histogram in histograms]
+    sums = [calibration_sums(histogram, probability_of_bins(), _edges_of_steps()) for histogram in histograms]
     return np.array(sums).reshape(-1, 4, CALIBRATION_STEPS).swapaxes(0, 1)
 
 

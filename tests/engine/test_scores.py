@@ -11,7 +11,7 @@ from scipy.integrate import trapezoid
 from scipy.special import expit, logsumexp, softmax
 from sklearn import metrics as sk
 
-from seg_lightning_metrics import SegmentationMetrics, evaluate
+from seg_lightning_metrics import InputError, SegmentationMetrics, evaluate
 
 KINDS = {  # share of positives, logits from the truth and unit noise, and the error allowed
     "typical": (0.1, lambda truth, noise: 4 * truth - 3 + 2 * noise, 1e-5),
@@ -164,3 +164,72 @@ def test_what_is_kept_does_not_grow_with_the_voxels():
         sizes.append(len(pickle.dumps(metrics)))
     assert max(sizes[20:]) < 1.05 * max(sizes[:20])
     assert metrics.report().curves["roc"].equals(evaluate(logits, target).curves["roc"])
+
+
+def in_both_orders(logits, target, metrics, classes=3):
+    for order in ([0, 1, 2], [2, 1, 0]):
+        scored = SegmentationMetrics(metrics=metrics, classes=classes)
+        for case in order:
+            scored.update(logits[[case]], target[[case]], case_id=[case])
+        yield scored
+
+
+def logits_of_three_cases(channels=3):
+    target = np.stack([brute.blobs(seed, (9, 21)) for seed in range(3)])
+    return brute.noisy_logits(0, target, channels), target
+
+
+def test_a_first_batch_of_zeros_has_the_probabilities_of_logits():
+    logits, target = logits_of_three_cases()
+    logits[0] = 0
+    expected = sk.brier_score_loss((target == 1).ravel(), softmax(logits, axis=1)[:, 1].ravel())
+    for scored in in_both_orders(logits, target, "brier_pooled"):
+        assert scored.compute()["brier_pooled/1"].item() == approx(expected, abs=1e-5)
+
+
+def test_a_first_batch_of_zeros_does_not_turn_a_softmax_into_sigmoids():
+    logits, target = logits_of_three_cases()
+    logits[0] = 0
+    with pytest.raises(InputError, match="activation='sigmoid' and others as 'softmax'. Set `activation`"):
+        next(in_both_orders(logits, target, "dice", classes=None))
+
+
+@pytest.mark.parametrize(("metric", "gap"), [("lesion_ap", False), ("brier", True)])
+def test_a_first_batch_of_0_and_1_that_cannot_be_corrected_asks_for_the_type(metric, gap):
+    logits, target = logits_of_three_cases()
+    logits[0] = target[0] == np.arange(3)[:, None, None]
+    if gap:
+        logits[0, :, 0] = 0
+    first, last = in_both_orders(logits, target, metric)
+    assert np.isfinite(last.compute()[f"{metric}/1"].item())
+    with pytest.raises(InputError, match="later ones as logits. Set `pred_type`"):
+        first.compute()
+
+
+@pytest.mark.parametrize("fill", [-1e9, np.finfo(np.float32).min, -np.inf])
+def test_channels_that_are_all_masked_out_are_equally_likely(backend, fill):
+    logits, target = logits_of_three_cases(channels=11)
+    probabilities = softmax(logits, axis=1)
+    logits[:, :, :3] = fill
+    probabilities[:, :, :3] = 1 / 11
+    expected = sk.brier_score_loss((target == 1).ravel(), probabilities[:, 1].ravel())
+    report = evaluate(logits, target, metrics="brier_pooled", backend=backend)
+    assert report.scalars["brier_pooled/1"] == approx(expected, abs=1e-5)
+
+
+def test_logits_with_a_large_offset_are_no_sum_of_probabilities():
+    logits, target = logits_of_three_cases()
+    assert "logits" in evaluate(torch.tensor(logits + 200).bfloat16(), target).sources["prediction"]
+    summed = torch.tensor(32 * softmax(logits, axis=1)).bfloat16()
+    assert "summed over 32 passes" in evaluate(summed, target).sources["prediction"]
+
+
+@pytest.mark.parametrize("votes", [15, 255])
+def test_a_probability_on_an_edge_of_calibration_is_in_the_upper_step(votes):
+    random = np.random.default_rng(votes)
+    counts = random.integers(votes + 1, size=(1, 1, 90, 110))
+    probabilities = counts / votes
+    target = random.random(counts.shape) < probabilities + 0.1 * np.sin(40 * probabilities)
+    steps = np.minimum(counts * 15 // votes, 14)
+    expected = np.abs(np.bincount(steps.ravel(), (probabilities - target).ravel())).sum() / counts.size
+    assert evaluate(probabilities, target, metrics="ece").scalars["ece/1"] == approx(expected, abs=1e-5)

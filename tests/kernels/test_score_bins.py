@@ -174,8 +174,8 @@ def test_infinite_logits():
     scores = np.zeros((1, 3, 1, 1, 3), np.float32)
     scores[0, :, 0, 0, 0] = 0, np.inf, 0
     scores[0, :, 0, 0, 1] = np.inf, 0, 0
-    scores[0, :, 0, 0, 2] = -np.inf  # no channel is above the others
+    scores[0, :, 0, 0, 2] = -np.inf  # no channel is above the others, so the odds are 1 to 2
     labels, (histogram,) = scored(scores, np.array([[[[[1, 0, 0]]]]]), ((1,),))
     assert labels.ravel().tolist() == [1, 0, 0]
-    assert log_odds_of(histogram[:, 0]).tolist() == pytest.approx([-1e6, 0, 1e6], rel=1e-3)
+    assert log_odds_of(histogram[:, 0]).tolist() == pytest.approx([-1e6, np.log(1 / 2), 1e6], rel=1e-3)
     assert histogram[:, 2].tolist() == [0, 0, 1]

@@ -117,17 +117,19 @@ def ranking_sums(histogram: np.ndarray) -> tuple[float, float, float, float]:
 
 
 @kernel
-def calibration_sums(histogram: np.ndarray, probabilities: np.ndarray, steps: int) -> np.ndarray:
-    """Voxels, positives, summed probability and squared error, for each of `steps` equal ranges of probability.
+def calibration_sums(histogram: np.ndarray, probabilities: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Voxels, positives, summed probability and squared error, for each range of probability.
 
-    `probabilities` holds the probability of each bin.
+    `probabilities` holds the probability of each bin, and `edges` the first bin of each range but the lowest.
     """
-    sums = zeros((4, steps), np.float64)
+    sums = zeros((4, len(edges) + 1), np.float64)
+    step = 0
     for row in range(len(histogram)):
         probability = probabilities[histogram[row, 0]]
         voxels = histogram[row, 1]
         positives = histogram[row, 2]
-        step = min(int(probability * steps), steps - 1)
+        while step < len(edges) and histogram[row, 0] >= edges[step]:
+            step += 1
         sums[0, step] += voxels
         sums[1, step] += positives
         sums[2, step] += voxels * probability

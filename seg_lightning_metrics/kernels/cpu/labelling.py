@@ -86,6 +86,7 @@ def _label_chunk(
                 continue
             store(labels, first_label + at, end - at, winner)
             if len(totals):
+                rest = where(top > LOWEST, rest, channels - 1)  # where all channels are masked out, they are equal
                 total, top_odds = softmax_totals(top, second, rest)
                 store(totals, first_total + at, end - at, total)
                 store(totals, first_total + slab.voxels + at, end - at, top_odds)

@@ -32,8 +32,10 @@ def add_logit(value: tl.tensor, top: tl.tensor, second: tl.tensor, sums: tl.tens
 @triton.jit
 def log_sum_exp(top: tl.tensor, second: tl.tensor, sums: tl.tensor) -> tl.tuple:
     """From the results of `add_logit`: the log of the sum of the exponentials, and the log-odds of the top channel."""
-    rest = second + tl.log(tl.maximum(sums, 1.0))
-    return tl.maximum(top, rest) + tl.log(1 + tl.exp(-tl.abs(top - rest))), top - rest
+    others = tl.log(tl.maximum(sums, 1.0))
+    rest = second + others
+    top_odds = (top - second) - others  # in this order, huge logits that are equal do not swallow `others`
+    return tl.maximum(top, rest) + tl.log(1 + tl.exp(-tl.abs(top - rest))), top_odds
 
 
 @triton.jit

@@ -95,12 +95,12 @@ class Contest:
         """By case and model. A saved report does not say what is perfect for a user's metric, so it never counts."""
         declared = metric.perfect if has_formula(metric) and metric.built_in else None
         perfect = np.nan if declared is None else declared
+        weights = weights_of(self.first.protocol) if columns == _ALL and not metric.overall else 1
         by_model = []
         for runs in self.models:
-            voxels = np.sum([run.counts.predicted + run.counts.reference for run in runs], axis=0)
-            if columns == _ALL and not metric.overall:  # a class without a weight is not in the mean
-                voxels = voxels * weights_of(self.first.protocol)
-            by_model.append(np.where(voxels[:, columns].any(axis=1), np.nan, perfect))
+            voxels = np.sum([run.counts.predicted[:, columns] + run.counts.reference[:, columns] for run in runs], 0)
+            is_present = (voxels * weights).any(axis=1)  # a class without a weight is not in the mean
+            by_model.append(np.where(is_present, np.nan, perfect))
         return np.column_stack(by_model)
 
     def _rank(self, metric: str, class_name: str, method: Method, correction: Correction) -> Ranking:

@@ -174,9 +174,10 @@ class ValueRules:
         """With instances='ids', a threshold says that no prediction holds ids. Booleans tell that to the engine."""
         if not (self.settings.has_ids and self.threshold_given):
             return pred
-        if has_scores and (self.wants_scores or not mask_label(pred.values)):  # floats of only 0 and 1 are a mask too
+        label = mask_label(pred.values)
+        if has_scores and (self.wants_scores or not label):  # floats of only 0 and 1 are a mask too
             return pred
-        if mask_label(pred.values) is None:
+        if label is None:
             raise InputError(
                 "With instances='ids', `threshold` says that the predictions are masks, but this one holds several "
                 "ids. Leave `threshold` out."

@@ -12,7 +12,7 @@ from .cpu.layout import layout_of
 from .cpu.masks import HostMasks
 from .cpu.objects import Objects
 from .cpu.packing import HostIgnored
-from .cpu.runs import Runs, masks_of
+from .cpu.runs import mask_of_chosen
 from .cpu.single_masks import Box, Mask, join_masks
 from .cpu.valued_runs import ValuedRuns
 
@@ -24,16 +24,12 @@ Shape = tuple[int, int, int]
 
 def mask_of_objects(objects: Objects, keep: np.ndarray) -> Mask:
     """The voxels of the objects for which `keep` is true."""
-    return _mask_of(objects.runs, np.flatnonzero(keep[objects.owners]), objects.layout.shape)
+    return mask_of_chosen(objects.runs, np.flatnonzero(keep[objects.owners]), objects.layout)
 
 
 def mask_of_runs(valued: ValuedRuns) -> Mask:
     """The voxels that have a value."""
-    return _mask_of(valued.runs, np.arange(len(valued.values)), valued.shape)
-
-
-def _mask_of(runs: Runs, chosen: np.ndarray, shape: Shape) -> Mask:
-    return Mask(masks_of(runs, chosen, np.zeros_like(chosen), 1, layout_of(*shape)).words, shape)
+    return mask_of_chosen(valued.runs, np.arange(len(valued.values)), layout_of(*valued.shape))
 
 
 def mask_of_array(dense: np.ndarray, box: Box, shape: Shape) -> Mask:

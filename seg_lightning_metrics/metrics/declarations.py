@@ -87,8 +87,12 @@ class Metric(MetricInfo):
         return self.statistic.poolable and self.unit != "volume"
 
     @property
+    def reads_tolerance(self) -> bool:
+        return "within" in (self.needs or ())
+
+    @property
     def uses_spacing(self) -> bool:
-        reads_sizes = "within" in (self.needs or ()) or "large_volume" in self.formula_options
+        reads_sizes = self.reads_tolerance or "large_volume" in self.formula_options
         return self.statistic.uses_spacing or self.unit in ("distance", "volume") or reads_sizes
 
     def sentences(self, protocol: Protocol) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from ..engine.results import Results
 from ..errors import listed
 from ..metrics import MetricInfo
 from .bootstrap import limits_of, mean_estimator, resample, without_empty_intervals
-from .means import class_means, mean_over_runs, subtract, weights_of, with_mean_column
+from .means import class_means, mean_over_runs, scores_over_runs, subtract, weights_of, with_mean_column
 from .misses import is_missed, scores_of_a_miss, widened_for_misses
 from .names import as_unicode
 from .patients import Patients, count_patients, mean_by_patient, patients_of, sample_sizes
@@ -43,17 +43,20 @@ def paired_table(models: Models, pairs: Sequence[tuple[int, int]]) -> pd.DataFra
     averaged = [averaged_by_case(runs) for runs in models]
     first = averaged[0]
     frames = []
+    all_unpaired = 0
     for name, metric in first.metrics.items():
         if not can_be_paired(models, name):
             continue
         classes = ["mean"] if metric.overall else [*map(as_unicode, first.classes), "mean"]
         by_pair = _of_pooled_scores(models, pairs, name) if metric.pooled else _of_cases(averaged, pairs, name)
-        scores = [_scores_of(runs, name) for runs in models]
+        scores = [scores_over_runs(runs, name) for runs in models]
         for place, ((a, b), columns) in enumerate(zip(pairs, by_pair, strict=True)):
             columns = _allowing_for_misses(columns, models[a], models[b], name)
             columns["ci_low"], columns["ci_high"] = without_empty_intervals(columns.pop("limits"))
             has_other_sign = np.sign(columns["difference"]) * np.sign(subtract(scores[b], scores[a])) < 0
-            columns["opposed"] = has_other_sign & bool(_count_unpaired(averaged[a], averaged[b], [name]))
+            unpaired = _count_unpaired(averaged[a], averaged[b], name)
+            all_unpaired += unpaired
+            columns["opposed"] = has_other_sign & (unpaired > 0)
             rows = {column: values[-len(classes) :] for column, values in columns.items()}
             frames.append(pd.DataFrame({"pair": place, "class": classes, "metric": name, **rows}))
     table = pd.concat(frames) if frames else pd.DataFrame(columns=[*_COLUMNS, "opposed"], dtype=float)
@@ -61,7 +64,7 @@ def paired_table(models: Models, pairs: Sequence[tuple[int, int]]) -> pd.DataFra
     table["p_value"] = holm(table["p_raw"].to_numpy())
     opposed = table.loc[table["opposed"].astype(bool), ["metric", "class"]].drop_duplicates()
     table = table[_COLUMNS]
-    table.attrs["unpaired"] = sum(_count_unpaired(averaged[a], averaged[b], first.metrics) for a, b in pairs)
+    table.attrs["unpaired"] = all_unpaired
     table.attrs["opposed"] = [f"{name}/{class_name}" for name, class_name in opposed.to_numpy()]
     return table
 
@@ -75,16 +78,11 @@ def on_opposed_rows(table: pd.DataFrame) -> str:
     )
 
 
-def _scores_of(runs: Sequence[Results], metric: str) -> np.ndarray:
-    """By class, and then for the mean over classes."""
-    by_class = class_means(np.concatenate([run.values[metric] for run in runs]))
-    return with_mean_column(by_class, weights_of(runs[0].protocol))
-
-
-def _count_unpaired(first: Results, second: Results, metrics: Iterable[str]) -> int:
-    """The values that only one of the two defines."""
-    names = [name for name in metrics if not first.metrics[name].pooled]
-    return sum(int((np.isnan(first.values[name]) != np.isnan(second.values[name])).sum()) for name in names)
+def _count_unpaired(first: Results, second: Results, metric: str) -> int:
+    """The values by case that only one of the two defines."""
+    if first.metrics[metric].pooled:
+        return 0
+    return int((np.isnan(first.values[metric]) != np.isnan(second.values[metric])).sum())
 
 
 def _of_cases(models: Sequence[Results], pairs: Sequence[tuple[int, int]], metric: str) -> Iterator[Columns]:

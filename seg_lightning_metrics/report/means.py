@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from operator import mul
 from typing import cast
 
 import numpy as np
 
+from ..engine.results import Results
 from ..metrics.columns import ratio
 from ..metrics.declarations import Protocol
 
@@ -50,6 +52,12 @@ def subtract(second: np.ndarray, first: np.ndarray) -> np.ndarray:
 def with_mean_column(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The values by class, followed along the last axis by their mean over classes."""
     return np.concatenate([values, mean_over_classes(values, weights)[..., None]], axis=-1)
+
+
+def scores_over_runs(runs: Sequence[Results], metric: str) -> np.ndarray:
+    """A model's score for each class, over the cases of all its runs, and then their mean over classes."""
+    by_class = class_means(np.concatenate([run.values[metric] for run in runs]))
+    return with_mean_column(by_class, weights_of(runs[0].protocol))
 
 
 def weights_of(protocol: Protocol) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..errors import InputError, listed
 from ..metrics import Metric
 from .bootstrap import Estimator, patients_behind, resample, t_statistics
 from .intervals import can_resample, cases_that_count
-from .means import mean_over_runs, subtract, weights_of, with_mean_column
+from .means import mean_over_runs, scores_over_runs, subtract, weights_of, with_mean_column
 from .patients import count_patients, patients_of, sample_sizes
 
 Models = Sequence[Sequence[Results]]  # the aligned runs of each model
@@ -93,10 +93,9 @@ class PooledScores:
         self.weights = weights_of(first.protocol)
         self.patients = patients_of(first.records)
         count = count_patients(self.patients, len(first.cases))
-        by_class = [mean_over_runs(np.array([run.values[metric][0] for run in runs], float)) for runs in models]
         resampled = resample(count, [estimator_of(runs, metric) for runs in models])
         # Each model has its own mean, which may count a class that is absent from the others.
-        self.scores = [with_mean_column(own, self.weights) for own in by_class]
+        self.scores = [scores_over_runs(runs, metric) for runs in models]
         self.resampled = [with_mean_column(own, self.weights) for own in resampled]
         self.counted = [cases_in_any_run(runs, metric) for runs in models]
 

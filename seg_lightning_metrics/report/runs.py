@@ -18,7 +18,7 @@ from .changes import take_metrics
 from .compatibility import Named
 from .data import ReportData
 from .intervals import interval_limits, intervals_of
-from .means import class_means, mean_over_runs, weights_of, with_mean_column
+from .means import mean_over_runs, scores_over_runs
 from .merging import merge
 from .patients import PATIENT, count_patients, patients_of, patients_of_runs
 from .pooled import can_be_paired, estimator_of
@@ -65,16 +65,15 @@ def averaged_by_case(runs: Sequence[Results]) -> Results:
 
 def scores_of(runs: Sequence[Results]) -> dict[str, ModelScores]:
     """By metric. With one run, these are the means and intervals of its report."""
-    weights = weights_of(runs[0].protocol)
     by_case = [name for name, metric in runs[0].metrics.items() if not metric.pooled]
     together = _one_after_another(runs)
     intervals = intervals_of(take_metrics(together, by_case))
 
     scores = {}
     for name in runs[0].metrics:
-        mean = with_mean_column(class_means(together.values[name]), weights)
+        mean = scores_over_runs(runs, name)
         low, high = intervals[name] if name in by_case else _pooled_limits(runs, together, name)
-        by_run = np.array([with_mean_column(class_means(run.values[name]), weights) for run in runs])
+        by_run = np.array([scores_over_runs([run], name) for run in runs])
         with np.errstate(invalid="ignore"):  # a distance may be infinite
             seed_std = by_run.std(axis=0, ddof=1) if len(runs) > 1 else np.full(len(mean), np.nan)
         scores[name] = ModelScores(mean, low, high, seed_std)

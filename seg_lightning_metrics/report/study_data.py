@@ -23,12 +23,7 @@ from .metadata import MetadataTable, join, read_table
 from .names import as_unicode
 from .patients import PATIENT
 from .pooled import can_be_paired
-from .ranking import (
-    Correction,
-    Method,
-    mean_kendall_tau,
-    ranks_of,
-)
+from .ranking import Correction, Method, mean_kendall_tau, ranks_of
 from .runs import ModelReports, runs_of, scores_of
 
 

@@ -108,12 +108,16 @@ def _share_out(jobs: np.ndarray, mask_sizes: np.ndarray, pooled: bool) -> list[n
     return [units[first::count].flatten() for first in range(count)]
 
 
+def _pools_percentiles(request: DistanceRequest) -> bool:
+    return request.pooled and len(request.percentiles) > 0
+
+
 def _settings_for(layout: Layout, spacing: np.ndarray, request: DistanceRequest, case: int) -> SearchSettings:
     case_spacing = tuple(spacing[case].tolist())
     offsets, lengths = _probes(layout, case_spacing)
     areas = _NO_AREAS if request.areas is None else request.areas[case]
     percentiles = np.array(request.percentiles, np.float64)
-    all_exact = request.sums or (request.pooled and len(percentiles) > 0)
+    all_exact = request.sums or _pools_percentiles(request)
     return SearchSettings(
         layout.origin, layout.plane, layout.row, case_spacing, offsets, lengths, areas, percentiles, all_exact
     )
@@ -141,7 +145,7 @@ def distances(pred: HostMasks, reference: HostMasks, spacing: np.ndarray, reques
     wanted, jobs = _list_jobs(pred.starts, reference.starts)
     classes = len(wanted) // pred.cases
     tolerances = _NO_TOLERANCE if request.tolerance is None else request.tolerance
-    pooled = request.pooled and len(request.percentiles) > 0
+    pooled = _pools_percentiles(request)
     parallel = len(pred.words) + len(reference.words) > _WORDS_WORTH_A_THREAD and threads() > 1
     # Numba takes plain tuples faster than named ones.
     sides = tuple(run(lambda masks: tuple(surfaces(masks, wanted, request.points)), (pred, reference), parallel))

@@ -10,7 +10,7 @@ import numpy as np
 from ..types import EDGES
 from .compiling import helper, kernel
 from .layout import Layout
-from .runs import Runs, masks_of, runs_of
+from .runs import Runs, mask_of_chosen, runs_of
 from .single_masks import Mask, join_masks
 from .surfaces import surfaces
 
@@ -75,5 +75,4 @@ def edge_of(mask: Mask) -> Mask:
 def erode(mask: Mask, radius: int) -> Mask:
     """The voxels that are at least `radius` voxels away from everything outside the mask."""
     runs = Runs(*_eroded(*runs_of(mask.words), _ball(radius**2 - 1, mask.layout)))
-    every_run = np.arange(len(runs.starts))
-    return Mask(masks_of(runs, every_run, np.zeros_like(every_run), 1, mask.layout).words, mask.shape)
+    return mask_of_chosen(runs, np.arange(len(runs.starts)), mask.layout)

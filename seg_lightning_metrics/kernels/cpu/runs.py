@@ -10,6 +10,7 @@ from .compiling import inlined, kernel
 from .layout import Layout
 from .masks import HostMasks
 from .simd import lowest_bit, popcount
+from .single_masks import Mask
 
 
 class Runs(NamedTuple):
@@ -162,3 +163,8 @@ def masks_of(runs: Runs, chosen: np.ndarray, owners: np.ndarray, count: int, lay
     chosen = chosen[order]
     starts, words = _words_of_runs(runs.starts[chosen], runs.ends[chosen], owners[order].astype(np.int64), count)
     return HostMasks(starts, words, 1, layout)
+
+
+def mask_of_chosen(runs: Runs, chosen: np.ndarray, layout: Layout) -> Mask:
+    """One mask of the runs that have the given indices."""
+    return Mask(masks_of(runs, chosen, np.zeros_like(chosen), 1, layout).words, layout.shape)

@@ -7,8 +7,7 @@ import numpy as np
 from ...engine.records import METADATA
 from ...errors import listed
 from ...inputs.csv_tables import column_key
-from ...metrics import Metric
-from ..changes import ON_FIGURES
+from ..changes import ON_FIGURES, has_formula
 from ..data import ReportData
 from ..patients import PATIENT, count_patients, patient_names, patients_of, sample_sizes
 from .status import missed, spurious
@@ -35,7 +34,7 @@ def what_was_scored(report: ReportData) -> str:
         f"Missed: {missed(results).sum():,} of {structures}. Spurious: {spurious(results).sum():,}."
     )
     for metric in results.metrics.values():
-        reads_tolerance = isinstance(metric, Metric) and "within" in (metric.needs or ())
+        reads_tolerance = has_formula(metric) and metric.reads_tolerance
         if "convention" in metric.options and (metric.unit == "distance" or reads_tolerance):
             unit = "mm" if report.protocol["unit"] == "mm" else "voxels, as no spacing is known"
             return f"{line} Distances follow {report.protocol['convention']} and are in {unit}."

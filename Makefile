@@ -16,8 +16,7 @@ test: $(call with,test)
 test-quick: $(call with,test)
 	$(PY) -m pytest -n 2 -m "not slow" -k "not cuda"
 
-# The tests on the oldest Python and packages that are supported. PYTHON=/path/to/python3.10 names another interpreter.
-test-oldest: PYTHON = python3.10
+# The tests on the oldest packages that are supported.
 test-oldest: $(OLDEST_VENV)/installed
 	$(OLDEST_VENV)/bin/python -m pytest $(or $(PYTEST_ARGS),-n 2 --dist loadgroup)
 

@@ -1,8 +1,7 @@
 """Arrays in, `Report` out."""
 
 from collections.abc import Sequence
-
-from typing_extensions import Unpack
+from typing import Unpack
 
 from .engine.evaluator import Evaluator
 from .inputs.arrays import Images

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Generic, TypeVar, cast
-
-from typing_extensions import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ..errors import InputError
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
 
-Value = TypeVar("Value")
 
-
-class _Outcome(NamedTuple, Generic[Value]):
+class _Outcome[Value](NamedTuple):
     value: Value | None = None
     error: str | None = None
     is_input_error: bool = False
@@ -37,7 +33,7 @@ class Processes(NamedTuple):
             return cls()
         return cls(dist.get_rank(group), dist.get_world_size(group), group)
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         """Every process's value, by rank."""
         import torch
         import torch.distributed as dist
@@ -47,7 +43,7 @@ class Processes(NamedTuple):
             dist.all_gather_object(values, value, self.group)
         return values
 
-    def gather_results(self, work: Callable[[], Value]) -> list[Value]:
+    def gather_results[Value](self, work: Callable[[], Value]) -> list[Value]:
         """Every process's result of `work`. If it fails in one process, it fails in all with that message."""
         if self.size == 1:
             return [work()]

@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar, cast
+from typing import NamedTuple, cast
 
 import numpy as np
-from typing_extensions import NamedTuple
 
 from ..kernels.host import add_histograms
 from ..metrics.measuring import join_objects, sum_by_key
 
-TableT = TypeVar("TableT")
 PlainData = Mapping[str, object]  # text, numbers, lists, dicts and arrays
 Groups = dict[Hashable, np.ndarray]  # by class, rows of a key and its amounts
 
 _ARRAY_OVERHEAD = 200  # bytes of an array beside its values
 
 
-class Placed(NamedTuple, Generic[TableT]):
+class Placed[TableT](NamedTuple):
     """A table with its place in a larger one."""
 
     table: TableT

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from ..options.settings import ALL_CASES
 from .ordering import natural
 from .pictures import Picture
 
-MetricT = TypeVar("MetricT", bound=MetricInfo)
 CaseKey = tuple[object, ...]  # among cases that are equally bad, the one with the lowest key is shown
 
 _MISSED = 0
@@ -26,7 +25,7 @@ def case_key(case_id: str | None, order: int) -> CaseKey:
     return natural(case_id or ""), abs(order)
 
 
-def ranking_distance(metrics: Iterable[MetricT]) -> MetricT | None:
+def ranking_distance[MetricT: MetricInfo](metrics: Iterable[MetricT]) -> MetricT | None:
     """The first Hausdorff distance or, if there is none, the first other distance by case and class."""
     distances = [
         one for one in metrics if one.unit == "distance" and one.better < 0 and not (one.pooled or one.overall)

@@ -76,7 +76,7 @@ class CaseScorer:
         def read_scan() -> Array | None:
             try:
                 return batch.geometry.arrange(_scan_on(grid, case.images[0])[None])
-            except (InputError, OSError):
+            except InputError, OSError:
                 findings.notes.add(UNUSABLE_SCAN)
                 return None
 

@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, Unpack, get_args
 
 from tqdm import tqdm
-from typing_extensions import Unpack
 
 from ..engine.evaluator import Evaluator
 from ..engine.processes import ALONE, Processes

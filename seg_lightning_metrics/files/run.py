@@ -44,7 +44,7 @@ def _attempt_on_one_thread(scorer: CaseScorer, order: int) -> _Outcome:
         return _attempt(scorer, order)
 
 
-def _outcomes(scorer: CaseScorer, orders: Sequence[int]) -> Generator[_Outcome, None, None]:
+def _outcomes(scorer: CaseScorer, orders: Sequence[int]) -> Generator[_Outcome]:
     """In the order of the cases. A single case gets all threads."""
     if len(orders) == 1:
         yield _attempt(scorer, orders[0])

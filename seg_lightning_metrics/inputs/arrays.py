@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 from operator import or_
-from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ..kernels.types import Array
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-Images: TypeAlias = "Array | Sequence[Array] | ArrayLike"  # a batch, or a list of cases whose sizes may differ
+type Images = Array | Sequence[Array] | ArrayLike  # a batch, or a list of cases whose sizes may differ
 
 
 def is_array(value: object) -> TypeGuard[Array]:

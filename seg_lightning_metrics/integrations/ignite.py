@@ -1,12 +1,11 @@
 """A metric for MONAI's engines and bundles, which run on Ignite."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Unpack
 from weakref import WeakKeyDictionary
 
 from ignite.engine import Engine
 from ignite.metrics import Metric
-from typing_extensions import Unpack
 
 from ..engine.evaluator import Evaluator
 from ..engine.plan import plan_for

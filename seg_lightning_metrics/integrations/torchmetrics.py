@@ -2,13 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, NotRequired, Unpack
 
 import numpy as np
 import torch
 from torch.distributed import ProcessGroup
 from torchmetrics import Metric
-from typing_extensions import NotRequired, Unpack
 
 from ..engine.collector import ScoredBatch
 from ..engine.evaluator import Evaluator
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Value = TypeVar("Value")
 Spacings = SpacingOption | torch.Tensor | Sequence[torch.Tensor] | None
 CaseIds = Sequence[str | int] | np.ndarray | torch.Tensor | str | None
 
@@ -51,7 +49,7 @@ def as_tensor(values: object, device: torch.device) -> torch.Tensor:
     return torch.tensor(values, dtype=torch.float32 if device.type == "mps" else torch.float64, device=device)
 
 
-class _RecordsMetric(Metric, Generic[Value]):
+class _RecordsMetric[Value](Metric):
     """Keeps its records outside torchmetrics' states.
 
     So nothing casts them, `MetricCollection` cannot take two metrics for one, and a process may have no data.

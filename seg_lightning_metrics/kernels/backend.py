@@ -13,8 +13,9 @@ from ..errors import InputError
 from .types import Array, DecisionRule, DistanceRequest, Distances, Histograms, Members, ValueSummary
 
 if TYPE_CHECKING:
+    from typing import TypeIs
+
     import torch
-    from typing_extensions import TypeIs
 
     from .cpu.masks import HostMasks
     from .cpu.packing import HostIgnored, HostLabels

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
     import torch
 
-    Array: TypeAlias = np.ndarray | torch.Tensor
+    type Array = np.ndarray | torch.Tensor
 else:
     Array = Any  # torch takes seconds to import, so only type checkers see the real alias
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from ..options import PerClass
 from .declarations import Metric, Statistic
 from .mask_pair import MaskPair
 
-Result = TypeVar("Result")
 Cell = tuple[int, int]  # a case and a class
 Arrays = dict[str, np.ndarray]
 Measured = Arrays | list[Arrays]  # columns or, for pooled rows, each case's rows by class
@@ -48,12 +47,14 @@ def measure(
     return object_rows(columns)
 
 
-def for_each_pair(batch: CaseBatch, function: Callable[[MaskPair], Result], in_threads: bool) -> dict[Cell, Result]:
+def for_each_pair[Result](
+    batch: CaseBatch, function: Callable[[MaskPair], Result], in_threads: bool
+) -> dict[Cell, Result]:
     """The function's result by case and class, where at least one mask is not empty."""
     return for_each_cell(batch, lambda cell, pair: function(pair), in_threads)
 
 
-def for_each_cell(
+def for_each_cell[Result](
     batch: CaseBatch, function: Callable[[Cell, MaskPair], Result], in_threads: bool, at_least_one: bool = False
 ) -> dict[Cell, Result]:
     """As `for_each_pair`. With `at_least_one`, a batch of only empty masks gives the result of its first pair."""

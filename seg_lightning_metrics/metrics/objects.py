@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from ..kernels.host import Mask
     from ..kernels.objects import Links, Objects, ValuedRuns
 
-Result = TypeVar("Result")
 
 _WORK_WORTH_TWO_THREADS = 3000
 
@@ -116,7 +115,7 @@ class ObjectPair:
         return places if positions is None else places | {"position": positions}
 
 
-def for_each_object_pair(
+def for_each_object_pair[Result](
     batch: CaseBatch, connectivity: int, function: Callable[[ObjectPair], Result]
 ) -> dict[Cell, Result]:
     """The function's result by case and class. The objects are found once, for all statistics."""

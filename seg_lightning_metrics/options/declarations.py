@@ -5,10 +5,9 @@ This file does not postpone its annotations, because jsonargparse and `OPTIONS` 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, get_args, get_type_hints
 
 import numpy as np
-from typing_extensions import NotRequired, TypedDict, get_type_hints
 
 from ..classes import parse_classes
 from . import checks

@@ -7,7 +7,6 @@ from collections.abc import Hashable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -22,7 +21,7 @@ from .patients import PATIENT
 from .selection import select_rows
 from .storage.json_arrays import plain_value
 
-MetadataTable: TypeAlias = pd.DataFrame | str | PathLike[str]
+type MetadataTable = pd.DataFrame | str | PathLike[str]
 
 
 def read_table(table: MetadataTable) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,8 @@ from .patients import PATIENT, count_patients, patients_of, patients_of_runs
 from .pooled import can_be_paired, estimator_of
 from .storage import results_of
 
-OneReport: TypeAlias = ReportData | str | PathLike[str]
-ModelReports: TypeAlias = OneReport | Sequence[OneReport] | Sequence[Sequence[OneReport]]
+type OneReport = ReportData | str | PathLike[str]
+type ModelReports = OneReport | Sequence[OneReport] | Sequence[Sequence[OneReport]]
 
 
 class ModelScores(NamedTuple):

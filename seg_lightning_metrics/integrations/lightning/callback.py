@@ -4,9 +4,7 @@ import os
 import warnings
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, cast
-
-from typing_extensions import Unpack
+from typing import TYPE_CHECKING, Literal, Unpack, cast
 
 from ...engine.evaluator import Evaluator
 from ...engine.plan import plan_for

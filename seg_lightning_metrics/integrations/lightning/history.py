@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
-
-from typing_extensions import NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 STATE_VERSION = 1
 

@@ -16,7 +16,6 @@ import pickle
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 import numba
 import numpy as np
@@ -26,8 +25,6 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.serialize import dumps
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 Whole = int | np.int64  # the same type in a kernel
 
 logger = logging.getLogger("seg_lightning_metrics")
@@ -146,32 +143,34 @@ _KERNEL_FLAGS = _FLAGS | {"pipeline_class": _KernelCompiler}
 _LEAN_FLAGS = {"_nrt": False, "no_rewrites": True}
 
 
-def helper(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def helper[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Compile a function that only kernels call. Calling it from Python would crash."""
     return numba.njit(**_HELPER_FLAGS)(function)
 
 
-def lean_helper(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def lean_helper[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A helper that makes and returns no array. It counts no references, so it compiles and runs faster."""
     return numba.njit(**_HELPER_FLAGS, **_LEAN_FLAGS)(function)
 
 
-def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def inlined[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A lean helper that is copied into its callers, so that lanes stay in registers."""
     return numba.njit(forceinline=True, **_HELPER_FLAGS, **_LEAN_FLAGS)(function)
 
 
-def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def kernel[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Compile a function that Python calls, and keep the machine code on disk if that is possible."""
     return _kept_on_disk(function, _KERNEL_FLAGS)
 
 
-def lean_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def lean_kernel[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A kernel that makes and returns no array, and calls only lean helpers."""
     return _kept_on_disk(function, _KERNEL_FLAGS | _LEAN_FLAGS)
 
 
-def _kept_on_disk(function: Callable[Arguments, Result], flags: Mapping[str, object]) -> Callable[Arguments, Result]:
+def _kept_on_disk[**Arguments, Result](
+    function: Callable[Arguments, Result], flags: Mapping[str, object]
+) -> Callable[Arguments, Result]:
     compiled = numba.njit(**flags)(function)
     try:
         compiled._cache = _KernelCache(function)

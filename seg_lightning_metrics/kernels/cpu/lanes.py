@@ -9,7 +9,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import cache
-from typing import TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -24,7 +23,7 @@ from .simd import Definition, Values, address_of, load_vector, repeat
 
 WIDTH = 16
 
-Lanes: TypeAlias = np.ndarray  # in annotations. Lanes exist only inside kernels
+type Lanes = np.ndarray  # in annotations. Lanes exist only inside kernels
 
 # Numba has no types for half precision, so such floats are passed as whole numbers that have the same bits.
 FLOAT16 = np.dtype(np.int16)

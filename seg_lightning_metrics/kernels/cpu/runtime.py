@@ -8,15 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..types import Array
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 CACHE_LINE = 64  # bytes
 
@@ -127,7 +123,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_executor.cache_clear)  # a forked child has none of the threads
 
 
-def run(work: Callable[[Task], Result], tasks: Sequence[Task], parallel: bool = True) -> list[Result]:
+def run[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task], parallel: bool = True) -> list[Result]:
     """`work(task)` for each task, in this thread and in others. Numba's own threads are unsafe with forked workers."""
     count = min(threads(), len(tasks)) if parallel and len(tasks) > 1 else 1
     if count < 2:

@@ -6,7 +6,7 @@ import base64
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ import pandas as pd
 from ...engine.records import object_array
 from ...metrics import MetricInfo
 
-Json: TypeAlias = Any  # what `json.loads` gives: only the reader of a format knows its shape
+type Json = Any  # what `json.loads` gives: only the reader of a format knows its shape
 
 
 def to_lists(values: np.ndarray) -> Json:

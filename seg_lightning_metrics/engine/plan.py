@@ -76,7 +76,6 @@ def plan_for(settings: Settings, with_confusion: bool = False) -> Plan:
         histograms=bool(of_scores),
         scores_for=must_have_scores[0] if must_have_scores else None,
         spacing=removes_by_volume or any(metric.uses_spacing for metric in metrics),
-        distances=any(metric.unit == "distance" for metric in metrics),
         peaks=any(metric.statistic.lists_objects for metric in metrics),
     )
     return Plan(metrics, measurements, protocol | own_options, needs)

@@ -38,7 +38,6 @@ class Needs(NamedTuple):
     histograms: bool  # of the scores, if there are any
     scores_for: str | None  # a metric that was asked for by name, and cannot do without scores
     spacing: bool
-    distances: bool
     peaks: bool  # of the scores, if there are any, for the confidence of objects
 
 
@@ -178,8 +177,6 @@ class ArrayReader(NamedTuple):
         pred = batch_array(arrays.pred, "prediction")
         reference = batch_array(arrays.reference, "reference")
         backend, pred, reference = choose_backend(str(settings.options["backend"]), pred, reference)
-        if self.needs.distances:
-            backend.expect_distances()
 
         rank = pred.ndim
         must_be_scores = self.needs.scores_for is not None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch.distributed import ProcessGroup
 
-from ..engine.processes import Processes, Value
+from ..engine.processes import Processes
 
 SyncFunction = Callable[..., list[torch.Tensor]]  # from (tensor, group=...) to the tensor of every process
 
@@ -28,11 +28,13 @@ class SyncFunctionProcesses(Processes):
         processes.device = device
         return processes
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         return _gather(value, self.function, self.group, self.device)
 
 
-def _gather(value: Value, function: SyncFunction, group: ProcessGroup | None, device: torch.device) -> list[Value]:
+def _gather[Value](
+    value: Value, function: SyncFunction, group: ProcessGroup | None, device: torch.device
+) -> list[Value]:
     """The function may need one length from all processes. `pickle` ignores the padding."""
     content = bytearray(pickle.dumps(value))
     with torch.inference_mode(False):  # gloo's threads cannot write to inference tensors

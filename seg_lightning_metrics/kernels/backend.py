@@ -105,9 +105,6 @@ class BackendOf(Protocol[ArrayT, LabelsT, MasksT, IgnoredT]):
         The rows are sorted by case only. Class -1 means "in no mask". Empty cells and the cell (-1, -1) have no row.
         """
 
-    def expect_distances(self) -> None:
-        """A hint that `distances` will be called soon."""
-
     def distances(self, pred: MasksT, reference: MasksT, spacing: np.ndarray, request: DistanceRequest) -> Distances:
         """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
 

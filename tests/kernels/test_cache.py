@@ -1,6 +1,5 @@
 """The disk cache of the CPU kernels. Each run is a new process, on a copy of the package that may be edited."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -110,34 +109,20 @@ def test_no_folder_can_be_written(tmp_path):
 
 
 FIRST_CALL = """
-import json, sys
-{preparation}
+import sys
 from seg_lightning_metrics import evaluate
-from seg_lightning_metrics.kernels.cpu.distances import _head_start, _summarize_jobs
 
-value = evaluate([[[1, 1, 0, 0, 0]]], [[[0, 0, 0, 1, 1]]], spacing=2, metrics="hd").scalars["hd/1"]
-print(json.dumps([value, bool(_head_start._process), bool(_summarize_jobs.stats.cache_hits)]))
+def note_python(event, arguments):
+    if event == "subprocess.Popen" and sys.executable in arguments[1]:
+        print("started", arguments[1])
+
+sys.addaudithook(note_python)
+print(evaluate([[[1, 1, 0, 0, 0]]], [[[0, 0, 0, 1, 1]]], spacing=2, metrics="hd").scalars["hd/1"])
 """
 
 
-def first_call(folder, preparation="", threads=2):
-    """The distance, whether a second process was started, and whether the search came from the disk."""
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache"), "SEG_METRICS_THREADS": str(threads)}
-    command = [sys.executable, "-c", FIRST_CALL.format(preparation=preparation)]
-    return json.loads(subprocess.check_output(command, cwd=folder, env=environment))
-
-
 @pytest.mark.slow
-def test_a_second_process_compiles_the_search_only_once(tmp_path):
-    (tmp_path / "numba.py").write_text("raise SystemExit")  # neither process may import from the working folder
-    assert first_call(tmp_path, "del sys.path[0]") == [6, True, True]
-    assert first_call(tmp_path, "del sys.path[0]") == [6, False, True]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("preparation", "threads", "started"),
-    [("", 1, False), ("sys.executable = 'no such program'", 2, False), ("sys.executable = 'false'", 2, True)],
-)
-def test_without_a_second_process_the_search_is_compiled_in_the_first(tmp_path, preparation, threads, started):
-    assert first_call(tmp_path, preparation, threads) == [6, started, False]
+def test_compiling_starts_no_other_python(tmp_path):
+    """In an embedded Python, `sys.executable` is the host program, which may never end."""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "SEG_METRICS_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=environment, text=True) == "6.0\n"

@@ -8,7 +8,7 @@ same reason, a constant that is passed to a helper is written `np.int64(0)`: a p
 
 from .checksums import checksums
 from .counts import confusion, overlap
-from .distances import distances, expect_distances
+from .distances import distances
 from .masks import select_masks, to_host
 from .packing import ignored_voxels, pack_labels
 from .scores import apply_rule
@@ -19,7 +19,6 @@ __all__ = [
     "checksums",
     "confusion",
     "distances",
-    "expect_distances",
     "ignored_voxels",
     "overlap",
     "pack_labels",

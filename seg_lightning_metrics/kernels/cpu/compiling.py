@@ -81,12 +81,6 @@ class _KernelCache(FunctionCache):
             raise RuntimeError("This version of Numba keeps its cache in another way.")
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, _source_digest())
 
-    def is_empty(self) -> bool:
-        try:
-            return not self._cache_file._load_index()
-        except Exception:  # the index is damaged
-            return True
-
     def load_overload(self, signature: object, context: object) -> object:
         try:
             return super().load_overload(signature, context)
@@ -177,9 +171,3 @@ def _kept_on_disk[**Arguments, Result](
     except Exception as error:  # usually because neither the install nor the home folder can be written
         logger.debug("The kernel %s is not kept on disk: %r", function.__name__, error)
     return compiled
-
-
-def is_missing_from_disk(compiled: Callable[..., object]) -> bool:
-    """Whether a kernel can be kept on disk, but is not yet."""
-    cache = vars(compiled).get("_cache")
-    return isinstance(cache, _KernelCache) and cache.is_empty()

@@ -10,12 +10,11 @@ from functools import lru_cache
 import numpy as np
 
 from ..tables import nearest_offsets
-from ..types import EDGES, DistanceRequest, Distances
+from ..types import DistanceRequest, Distances
 from .arrays import empty
 from .compiling import kernel
 from .directed import SearchSettings, directed_distances
-from .head_start import HeadStart
-from .layout import MARGIN, Layout, layout_of
+from .layout import MARGIN, Layout
 from .masks import HostMasks
 from .percentiles import percentile_position, value_at
 from .runtime import run, scratch, threads
@@ -123,22 +122,6 @@ def _settings_for(layout: Layout, spacing: np.ndarray, request: DistanceRequest,
     )
 
 
-def _summarize_no_jobs() -> None:
-    """A call that only compiles the search."""
-    nothing = np.empty(0, np.int64)
-    side = (nothing, np.empty((0, 3), np.int64), np.empty(0, np.uint8))
-    settings = _settings_for(layout_of(1, 1, 1), np.ones((1, 3)), DistanceRequest(EDGES), case=0)
-    _summarize_jobs(nothing, (side, side), nothing, settings, _NO_TOLERANCE, False, np.empty((0, 2, 3)))
-
-
-_head_start = HeadStart(_summarize_jobs, _summarize_no_jobs)
-
-
-def expect_distances() -> None:
-    """The search takes as long to compile as all kernels before it."""
-    _head_start.start()
-
-
 def distances(pred: HostMasks, reference: HostMasks, spacing: np.ndarray, request: DistanceRequest) -> Distances:
     """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
     layout = pred.layout
@@ -164,6 +147,5 @@ def distances(pred: HostMasks, reference: HostMasks, spacing: np.ndarray, reques
         tasks = [(0, group) for group in _share_out(jobs, np.diff(pred.starts + reference.starts), pooled)]
     else:
         tasks = [(0, jobs)]
-    _head_start.wait()
     run(summarize, tasks, parallel)
     return Distances.of(table.reshape(pred.cases, classes, 2, -1))

@@ -84,10 +84,8 @@ def _usable_cores() -> int:
 
 def threads() -> int:
     """The threads that this call may use: one inside a task, otherwise this process's share of the cores."""
-    return 1 if _this_thread.in_task else share_of_cores()
-
-
-def share_of_cores() -> int:
+    if _this_thread.in_task:
+        return 1
     if wanted := os.environ.get("SEG_METRICS_THREADS"):
         return max(1, int(wanted))
     cores = _usable_cores()

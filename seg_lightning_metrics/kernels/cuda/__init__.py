@@ -6,7 +6,7 @@ compile time, and so is whether an argument is None.
 
 from .checksums import checksums
 from .counts import confusion, ignored_voxels, overlap
-from .distances import distances, expect_distances
+from .distances import distances
 from .labels import pack_labels
 from .masks import select_masks, to_host
 from .scores import apply_rule
@@ -17,7 +17,6 @@ __all__ = [
     "checksums",
     "confusion",
     "distances",
-    "expect_distances",
     "ignored_voxels",
     "overlap",
     "pack_labels",

@@ -124,10 +124,6 @@ def _settings(spacing: np.ndarray, classes: int, request: DistanceRequest) -> np
     return np.concatenate([spacing, tolerances, shares, [] if request.areas is None else request.areas], axis=None)
 
 
-def expect_distances() -> None:
-    """There is nothing to prepare: the trial of the device has compiled the kernels."""
-
-
 def distances(pred: DeviceMasks, reference: DeviceMasks, spacing: np.ndarray, request: DistanceRequest) -> Distances:
     """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
     cases = len(spacing)

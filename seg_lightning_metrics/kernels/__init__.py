@@ -4,6 +4,7 @@
 |------------|---------------------------------------------------------------------|
 | `types`    | The arguments and results of the kernels                            |
 | `backend`  | The functions that every back end has, and the choice of a back end |
+| `fallback` | Doing work again on the CPU, after a GPU has failed in it           |
 | `host`     | Operations on single masks, in host memory                          |
 | `editing`  | New masks from such masks                                           |
 | `holes`    | Their holes                                                         |
@@ -15,5 +16,5 @@
 | `cpu`      | The back end in Numba                                               |
 | `cuda`     | The back end in Triton                                              |
 
-The last four are not for use from outside. `types` and `backend` import neither Numba nor torch.
+The last four are not for use from outside. The first three import neither Numba nor torch.
 """

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from functools import cache
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 import numpy as np
 
 from ..errors import InputError
+from . import fallback
 from .types import Array, DecisionRule, DistanceRequest, Distances, Histograms, Members, ValueSummary
 
 if TYPE_CHECKING:
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from .cpu.packing import HostIgnored, HostLabels
     from .cuda.labels import DeviceLabels
     from .cuda.masks import DeviceIgnored, DeviceMasks
-
-logger = logging.getLogger("seg_lightning_metrics")
 
 
 class PackedLabels(Protocol):
@@ -142,15 +140,6 @@ def _problem_with(device: torch.device) -> str | None:
 
 
 @cache
-def _warn_once(problem: str) -> None:
-    logger.warning(
-        "The CUDA kernels cannot run on this GPU (%s), so the CPU kernels are used. They are slower on large images. "
-        "Set backend='cpu' to choose them without this message.",
-        problem,
-    )
-
-
-@cache
 def _default_device() -> torch.device | None:
     """Where backend="cuda" puts arrays that are in host memory."""
     import torch
@@ -160,31 +149,55 @@ def _default_device() -> torch.device | None:
     return torch.device("cuda") if torch.cuda.is_available() else None
 
 
-def _tensor_from(array: np.ndarray) -> torch.Tensor:
+def usable_tensor(array: Array) -> torch.Tensor:
+    """The values as a tensor of a dtype that torch can compute with. It has few operations for uint16 to uint64."""
     import torch
 
-    return torch.from_numpy(array.copy())
+    tensor = array if is_tensor(array) else torch.from_numpy(array.copy())
+    signed = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.int64}
+    return tensor.to(signed[tensor.dtype]) if tensor.dtype in signed else tensor
 
 
-def choose_backend(name: str, pred: Array, target: Array) -> tuple[Backend, Array, Array]:
-    """The back end for "auto", "cpu" or "cuda", and both arrays in memory that it can read.
+def _in_host_memory(array: Array) -> Array:
+    """A tensor becomes a NumPy array, unless it is in half precision."""
+    if not is_tensor(array):
+        return array
+    tensor = array.cpu()
+    return tensor if tensor.is_floating_point() and tensor.element_size() < 4 else tensor.numpy()
 
-    "auto" takes the CUDA back end if an array is on a GPU on which the CUDA kernels work.
-    """
-    devices = [array.device for array in (pred, target) if is_tensor(array) and array.is_cuda]
-    if name == "cpu" or (name == "auto" and not devices):
-        return cpu_backend(), pred, target
-    device = devices[0] if devices else _default_device()
+
+def _automatic_device(gpus: list[torch.device]) -> torch.device | None:
+    if not gpus or not fallback.ask_for(gpus[0]):
+        return None
+    if problem := _problem_with(gpus[0]):
+        fallback.give_up(gpus[0], problem)
+        return None
+    return gpus[0]
+
+
+def _required_device(gpus: list[torch.device]) -> torch.device:
+    device = gpus[0] if gpus else _default_device()
     if device is None:
         raise InputError("backend='cuda' needs an NVIDIA GPU and Triton. Install them, or use backend='auto'.")
     if problem := _problem_with(device):
-        if name == "auto":
-            _warn_once(problem)
-            return cpu_backend(), pred, target
         raise InputError(
             f"backend='cuda' is set, but the CUDA kernels cannot run on this GPU ({problem}). They need an NVIDIA GPU, "
             "Triton and a C compiler. Use backend='auto' to score on the CPU instead."
         )
-    pred = pred if is_tensor(pred) else _tensor_from(pred)
-    target = target if is_tensor(target) else _tensor_from(target)
-    return _cuda_backend(), pred.to(device), target.to(device)
+    return device
+
+
+def choose_backend(name: str, pred: Array, target: Array) -> tuple[Backend, Array, Array]:
+    """The back end for "auto", "cpu" or "cuda", and both arrays in its memory.
+
+    "auto" takes the CUDA back end if an array is on a GPU on which the CUDA kernels work.
+    """
+    gpus = [array.device for array in (pred, target) if is_tensor(array) and array.is_cuda]
+    device = None
+    if name == "auto":
+        device = _automatic_device(gpus)
+    elif name == "cuda":
+        device = _required_device(gpus)
+    if device is None:
+        return cpu_backend(), _in_host_memory(pred), _in_host_memory(target)
+    return _cuda_backend(), usable_tensor(pred).to(device), usable_tensor(target).to(device)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
+from .fallback import in_one_line, is_out_of_memory
 from .types import EDGES, DecisionRule, DistanceRequest
 
 if TYPE_CHECKING:
@@ -56,9 +57,8 @@ def find_problem(load_backend: Callable[[], Backend], device: torch.device) -> s
         return "its compute capability is {}.{}, and they need {}.{}".format(*generation, *_OLDEST_GENERATION)
     try:
         _run_trial(load_backend(), device)
-    except torch.OutOfMemoryError:
-        raise  # this says nothing about the kernels, so the next call must try again
     except Exception as error:
-        last_line = str(error).strip().rpartition("\n")[2]  # a compiler's error starts with many lines of source
-        return f"{type(error).__name__}: {last_line.rstrip('.')}"
+        if is_out_of_memory(error):
+            raise  # this says nothing about the kernels, so the next call must try again
+        return in_one_line(error)
     return None

@@ -10,7 +10,7 @@ import torch
 
 from seg_lightning_metrics.errors import InputError
 from seg_lightning_metrics.kernels import backend as backends
-from seg_lightning_metrics.kernels import trial
+from seg_lightning_metrics.kernels import fallback, trial
 from seg_lightning_metrics.kernels.backend import choose_backend, cpu_backend
 
 pytest.importorskip("triton", minversion="3.4")
@@ -22,11 +22,11 @@ class OnACard(torch.Tensor):
 
 
 @pytest.fixture
-def labels():
+def labels(monkeypatch):
     """A tensor on a GPU that has not been tried yet."""
     values = torch.tensor([0, 1, 1, 2]).reshape(1, 1, 1, 1, 4)
     backends._problem_with.cache_clear()
-    backends._warn_once.cache_clear()
+    monkeypatch.setattr(fallback, "_given_up", set())
     yield values.cuda() if torch.cuda.is_available() else values.as_subclass(OnACard)
     backends._problem_with.cache_clear()
 

@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..inputs.batch import CaseBatch
 from ..inputs.prediction_format import PredictionFormat
 from ..inputs.reader import ArrayBatch, ArrayReader
+from ..kernels.fallback import falling_back_to_cpu
 from ..kernels.types import Array
 from ..metrics.declarations import Protocol
 from ..metrics.measuring import measure
@@ -63,6 +64,9 @@ class Evaluator:
 
     def score_arrays(self, arrays: ArrayBatch, may_be_padding: bool = False) -> list[ScoredBatch]:
         """`may_be_padding` is for cases without keys that a sampler may have repeated on another process."""
+        return falling_back_to_cpu(lambda: self._score_arrays(arrays, may_be_padding))
+
+    def _score_arrays(self, arrays: ArrayBatch, may_be_padding: bool) -> list[ScoredBatch]:
         scored = []
         for batch in self.reader.read(arrays, self.collector.format):
             try:

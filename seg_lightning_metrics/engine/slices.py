@@ -18,6 +18,7 @@ from ..inputs.reader import ArrayBatch, batch_array
 from ..inputs.spacing import Spacing, Unit
 from ..kernels import host
 from ..kernels.backend import cpu_backend
+from ..kernels.fallback import falling_back_to_cpu
 from ..kernels.objects import stack_runs
 from ..metrics.counts import counts
 from .collector import Collector, Gathered, ScoredBatch
@@ -75,7 +76,7 @@ class SliceStacker:
         arrays = arrays._replace(cases=arrays.cases._replace(ids=list(map(repr, keys)), keys=keys))
         for part in arrays.of_one_shape():
             with part.cases.naming_errors():
-                self.collector.add([_slice_records(self._read(part), self._needs_whole_prediction)])
+                self.collector.add([self._score(part)])
 
     def results(self, processes: Processes = ALONE) -> Results:
         """Share the slices, score this process's part of the patients, and join the records. Call it once."""
@@ -87,6 +88,9 @@ class SliceStacker:
     def _needs_whole_prediction(self) -> bool:
         settings = self.evaluator.settings
         return bool(settings.ignored_labels and (settings.postprocess or self.evaluator.before_measuring))
+
+    def _score(self, arrays: ArrayBatch) -> ScoredBatch:
+        return falling_back_to_cpu(lambda: _slice_records(self._read(arrays), self._needs_whole_prediction))
 
     def _read(self, arrays: ArrayBatch) -> CaseBatch:
         reader = self.evaluator.reader

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeGuard
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.backend import is_tensor
+from ..kernels.backend import is_tensor, usable_tensor
 from ..kernels.types import Array
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def plain_array(value: object, role: str) -> Array:
 
         tensor = value.as_subclass(torch.Tensor).detach()
         if not tensor.is_cpu or (tensor.is_floating_point() and tensor.element_size() < 4):
-            return tensor
+            return usable_tensor(tensor)
         value = tensor.numpy()
     try:
         array = np.asarray(value)

@@ -17,6 +17,6 @@ from . import (  # noqa: F401 - they declare their metrics
     volumes,
 )
 from .declarations import Metric, MetricInfo, Statistic
-from .registry import METRICS, STATISTICS, find_metric
+from .registry import METRICS, STATISTICS, as_loaded, find_metric
 
-__all__ = ["METRICS", "STATISTICS", "Metric", "MetricInfo", "Statistic", "find_metric"]
+__all__ = ["METRICS", "STATISTICS", "Metric", "MetricInfo", "Statistic", "as_loaded", "find_metric"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..inputs.batch import CaseBatch
 from .columns import Columns, ratio
-from .declarations import Metric
+from .declarations import SHARE, Metric
 from .measuring import Arrays, case_rows
 from .objects import ObjectPair, describe_objects, for_each_object_pair
 from .registry import built_in_statistic, metric
@@ -33,7 +33,7 @@ def best_overlaps(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: 
     return case_rows(batch, for_each_object_pair(batch, connectivity, measure))
 
 
-@metric(best_overlaps)
+@metric(best_overlaps, value_range=SHARE, long_name="the aggregated Jaccard index")
 def aji(overlaps: BestOverlaps) -> np.ndarray:
     """The aggregated Jaccard index. One predicted object may serve several reference objects."""
     return ratio(overlaps.shared, overlaps.united)

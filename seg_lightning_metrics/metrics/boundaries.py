@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .columns import Columns, ratio
+from .declarations import SHARE
 from .mask_pair import MaskPair
 from .registry import built_in_statistic, metric
 
@@ -30,7 +31,7 @@ def bands(pair: MaskPair, *, boundary_width: int) -> dict[str, int]:
     return {"both": both, "either": either}
 
 
-@metric(bands)
+@metric(bands, value_range=SHARE, long_name="the boundary IoU")
 def boundary_iou(bands: Bands) -> np.ndarray:
     """The IoU of the bands that lie just inside the two masks' edges."""
     return ratio(bands.both, bands.either)

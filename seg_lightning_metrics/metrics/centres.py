@@ -8,7 +8,7 @@ import numpy as np
 
 from ..inputs.batch import CaseBatch
 from .columns import Columns
-from .declarations import Metric, Protocol
+from .declarations import NOT_NEGATIVE, Metric, Protocol
 from .registry import built_in_statistic, metric
 
 
@@ -36,7 +36,9 @@ def centres(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray
     return {"distance": np.linalg.norm(in_user_order, axis=-1)}
 
 
-@metric(centres, unit="distance", better=-1)
+@metric(
+    centres, unit="distance", better=-1, value_range=NOT_NEGATIVE, long_name="the distance between the centres of mass"
+)
 def centre_distance(centres: Centres) -> np.ndarray:
     """The distance between the two masks' centres of mass."""
     return centres.distance

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..inputs.batch import CaseBatch
 from .columns import Columns, ratio
-from .declarations import Metric
+from .declarations import NOT_NEGATIVE, SHARE, Metric
 from .measuring import Arrays, case_rows, object_rows
 from .objects import ObjectPair, ObjectRows, Outcome, describe_objects, for_each_object_pair, is_reference
 from .registry import built_in_statistic, metric
@@ -20,7 +20,14 @@ def touching(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int) 
     return object_rows(for_each_object_pair(batch, connectivity, lambda pair: pair.rows([pair.overlaps])))
 
 
-@metric(touching, unit="count", better=-1, perfect=None)
+@metric(
+    touching,
+    unit="count",
+    better=-1,
+    perfect=None,
+    value_range=NOT_NEGATIVE,
+    long_name="the absolute error in the number of objects",
+)
 def count_error(rows: ObjectRows) -> np.ndarray:
     """The absolute difference between the numbers of predicted and of reference objects."""
     references = rows.sum(is_reference(rows.status[:, 0]))
@@ -28,13 +35,20 @@ def count_error(rows: ObjectRows) -> np.ndarray:
     return np.abs(predicted - references)
 
 
-@metric(touching, unit="volume", better=-1, perfect=None)
+@metric(
+    touching,
+    unit="volume",
+    better=-1,
+    perfect=None,
+    value_range=NOT_NEGATIVE,
+    long_name="the volume of the false objects",
+)
 def fp_volume(rows: ObjectRows) -> np.ndarray:
     """The volume of the predicted objects that hold no reference voxel."""
     return rows.sum(rows.volume * (rows.status[:, 0] == Outcome.FALSE))
 
 
-@metric(touching, unit="volume", better=-1)
+@metric(touching, unit="volume", better=-1, value_range=NOT_NEGATIVE, long_name="the volume of the missed objects")
 def fn_volume(rows: ObjectRows) -> np.ndarray:
     """The volume of the reference objects that hold no predicted voxel. It is undefined for an empty reference."""
     references = rows.sum(is_reference(rows.status[:, 0]))
@@ -67,7 +81,12 @@ def _dice_by_territory(pair: ObjectPair) -> dict[str, float]:
     return {"dice": (2 * shared / (reference.sizes + shared + extra)).sum(), "objects": reference.count}
 
 
-@metric(territories, methods="For CC-Dice, each voxel belongs to the nearest reference object, by distance in voxels.")
+@metric(
+    territories,
+    methods="For CC-Dice, each voxel belongs to the nearest reference object, by distance in voxels.",
+    value_range=SHARE,
+    long_name="the connected-component Dice",
+)
 def cc_dice(territories: Territories) -> np.ndarray:
     """The mean Dice over the territories of the reference objects, and 0 if there is none."""
     return ratio(territories.dice, territories.objects, 0.0)

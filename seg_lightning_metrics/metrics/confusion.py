@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..inputs.batch import CaseBatch
 from ..kernels.types import MAX_LABEL
 from .columns import Columns, ratio
-from .declarations import Metric
+from .declarations import NOT_NEGATIVE, SHARE, Metric
 from .registry import built_in_statistic, metric
 
 MOST_CLASSES = 1024
@@ -93,13 +93,21 @@ def agreement(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarr
     return {"agreeing": np.bincount(cases, voxels * same_class).astype(np.int64), "voxels": batch.voxels}
 
 
-@metric(agreement, overall=True, perfect=None)
+@metric(agreement, overall=True, perfect=None, value_range=SHARE, long_name="the pixel accuracy")
 def pixel_accuracy(agreement: Agreement) -> np.ndarray:
     """The share of voxels with the right class, the background included."""
     return ratio(agreement.agreeing, agreement.voxels)
 
 
-@metric(agreement, overall=True, perfect=None, unit="count", better=-1)
+@metric(
+    agreement,
+    overall=True,
+    perfect=None,
+    unit="count",
+    better=-1,
+    value_range=NOT_NEGATIVE,
+    long_name="the number of voxels with a wrong class",
+)
 def confusion_matrix(agreement: Agreement) -> np.ndarray:
     """The voxels off the diagonal of the confusion matrix."""
     return agreement.voxels - agreement.agreeing

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Literal
@@ -20,6 +21,11 @@ MetricUnit = Literal["", "distance", "volume", "count"]
 Protocol = Mapping[str, object]  # everything that decides a report's numbers, by name
 Sentence = str | Callable[[Protocol], str]  # for the methods paragraph; in text, {name} is an entry of the protocol
 Formula = Callable[..., np.ndarray]
+Range = tuple[float, float]  # the lowest and the highest value
+
+SHARE: Range = (0.0, 1.0)
+NOT_NEGATIVE: Range = (0.0, math.inf)
+ANY_NUMBER: Range = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +63,12 @@ class MetricInfo:
     """All that a report needs to show a metric. It is saved, so a report opens where the metric is not declared."""
 
     name: str
+    long_name: str = ""  # as a sentence names it: "the Dice coefficient"
     description: str = ""
     better: int = 1  # 1 if higher is better, -1 if lower is, 0 if neither
     unit: MetricUnit = ""
+    value_range: Range = ANY_NUMBER
+    perfect: float | None = None  # under both_empty="perfect"; None if the formula holds for empty masks
     overall: bool = False  # it has one value for all classes together
     pooled: bool = False  # it has one value for all cases together
     options: tuple[str, ...] = ()  # those that it and its statistic read
@@ -76,8 +85,7 @@ class Metric(MetricInfo):
     statistic: Statistic
     formula: Formula
     formula_options: Mapping[str, object] = field(default_factory=dict)  # as `Statistic.options`
-    perfect: float | None = 1.0  # under both_empty="perfect"; None if the formula holds for empty masks
-    one_empty: float | Literal["missing"] | None = None  # where one mask is empty; None if the formula holds
+    one_empty: float | Literal["missing"] | None = None  # for a miss or a spurious class; None if the formula holds
     needs: tuple[str, ...] | None = None  # the costly columns that it reads; None for all
     percentile: float | None = None
     methods: tuple[Sentence, ...] = ()

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..inputs.batch import CaseBatch
 from .columns import ratio
-from .declarations import Metric
+from .declarations import SHARE, Metric
 from .matching import MatchIou, describe_matching, levels_of, match
 from .measuring import Arrays, object_rows
 from .objects import ObjectPair, ObjectRows, Outcome, describe_objects, for_each_object_pair, is_reference
@@ -145,25 +145,25 @@ def _area_under_roc(confidences: Confidences, weights: np.ndarray) -> np.ndarray
     return 1 - ratio(wrong_pairs, positives * (weights.sum(axis=1) - positives))
 
 
-@metric(candidates, pooled=True)
+@metric(candidates, pooled=True, value_range=SHARE, long_name="the lesions' average precision")
 def lesion_ap(rows: ObjectRows) -> np.ndarray:
     """Average precision of the candidates, without interpolation. Missed lesions count in the recall."""
     return _by_sample_and_class(rows, of_candidates, _average_precision)
 
 
-@metric(candidates, pooled=True)
+@metric(candidates, pooled=True, value_range=SHARE, long_name="the FROC score")
 def froc(rows: ObjectRows) -> np.ndarray:
     """The mean share of lesions that are found at 1/8, 1/4, 1/2, 1, 2, 4 and 8 false positives a case."""
     return _by_sample_and_class(rows, of_candidates, _mean_sensitivity)
 
 
-@metric(candidates, pooled=True)
+@metric(candidates, pooled=True, value_range=SHARE, long_name="the area under the cases' ROC curve")
 def case_auc(rows: ObjectRows) -> np.ndarray:
     """The chance that a case with a lesion has a higher confidence than one without, ties counting half."""
     return _by_sample_and_class(rows, of_cases, _area_under_roc)
 
 
-@metric(candidates, pooled=True)
+@metric(candidates, pooled=True, value_range=SHARE, long_name="PI-CAI's detection score")
 def detection_score(rows: ObjectRows) -> np.ndarray:
     """The mean of `lesion_ap` and `case_auc`, by which PI-CAI ranks."""
     return (lesion_ap(rows) + case_auc(rows)) / 2

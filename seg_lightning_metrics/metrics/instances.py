@@ -11,7 +11,7 @@ from ..inputs.batch import CaseBatch
 from ..inputs.geometry import at_least
 from ..options import PerClass
 from .columns import ratio
-from .declarations import Metric, Protocol
+from .declarations import NOT_NEGATIVE, SHARE, Metric, Protocol
 from .matching import MatchIou, describe_matching, levels_of, match
 from .measuring import Arrays, for_pair, object_rows
 from .objects import (
@@ -109,59 +109,77 @@ def _over_levels(values: np.ndarray) -> np.ndarray:
     return values.mean(axis=-1)
 
 
-@metric(instances, unit="count", perfect=None, needs=())
+@metric(
+    instances, unit="count", perfect=None, needs=(), value_range=NOT_NEGATIVE, long_name="the number of matched objects"
+)
 def instance_tp(rows: Instances) -> np.ndarray:
     """Matched pairs of objects."""
     return _over_levels(count_of(rows, Outcome.FOUND))
 
 
-@metric(instances, unit="count", better=-1, perfect=None, needs=())
+@metric(
+    instances,
+    unit="count",
+    better=-1,
+    perfect=None,
+    needs=(),
+    value_range=NOT_NEGATIVE,
+    long_name="the number of false objects",
+)
 def instance_fp(rows: Instances) -> np.ndarray:
     """Predicted objects without a partner."""
     return _over_levels(count_of(rows, Outcome.FALSE))
 
 
-@metric(instances, unit="count", better=-1, perfect=None, needs=())
+@metric(
+    instances,
+    unit="count",
+    better=-1,
+    perfect=None,
+    needs=(),
+    value_range=NOT_NEGATIVE,
+    long_name="the number of missed objects",
+)
 def instance_fn(rows: Instances) -> np.ndarray:
     """Reference objects without a partner."""
     return _over_levels(count_of(rows, Outcome.MISSED))
 
 
-@metric(instances, needs=())
+@metric(instances, needs=(), value_range=SHARE, long_name="the instance-wise precision")
 def instance_precision(rows: Instances) -> np.ndarray:
     """TP / (TP + FP) of objects, and 0 where none is predicted."""
     tp, fp, _ = _counts(rows)
     return _over_levels(ratio(tp, tp + fp, 0.0))
 
 
-@metric(instances, needs=())
+@metric(instances, needs=(), value_range=SHARE, long_name="the instance-wise recall")
 def instance_recall(rows: Instances) -> np.ndarray:
     """TP / (TP + FN) of objects."""
     tp, _, fn = _counts(rows)
     return _over_levels(ratio(tp, tp + fn))
 
 
-@metric(instances, needs=())
+@metric(instances, needs=(), value_range=SHARE, long_name="the instance-wise F1 score")
 def instance_f1(rows: Instances) -> np.ndarray:
     """2 TP / (2 TP + FP + FN) of objects. It is also called recognition quality."""
     tp, fp, fn = _counts(rows)
     return _over_levels(ratio(2 * tp, 2 * tp + fp + fn))
 
 
-@metric(instances, needs=())
+@metric(instances, needs=(), value_range=SHARE, long_name="the objects' TP / (TP + FP + FN)")
 def cell_ap(rows: Instances) -> np.ndarray:
     """TP / (TP + FP + FN) of objects, which Cellpose calls average precision and StarDist accuracy."""
     tp, fp, fn = _counts(rows)
     return _over_levels(ratio(tp, tp + fp + fn))
 
 
-@metric(instances, needs=())
+@metric(instances, needs=(), value_range=SHARE, long_name="the segmentation quality")
 def sq(rows: Instances) -> np.ndarray:
     """Segmentation quality: the mean IoU of the matched pairs, and 0 if there is none."""
     return _over_levels(ratio(rows.sum(rows.iou), count_of(rows, Outcome.FOUND), 0.0))
 
 
-@metric(instances, needs=())
+@metric(instances, needs=(), value_range=SHARE, long_name="the panoptic quality")
 def pq(rows: Instances) -> np.ndarray:
     """Panoptic quality: the summed IoU of the matched pairs over TP + FP / 2 + FN / 2."""
     tp, fp, fn = _counts(rows)
@@ -208,7 +226,7 @@ def _large(protocol: Protocol) -> str:
     return f"at least {volume_words(protocol['large_volume'], protocol)}"
 
 
-@metric(instances, needs=(), methods=_describe_means)
+@metric(instances, needs=(), methods=_describe_means, value_range=SHARE, long_name="the instance-wise Dice coefficient")
 def instance_dice(rows: Instances, *, instance_means: str, large_volume: float) -> np.ndarray:
     """The mean Dice of the objects."""
     return _mean_score(rows, dice_of(rows.iou), instance_means, large_volume)
@@ -220,6 +238,8 @@ def instance_dice(rows: Instances, *, instance_means: str, large_volume: float) 
     better=-1,
     needs=["hd95"],
     methods=[_describe_means, describe_distances, _describe_unmatched],
+    value_range=NOT_NEGATIVE,
+    long_name="the 95th percentile of the instance-wise Hausdorff distance",
 )
 def instance_hd95(
     rows: Instances, *, instance_means: str, large_volume: float, unmatched_distance: float | str | None
@@ -231,7 +251,13 @@ def instance_hd95(
     return _mean_score(rows, distances, instance_means, large_volume)
 
 
-@metric(instances, needs=["within"], methods=[_describe_means, describe_distances, describe_tolerance])
+@metric(
+    instances,
+    needs=["within"],
+    methods=[_describe_means, describe_distances, describe_tolerance],
+    value_range=SHARE,
+    long_name="the instance-wise normalised surface Dice",
+)
 def instance_nsd(rows: Instances, *, instance_means: str, large_volume: float) -> np.ndarray:
     """The mean NSD of the objects."""
     return _mean_score(rows, rows.nsd, instance_means, large_volume)
@@ -252,13 +278,13 @@ def _describe_sizes(protocol: Protocol) -> str:
     )
 
 
-@metric(instances, needs=(), methods=_describe_sizes)
+@metric(instances, needs=(), methods=_describe_sizes, value_range=SHARE, long_name="the F1 score of large objects")
 def large_instance_f1(rows: Instances, *, large_volume: float) -> np.ndarray:
     """F1 of the large reference objects, as in BraTS 2026."""
     return _f1_among(rows, _is_large_reference(rows, large_volume))
 
 
-@metric(instances, needs=(), methods=_describe_sizes)
+@metric(instances, needs=(), methods=_describe_sizes, value_range=SHARE, long_name="the F1 score of small objects")
 def small_instance_f1(rows: Instances, *, large_volume: float) -> np.ndarray:
     """F1 of the small reference objects, as in BraTS 2026."""
     return _f1_among(rows, is_reference(rows.status) & ~_is_large_reference(rows, large_volume))

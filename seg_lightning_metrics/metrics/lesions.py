@@ -13,7 +13,7 @@ from ..inputs.batch import CaseBatch
 from ..inputs.connectivity import diagonal_axes_of
 from ..inputs.geometry import at_most
 from .columns import Columns, ratio
-from .declarations import Metric, Protocol
+from .declarations import NOT_NEGATIVE, SHARE, Metric, Protocol
 from .measuring import Arrays, object_rows
 from .objects import (
     ObjectPair,
@@ -141,49 +141,75 @@ def _hd95(pair: ObjectPair, links: Links, convention: str) -> np.ndarray:
     )
 
 
-@metric(lesions, unit="count", perfect=None, needs=())
+@metric(
+    lesions, unit="count", perfect=None, needs=(), value_range=NOT_NEGATIVE, long_name="the number of lesions found"
+)
 def lesion_tp(lesions: Lesions) -> np.ndarray:
     """Reference lesions that the prediction meets."""
     return lesions.found
 
 
-@metric(lesions, unit="count", better=-1, perfect=None, needs=())
+@metric(
+    lesions,
+    unit="count",
+    better=-1,
+    perfect=None,
+    needs=(),
+    value_range=NOT_NEGATIVE,
+    long_name="the number of false lesions",
+)
 def lesion_fp(lesions: Lesions) -> np.ndarray:
     """Predicted components that meet no lesion."""
     return lesions.false
 
 
-@metric(lesions, unit="count", better=-1, perfect=None, needs=())
+@metric(
+    lesions,
+    unit="count",
+    better=-1,
+    perfect=None,
+    needs=(),
+    value_range=NOT_NEGATIVE,
+    long_name="the number of missed lesions",
+)
 def lesion_fn(lesions: Lesions) -> np.ndarray:
     """Reference lesions that the prediction misses."""
     return lesions.missed
 
 
-@metric(lesions, needs=())
+@metric(lesions, needs=(), value_range=SHARE, long_name="the lesion-wise Dice coefficient")
 def lesion_dice(lesions: Lesions) -> np.ndarray:
     """The mean Dice of the lesions. A miss or a false positive scores 0."""
     return ratio(lesions.dice, _total(lesions))
 
 
-@metric(lesions, unit="distance", better=-1, needs=["hd95"], methods=describe_distances)
+@metric(
+    lesions,
+    unit="distance",
+    better=-1,
+    needs=["hd95"],
+    methods=describe_distances,
+    value_range=NOT_NEGATIVE,
+    long_name="the 95th percentile of the lesion-wise Hausdorff distance",
+)
 def lesion_hd95(lesions: Lesions) -> np.ndarray:
     """The mean HD95 of the lesions. A miss or a false positive scores the missing distance."""
     return ratio(lesions.hd95, _total(lesions))
 
 
-@metric(lesions, needs=())
+@metric(lesions, needs=(), value_range=SHARE, long_name="the lesion-wise precision")
 def lesion_precision(lesions: Lesions) -> np.ndarray:
     """TP / (TP + FP) of lesions, and 0 where none is predicted."""
     return ratio(lesions.found, lesions.found + lesions.false, 0.0)
 
 
-@metric(lesions, needs=())
+@metric(lesions, needs=(), value_range=SHARE, long_name="the lesion-wise recall")
 def lesion_recall(lesions: Lesions) -> np.ndarray:
     """TP / (TP + FN) of lesions."""
     return ratio(lesions.found, lesions.found + lesions.missed)
 
 
-@metric(lesions, needs=())
+@metric(lesions, needs=(), value_range=SHARE, long_name="the lesion-wise F1 score")
 def lesion_f1(lesions: Lesions) -> np.ndarray:
     """2 TP / (2 TP + FP + FN) of lesions."""
     return ratio(2 * lesions.found, lesions.found + _total(lesions))

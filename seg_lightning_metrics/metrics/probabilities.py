@@ -15,11 +15,11 @@ from ..inputs.prediction_format import READ_AS_MASKS, PredictionFormat
 from ..kernels.types import BINS, Histograms, log_odds_of
 from ..options import DEFAULT_THRESHOLD
 from .columns import Columns, ratio
-from .declarations import Metric
+from .declarations import SHARE, Metric
 from .registry import built_in_statistic, metric
 
 CALIBRATION_STEPS = 15
-_LEAST_PROBABILITY = np.finfo(np.float64).eps  # for `nll`, as in scikit-learn
+_LARGEST_LOSS = -math.log(np.finfo(np.float64).eps)  # of a voxel, for `nll`, as in scikit-learn
 
 
 def _histograms_of_masks(counts: Columns, classes: Classes, found: PredictionFormat, threshold: float) -> Histograms:
@@ -82,7 +82,7 @@ def _edges_of_steps() -> np.ndarray:
 def _loss_of_bins() -> np.ndarray:
     """Two rows: -log(p) for a voxel in the reference, and -log(1 - p) for any other."""
     log_odds = log_odds_of(np.arange(BINS))
-    return np.minimum(np.logaddexp(0, [-log_odds, log_odds]), -math.log(_LEAST_PROBABILITY))
+    return np.minimum(np.logaddexp(0, [-log_odds, log_odds]), _LARGEST_LOSS)
 
 
 def _summed_loss(histogram: np.ndarray) -> float:
@@ -107,35 +107,35 @@ def calibration(histograms: Histograms) -> np.ndarray:
     return np.array(sums).reshape(-1, 4, CALIBRATION_STEPS).swapaxes(0, 1)
 
 
-@metric(histograms, perfect=None)
+@metric(histograms, perfect=None, value_range=SHARE, long_name="the area under the voxels' ROC curve")
 def auc(histograms: Histograms) -> np.ndarray:
     """The chance that a reference voxel outranks another voxel, ties counting half."""
     positives, negatives, ordered_pairs, _ = _ranking(histograms)
     return ratio(ordered_pairs, positives * negatives)
 
 
-@metric(histograms, perfect=None)
+@metric(histograms, perfect=None, value_range=SHARE, long_name="the voxels' average precision")
 def ap(histograms: Histograms) -> np.ndarray:
     """Average precision: the mean, over the reference's voxels, of the precision at their score."""
     positives, _, _, precisions = _ranking(histograms)
     return ratio(precisions, positives)
 
 
-@metric(histograms, perfect=None, better=-1)
+@metric(histograms, perfect=None, better=-1, value_range=SHARE, long_name="the Brier score")
 def brier(histograms: Histograms) -> np.ndarray:
     """The mean of (probability - outcome)²."""
     voxels, _, _, squared_error = calibration(histograms).sum(axis=2)
     return ratio(squared_error, voxels)
 
 
-@metric(histograms, perfect=None, better=-1)
+@metric(histograms, perfect=None, better=-1, value_range=(0, _LARGEST_LOSS), long_name="the negative log-likelihood")
 def nll(histograms: Histograms) -> np.ndarray:
     """The mean of -log(probability of the true outcome). A probability under 2⁻⁵², such as 0, counts as 2⁻⁵²."""
     losses = np.array([_summed_loss(histogram) for histogram in histograms])
     return ratio(losses, np.array([histogram[:, 1].sum() for histogram in histograms]))
 
 
-@metric(histograms, perfect=None, better=-1)
+@metric(histograms, perfect=None, better=-1, value_range=SHARE, long_name="the expected calibration error")
 def ece(histograms: Histograms) -> np.ndarray:
     """Expected calibration error of the class's probability, over 15 equal steps."""
     voxels, positives, expected, _ = calibration(histograms)

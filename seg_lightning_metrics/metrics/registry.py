@@ -7,11 +7,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Literal, TypeVar
 
 from ..errors import InputError, suggestion
 from ..options import OPTIONS
-from .declarations import Formula, Metric, MetricUnit, Rows, Sentence, Statistic
+from .declarations import ANY_NUMBER, Formula, Metric, MetricInfo, MetricUnit, Range, Rows, Sentence, Statistic
 
 Function = TypeVar("Function", bound=Callable[..., object])
 FormulaT = TypeVar("FormulaT", bound=Formula)
@@ -108,6 +109,8 @@ def metric(
     *names: str,
     better: Literal[-1, 0, 1] = 1,
     unit: MetricUnit = "",
+    value_range: Range = ANY_NUMBER,
+    long_name: str = "",
     perfect: float | Literal["auto"] | None = "auto",
     one_empty: float | Literal["missing"] | None = None,
     overall: bool = False,
@@ -132,11 +135,14 @@ def metric(
         *names: The metric's names, in lower case. By default, the function's name.
         better: 1 if higher is better, -1 if lower is, and 0 if neither.
         unit: 'distance' for mm, 'volume' for mm³ (reports show mL), 'count' for whole numbers, or none.
+        value_range: The lowest and the highest value that it can have, such as `(0, 1)` or `(0, math.inf)`. The
+            interval of a mean is cut to this range.
+        long_name: Its name in the methods paragraph, such as 'the false discovery rate'.
         perfect: The value under `both_empty="perfect"`. 'auto' is 0 for a distance or where lower is better, else 1.
             With None, the formula holds where both masks are empty too.
-        one_empty: The value where only one mask is empty: a number, 'missing' for the missing distance, or None for
-            the formula. Surface distances are undefined there, so their metrics get 'missing' if the unit is a
-            distance, and else NaN.
+        one_empty: The value for a miss or a spurious class, where only one mask is empty: a number, 'missing' for
+            the missing distance, or None for the formula. Surface distances are undefined there, so their metrics get
+            'missing' if the unit is a distance, and else NaN.
         overall: Whether the formula returns `(cases, 1)`, one value for all classes together.
         pooled: Whether it has only one value for all cases together. The formula then gets sums over the cases, as
             that of a `_pooled` metric does.
@@ -147,7 +153,7 @@ def metric(
 
     Example:
         >>> from seg_lightning_metrics import evaluate, ratio
-        >>> @metric("counts", better=-1)
+        >>> @metric("counts", better=-1, value_range=(0, 1), long_name="the false discovery rate")
         ... def false_discovery_rate(counts):
         ...     return ratio(counts.predicted - counts.tp, counts.predicted, 1.0)
         >>> report = evaluate([[[1, 1, 1, 1]]], [[[0, 1, 1, 1]]], metrics=["false_discovery_rate_pooled"])
@@ -157,6 +163,7 @@ def metric(
     source = _find_statistic(statistic)
     if better not in (-1, 0, 1) or unit not in ("", "distance", "volume", "count"):
         raise InputError("Give `better` as 1, -1 or 0, and `unit` as 'distance', 'volume', 'count' or ''.")
+    lowest, highest = _checked_range(value_range)
     if percentile is not None and not 0 < percentile <= 100:
         raise InputError(f"percentile={percentile} is not valid. Give a number above 0 and at most 100.")
     if pooled and not source.poolable:
@@ -174,9 +181,11 @@ def metric(
                 _check_name(name)
             METRICS[name] = Metric(
                 name=name,
+                long_name=long_name,
                 description=(inspect.getdoc(formula) or "").partition("\n")[0],
                 better=better,
                 unit=unit,
+                value_range=(lowest, highest),
                 overall=overall,
                 pooled=pooled,
                 options=(*source.options, *formula_options),
@@ -218,6 +227,15 @@ def find_metric(name: str) -> Metric:
     return METRICS[name]
 
 
+def as_loaded(saved: MetricInfo) -> MetricInfo:
+    """A saved metric, with its formula if that is certain. A user's metric of the same name may have another."""
+    try:
+        declared = find_metric(saved.name)
+    except InputError:  # it is a user's, or a later release has it
+        return saved
+    return declared if saved.built_in and declared.built_in else saved
+
+
 def options_of(function: Callable[..., object]) -> dict[str, object]:
     """The keyword-only parameters, with their defaults."""
     parameters = inspect.signature(function).parameters.values()
@@ -236,7 +254,24 @@ def _numbered_metric(name: str, prefix: str, number: float) -> Metric:
         raise InputError(f"The number in the metric {name!r} must be above 0 and at most {_LARGEST_NUMBER}.")
     family = METRICS[_FAMILIES[prefix]]
     percentile = number if family.percentile else None
-    return replace(family, name=name, formula=partial(family.formula, number), percentile=percentile)
+    long_name = family.long_name.format(number=f"{number:g}", ordinal=_ordinal(f"{number:g}"))
+    if percentile == 100:
+        long_name = "the Hausdorff distance"
+    formula = partial(family.formula, number)
+    return replace(family, name=name, long_name=long_name, formula=formula, percentile=percentile)
+
+
+def _ordinal(number: str) -> str:
+    is_teen = number[-2:-1] == "1"
+    endings = {} if is_teen else {"1": "st", "2": "nd", "3": "rd"}
+    return number + endings.get(number[-1], "th")
+
+
+def _checked_range(given: Range) -> Range:
+    match given:
+        case [Real() as lowest, Real() as highest] if lowest < highest:
+            return float(lowest), float(highest)
+    raise InputError(f"value_range={given!r} is not valid. Give the lowest and the highest value, such as (0, 1).")
 
 
 def _find_statistic(given: str | Callable[..., object]) -> Statistic:

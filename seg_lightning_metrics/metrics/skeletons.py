@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .columns import Columns, ratio
+from .declarations import SHARE
 from .mask_pair import MaskPair
 from .registry import built_in_statistic, metric
 
@@ -46,7 +47,7 @@ def _shares_in_3d(pair: MaskPair) -> tuple[float, float]:
     return shapes.skeleton_shares(pair.packed_pred, pair.packed_reference, pair.geometry.user_order)
 
 
-@metric(skeletons, one_empty=0.0)
+@metric(skeletons, one_empty=0.0, value_range=SHARE, long_name="the centreline Dice")
 def cldice(skeletons: Skeletons) -> np.ndarray:
     """The harmonic mean of the shares of each mask's skeleton that lie in the other mask."""
     product = skeletons.pred_inside * skeletons.reference_inside

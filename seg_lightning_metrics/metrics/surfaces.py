@@ -13,7 +13,7 @@ from ..kernels.types import CORNERS, EDGES, VOXELS, DistanceRequest
 from ..kernels.types import Distances as KernelDistances
 from ..options import PerClass
 from .columns import Columns, ratio
-from .declarations import Metric, Protocol
+from .declarations import NOT_NEGATIVE, SHARE, Metric, Protocol
 from .registry import built_in_statistic, metric
 from .surface_areas import surface_areas
 
@@ -123,32 +123,69 @@ def _tolerances(batch: CaseBatch, tolerance: PerClass) -> np.ndarray:
     return tolerance.for_classes(batch.classes.names, needed=() if is_placeholder else batch.classes.names)
 
 
-@metric(distances, "hdNN", unit="distance", better=-1, needs=(), percentile=100)
+@metric(
+    distances,
+    "hdNN",
+    unit="distance",
+    better=-1,
+    needs=(),
+    percentile=100,
+    value_range=NOT_NEGATIVE,
+    long_name="the {ordinal} percentile of the Hausdorff distance",
+)
 def hausdorff(percent: float, distances: Distances) -> np.ndarray:
     """A percentile of the surface distances, as the name gives it. `hd` is their maximum."""
     directed = distances.percentile(percent)
     return np.maximum(directed[..., 0], directed[..., 1])  # many times faster than `max` along so short an axis
 
 
-@metric(distances, unit="distance", better=-1, needs=["sum"])
+@metric(
+    distances,
+    unit="distance",
+    better=-1,
+    needs=["sum"],
+    value_range=NOT_NEGATIVE,
+    long_name="the average symmetric surface distance",
+)
 def assd(distances: Distances) -> np.ndarray:
     """The mean distance over both directions together."""
     return ratio(distances.sum.sum(axis=-1), distances.weight.sum(axis=-1))
 
 
-@metric(distances, unit="distance", better=-1, needs=["sum"])
+@metric(
+    distances,
+    unit="distance",
+    better=-1,
+    needs=["sum"],
+    value_range=NOT_NEGATIVE,
+    long_name="the mean average surface distance",
+)
 def masd(distances: Distances) -> np.ndarray:
     """The mean of the two directed mean distances."""
     return ratio(distances.sum, distances.weight).mean(axis=-1)
 
 
-@metric(distances, unit="distance", better=-1, needs=["sum"])
+@metric(
+    distances,
+    unit="distance",
+    better=-1,
+    needs=["sum"],
+    value_range=NOT_NEGATIVE,
+    long_name="the average Hausdorff distance",
+)
 def ahd(distances: Distances) -> np.ndarray:
     """The larger of the two directed mean distances."""
     return ratio(distances.sum, distances.weight).max(axis=-1)
 
 
-@metric(distances, one_empty=0.0, needs=["within"], methods=describe_tolerance)
+@metric(
+    distances,
+    one_empty=0.0,
+    needs=["within"],
+    methods=describe_tolerance,
+    value_range=SHARE,
+    long_name="the normalised surface Dice",
+)
 def nsd(distances: Distances, *, convention: str) -> np.ndarray:
     """The share of both surfaces that lies within the tolerance of the other."""
     return share_within(distances.weight, distances.within, convention)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..inputs.batch import CaseBatch
 from .columns import Columns
-from .declarations import Metric
+from .declarations import NOT_NEGATIVE, Metric
 from .mask_pair import MaskPair
 from .measuring import case_rows, for_each_pair
 from .registry import built_in_statistic, metric
@@ -57,19 +57,40 @@ def _numbers_of(mask: Mask, needed: Collection[str]) -> dict[str, int]:
     return {name: function(mask) for name, function in zip(_ALL_COLUMNS, functions, strict=True) if name in needed}
 
 
-@metric(topology, better=-1, unit="count", needs=["components"])
+@metric(
+    topology,
+    better=-1,
+    unit="count",
+    needs=["components"],
+    value_range=NOT_NEGATIVE,
+    long_name="the error in the number of components",
+)
 def betti0_error(topology: Topology) -> np.ndarray:
     """The absolute difference between the masks' numbers of components."""
     return np.abs(topology.components)
 
 
-@metric(topology, better=-1, unit="count", needs=_ALL_COLUMNS)
+@metric(
+    topology,
+    better=-1,
+    unit="count",
+    needs=_ALL_COLUMNS,
+    value_range=NOT_NEGATIVE,
+    long_name="the error in the number of loops",
+)
 def betti1_error(topology: Topology) -> np.ndarray:
     """The absolute difference between the masks' numbers of loops, which in 2D are holes."""
     return np.abs(topology.components + topology.cavities - topology.euler_number)
 
 
-@metric(topology, better=-1, unit="count", needs=["cavities"])
+@metric(
+    topology,
+    better=-1,
+    unit="count",
+    needs=["cavities"],
+    value_range=NOT_NEGATIVE,
+    long_name="the error in the number of cavities",
+)
 def betti2_error(topology: Topology) -> np.ndarray:
     """The absolute difference between the masks' numbers of enclosed cavities. In 2D there are none."""
     return np.abs(topology.cavities)

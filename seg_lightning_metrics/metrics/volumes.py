@@ -8,7 +8,7 @@ import numpy as np
 
 from ..inputs.batch import CaseBatch
 from .columns import Columns, ratio
-from .declarations import Metric, Protocol
+from .declarations import SHARE, Metric, Protocol
 from .registry import built_in_statistic, metric
 
 
@@ -30,7 +30,9 @@ def _describe_aggregation(protocol: Protocol) -> str:
     return f"Aggregated Dice is computed once for each class, from the {amounts} of all cases together."
 
 
-@metric(volumes, pooled=True, methods=_describe_aggregation)
+@metric(
+    volumes, pooled=True, methods=_describe_aggregation, value_range=SHARE, long_name="the aggregated Dice coefficient"
+)
 def dice_aggregated(volumes: OverlapVolumes) -> np.ndarray:
     """Twice the overlap of all cases, over the volume of all their masks."""
     return ratio(2 * volumes.overlap, volumes.total)

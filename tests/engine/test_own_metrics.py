@@ -183,3 +183,9 @@ def lacks_a_default(pair, *, depth):
 def test_mistakes_in_a_declaration(declare, words):
     with pytest.raises(InputError, match=words):
         declare()
+
+
+@pytest.mark.parametrize("value_range", [(1, 0), (0, 0), (0, np.nan), 1, (0, 1, 2), ("0", "1")])
+def test_a_range_is_two_rising_numbers(value_range):
+    with pytest.raises(InputError, match="value_range"):
+        metric("counts", value_range=value_range)

@@ -205,6 +205,19 @@ def test_each_metric_behaves_as_it_is_declared(name):
         assert np.isfinite(mean(blank, target))
 
 
+@pytest.mark.parametrize("signal", [0, 1, 4, 40])
+def test_every_metric_has_a_long_name_and_stays_in_its_range(signal):
+    target = np.stack([*TARGET, 0 * TARGET[0], TARGET[1] % 2])
+    logits = brute.noisy_logits(signal, target, signal=signal)
+    logits[1, 2] = -99  # so a class is missed
+    results = evaluate(logits, target, metrics=EVERY_METRIC, spacing=SPACINGS[0], both_empty="perfect").results
+    for name, metric in results.metrics.items():
+        lowest, highest = metric.value_range
+        values = results.values[name]
+        assert metric.long_name
+        assert not ((values < lowest) | (values > highest + 1e-12)).any(), name
+
+
 @given(
     seed=st.integers(0, 2**16),
     dims=st.sampled_from([2, 3]),

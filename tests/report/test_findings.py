@@ -134,7 +134,7 @@ def test_the_methods_name_the_metrics_their_units_and_the_cases_that_were_left_o
         "Not scored: 1 of 2 cases (c7).",
         "scored as empty: 0.",
         "the Dice coefficient (dice), the 95th percentile of the Hausdorff distance (hd95, in mm), the 92nd",
-        "volume_error (predicted minus reference volume, in mm²)",
+        "the signed volume error (volume_error, in mm²)",
         "the intersection over union (iou_pooled, pooled)",
         "a pooled score is computed from all cases together",
         "with a weight of 2 for left and right; 1 for any other class.",

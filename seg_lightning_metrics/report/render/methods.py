@@ -11,42 +11,7 @@ from ..data import ReportData
 from . import remarks, tables
 from .words import counted, joined
 
-_HAUSDORFF = re.compile(r"(.*_)?hd([0-9.]*)")
-_PARTS = {"lesion_": "lesion-wise ", "instance_": "instance-wise "}
 _SKIPPED_WITHOUT_REFERENCE = "Where the reference lacks a class, only its false positives are counted."
-_IN_WORDS = {
-    "dice": "the Dice coefficient",
-    "iou": "the intersection over union",
-    "nsd": "the normalised surface Dice",
-    "assd": "the average symmetric surface distance",
-    "masd": "the mean average surface distance",
-    "ahd": "the average Hausdorff distance",
-    "auc": "the area under the voxels' ROC curve",
-    "ap": "the voxels' average precision",
-    "ece": "the expected calibration error",
-    "nll": "the negative log-likelihood",
-    "brier": "the Brier score",
-    "mcc": "Matthews' correlation coefficient",
-    "kappa": "Cohen's kappa",
-    "cldice": "the centreline Dice",
-    "pq": "the panoptic quality",
-    "sq": "the segmentation quality",
-    "aji": "the aggregated Jaccard index",
-    "cell_ap": "the objects' TP / (TP + FP + FN)",
-    "lesion_ap": "the lesions' average precision",
-    "case_auc": "the area under the cases' ROC curve",
-    **{
-        f"{kind}_{name}": f"the {kind}-wise {words}"
-        for kind in ("lesion", "instance")
-        for name, words in [
-            ("dice", "Dice coefficient"),
-            ("nsd", "normalised surface Dice"),
-            ("precision", "precision"),
-            ("recall", "recall"),
-            ("f1", "F1 score"),
-        ]
-    },
-}
 
 
 def methods(report: ReportData) -> list[str]:
@@ -81,26 +46,13 @@ def _in_words(report: ReportData, metric: MetricInfo) -> str:
     details = [f"in {unit}"] if unit else []
     if metric.pooled:
         details.append("pooled")
-    words = _known_words(metric.name.removesuffix("_pooled")) if metric.built_in else ""
-    if words:
+    if metric.long_name:
         details.insert(0, metric.name)
     elif metric.description:
         description = metric.description.partition(". ")[0].rstrip(".").replace("`", "")
         details.insert(0, re.sub(r"^[A-Z](?=[a-z ])(?!ice)", lambda capital: capital[0].lower(), description))
-    name = words or metric.name
+    name = metric.long_name or metric.name
     return f"{name} ({', '.join(details)})" if details else name
-
-
-def _known_words(name: str) -> str:
-    hausdorff = _HAUSDORFF.fullmatch(name)
-    if not hausdorff:
-        return _IN_WORDS.get(name, "")
-    part, percentile = hausdorff.groups("")
-    distance = f"the {_PARTS.get(part, part.replace('_', ' '))}Hausdorff distance"
-    if not percentile:
-        return distance
-    ending = {"1": "st", "2": "nd", "3": "rd"}.get(percentile[-1], "th") if percentile[-2:-1] != "1" else "th"
-    return f"the {percentile}{ending} percentile of {distance}"
 
 
 def _class_score(report: ReportData) -> str:

@@ -9,11 +9,11 @@ from pathlib import Path
 from ...engine.results import Results
 from ...errors import InputError
 from ..data import ReportData
-from . import format_1, format_2, format_3
+from . import format_1, format_2, format_3, format_4
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
-_READERS = {1: format_1.decode, 2: format_2.decode, 3: format_3.decode}
+_READERS = {1: format_1.decode, 2: format_2.decode, 3: format_3.decode, 4: format_4.decode}
 
 
 class _NewerFormatError(Exception):
@@ -21,7 +21,7 @@ class _NewerFormatError(Exception):
 
 
 def to_json(report: ReportData) -> str:
-    return json.dumps(format_3.encode(report.results), allow_nan=False)
+    return json.dumps(format_4.encode(report.results), allow_nan=False)
 
 
 def from_json(text: str | bytes) -> Results:

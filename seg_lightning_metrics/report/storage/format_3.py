@@ -1,93 +1,14 @@
-"""Format 3: the values, the records from which reports can be cut and merged, and a checksum of it all."""
+"""Format 3, which release 0.2.0 wrote. Unlike format 4, it has no range, perfect value or long name of a metric."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-import math
 from collections.abc import Callable
-
-import numpy as np
 
 from ...engine.records import Records
 from ...engine.results import Results
-from ...metrics import MetricInfo, find_metric
-from ..intervals import intervals_of
-from .json_arrays import Json, compress, curve_tables, decompress, metric_values, to_lists
-
-_MOST_READABLE = 100_000  # values of one metric. More are compressed, because reading so much text takes seconds
-
-
-def encode(results: Results) -> dict[str, Json]:
-    protocol = dict(results.protocol)
-    if protocol["missing_distance"] == math.inf:
-        protocol["missing_distance"] = "inf"
-    without_formula = [name for name, metric in results.metrics.items() if metric.pooled and not metric.built_in]
-    intervals = intervals_of(results) if without_formula else {}
-    stored = {
-        "format_version": 3,
-        "written_by": f"seg_lightning_metrics {results.version}",
-        "protocol": protocol,
-        "methods": results.methods,
-        "sources": results.sources,
-        "prediction_format": results.prediction_format,
-        "notes": results.notes,
-        "failures": results.failures,
-        "worst_cases": results.worst_cases,
-        "classes": results.classes,
-        "cases": results.cases,
-        "metrics": {name: metric.as_dict() for name, metric in results.metrics.items()},
-        "values": {
-            name: to_lists(values) if values.size <= _MOST_READABLE else compress(values)
-            for name, values in results.values.items()
-        },
-        "intervals": {name: to_lists(intervals[name]) for name in without_formula},
-        "curves": {
-            kind: {column: to_lists(table[column].to_numpy()) for column in table}
-            for kind, table in results.stored_curves.items()
-        },
-        "records": compress({part: value for part, value in results.records.to_plain().items() if part != "ids"}),
-    }
-    return stored | {"checksum": _checksum(stored)}
+from . import format_4
+from .json_arrays import Json
 
 
 def decode(stored: Json, read_records: Callable[[Json], Records] = Records.from_plain) -> Results:
-    if stored.pop("checksum") != _checksum(stored):
-        raise ValueError("its content does not match its checksum")
-    protocol = stored["protocol"]
-    if protocol["missing_distance"] == "inf":
-        protocol["missing_distance"] = math.inf
-    records = read_records(decompress(stored["records"]) | {"ids": stored["cases"]})
-    metrics = {name: _metric(name, info) for name, info in stored["metrics"].items()}
-    cases = len(records.ids)
-    classes = len(records.classes.names)
-    return Results(
-        records=records,
-        metrics=metrics,
-        values={name: metric_values(stored["values"][name], metrics[name], cases, classes) for name in metrics},
-        protocol=protocol,
-        methods=stored["methods"],
-        sources=stored["sources"],
-        prediction_format=stored["prediction_format"],
-        notes=stored["notes"],
-        failures=stored["failures"],
-        worst_cases=stored["worst_cases"],
-        version=stored["written_by"].removeprefix("seg_lightning_metrics "),
-        stored_intervals={name: np.array(intervals, float) for name, intervals in stored["intervals"].items()},
-        stored_curves=curve_tables(stored["curves"]),
-    )
-
-
-def _checksum(stored: Json) -> str:
-    """It shows an edit or damage, but not a change in white space. It is not a signature."""
-    return hashlib.sha256(json.dumps(stored).encode()).hexdigest()
-
-
-def _metric(name: str, info: Json) -> MetricInfo:
-    """A user's formula is never looked up: one of the same name in this process may be another."""
-    described = MetricInfo(name=name, **info | {"options": tuple(info["options"])})
-    try:
-        declared = find_metric(name) if described.built_in else described
-    except ValueError:  # a later release wrote the report, and has this metric
-        return described
-    return declared if declared.built_in else described
+    return format_4.decode(stored, read_records)

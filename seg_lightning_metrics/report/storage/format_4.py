@@ -1,0 +1,102 @@
+"""Format 4: the values, the records from which reports can be cut and merged, and a checksum of it all."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ...engine.records import Records
+from ...engine.results import Results
+from ...metrics import MetricInfo, as_loaded
+from ..changes import has_formula
+from ..intervals import intervals_of
+from .json_arrays import Json, compress, curve_tables, decompress, metric_values, to_lists
+
+_MOST_READABLE = 100_000  # values of one metric. More are compressed, because reading so much text takes seconds
+
+
+def encode(results: Results) -> dict[str, Json]:
+    protocol = dict(results.protocol)
+    if protocol["missing_distance"] == math.inf:
+        protocol["missing_distance"] = "inf"
+    metrics = {name: _plain_metric(metric) for name, metric in results.metrics.items()}
+    loaded = [_metric(name, plain) for name, plain in metrics.items()]
+    without_formula = [metric.name for metric in loaded if metric.pooled and not has_formula(metric)]
+    intervals = intervals_of(results) if without_formula else {}
+    stored = {
+        "format_version": 4,
+        "written_by": f"seg_lightning_metrics {results.version}",
+        "protocol": protocol,
+        "methods": results.methods,
+        "sources": results.sources,
+        "prediction_format": results.prediction_format,
+        "notes": results.notes,
+        "failures": results.failures,
+        "worst_cases": results.worst_cases,
+        "classes": results.classes,
+        "cases": results.cases,
+        "metrics": metrics,
+        "values": {
+            name: to_lists(values) if values.size <= _MOST_READABLE else compress(values)
+            for name, values in results.values.items()
+        },
+        "intervals": {name: to_lists(intervals[name]) for name in without_formula},
+        "curves": {
+            kind: {column: to_lists(table[column].to_numpy()) for column in table}
+            for kind, table in results.stored_curves.items()
+        },
+        "records": compress({part: value for part, value in results.records.to_plain().items() if part != "ids"}),
+    }
+    return stored | {"checksum": _checksum(stored)}
+
+
+def decode(stored: Json, read_records: Callable[[Json], Records] = Records.from_plain) -> Results:
+    if stored.pop("checksum") != _checksum(stored):
+        raise ValueError("its content does not match its checksum")
+    protocol = stored["protocol"]
+    if protocol["missing_distance"] == "inf":
+        protocol["missing_distance"] = math.inf
+    records = read_records(decompress(stored["records"]) | {"ids": stored["cases"]})
+    metrics = {name: _metric(name, info) for name, info in stored["metrics"].items()}
+    cases = len(records.ids)
+    classes = len(records.classes.names)
+    return Results(
+        records=records,
+        metrics=metrics,
+        values={name: metric_values(stored["values"][name], metrics[name], cases, classes) for name in metrics},
+        protocol=protocol,
+        methods=stored["methods"],
+        sources=stored["sources"],
+        prediction_format=stored["prediction_format"],
+        notes=stored["notes"],
+        failures=stored["failures"],
+        worst_cases=stored["worst_cases"],
+        version=stored["written_by"].removeprefix("seg_lightning_metrics "),
+        stored_intervals={name: np.array(intervals, float) for name, intervals in stored["intervals"].items()},
+        stored_curves=curve_tables(stored["curves"]),
+    )
+
+
+def _checksum(stored: Json) -> str:
+    """It shows an edit or damage, but not a change in white space. It is not a signature."""
+    return hashlib.sha256(json.dumps(stored).encode()).hexdigest()
+
+
+def _plain_metric(metric: MetricInfo) -> Json:
+    """JSON has no infinity, so these numbers are written as text."""
+    perfect = None if metric.perfect is None else str(metric.perfect)
+    return metric.as_dict() | {"value_range": [str(limit) for limit in metric.value_range], "perfect": perfect}
+
+
+def _metric(name: str, plain: Json) -> MetricInfo:
+    """What an earlier format lacks has its default."""
+    info = plain | {"options": tuple(plain["options"])}
+    if "value_range" in plain:
+        info["value_range"] = tuple(map(float, plain["value_range"]))
+    if plain.get("perfect") is not None:
+        info["perfect"] = float(plain["perfect"])
+    return as_loaded(MetricInfo(name=name, **info))

@@ -27,6 +27,16 @@ class CaseError(InputError):
         self.case = case
 
 
+class PredictionError(CaseError):
+    """A network's output cannot be scored. `cause` is the message without the name of the case."""
+
+    cause = ""
+
+
+class AxesError(InputError):
+    """The axes of a batch have two readings. Another batch may show which is right."""
+
+
 def listed(items: Iterable[object], most: int = 12) -> str:
     """The items with commas between them. Those after the first `most` are only counted."""
     words = [str(item) for item in items]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from .engine.evaluator import Evaluator
+from .inputs.array_batch import ArrayBatch
 from .inputs.arrays import Images
-from .inputs.reader import ArrayBatch
 from .kernels.types import Array
 from .options import Options, Settings, takes_options
 from .report.report import Report
@@ -50,5 +50,6 @@ def evaluate(
     settings = Settings.of(options)
     evaluator = Evaluator(settings, None if image is None else settings.worst_cases_to_show)
     scans = image if evaluator.worst_cases else None
-    evaluator.update(ArrayBatch.of_arguments(pred, target, spacing, case_id, settings, image=scans))
+    arrays = ArrayBatch.of_arguments(pred, target, spacing, case_id, settings, image=scans)
+    evaluator.add(evaluator.score_arrays(arrays))
     return Report(evaluator.results())

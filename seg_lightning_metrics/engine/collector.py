@@ -32,12 +32,12 @@ class ScoredBatch(NamedTuple):
 class Gathered(NamedTuple):
     records: Records | None  # None if there are no cases
     format: PredictionFormat
-    note: str = ""
+    notes: tuple[str, ...] = ()
 
 
 class Collector:
-    def __init__(self, format: PredictionFormat, worst_cases: int = 0) -> None:
-        self.format = format
+    def __init__(self, worst_cases: int = 0) -> None:
+        self.format = PredictionFormat()
         self.separate_limit = SEPARATE_BYTES
         self.worst = KeptPictures(worst_cases)
         self._parts: list[Records] = []
@@ -47,11 +47,12 @@ class Collector:
         self._separate: list[tuple[int, int]] = []  # the first row and the bytes of each batch that is not summed yet
         self._separate_bytes = 0
 
-    def add(self, batches: Sequence[ScoredBatch]) -> None:
-        """Keep the cases that were not seen before. After an error, nothing of these batches is kept."""
-        merged = self.format
-        for batch in batches:
-            merged = merged.merge(batch.format)
+    def add(self, batches: Sequence[ScoredBatch], overruling: PredictionFormat | None = None) -> None:
+        """Keep the cases that were not seen before. After an error, nothing of these batches is kept.
+
+        Their formats must fit those of the earlier cases, unless one is given that overrules them all.
+        """
+        merged = overruling or reduce(PredictionFormat.merge, (batch.format for batch in batches), self.format)
         if any(batch.keys is not None for batch in batches):
             new_records = self._without_repeats(batches)
         else:
@@ -98,7 +99,7 @@ class Collector:
         repeats = repeats_between(everyone)
         sent = processes.gather_results(lambda: own and _without_rows(own, repeats.rows[processes.rank]).summed())
         parts = [part for part in sent if part and part.ids]
-        return Gathered(Records.concat(parts) if parts else None, merged, repeats.note)
+        return Gathered(Records.concat(parts) if parts else None, merged, (repeats.note,))
 
     def count_repeats(self, keys: Sequence[Hashable]) -> int:
         """How many of the cases with these keys may turn out to be repeats."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -11,7 +11,7 @@ import numpy as np
 from ..classes import Classes
 from ..errors import InputError, listed
 from ..inputs.batch import Sources
-from ..inputs.prediction_format import READ_AS_MASKS, PredictionFormat
+from ..inputs.prediction_format import PredictionFormat
 from ..inputs.spacing import Unit
 from ..metrics import Metric
 from ..metrics.declarations import Protocol
@@ -39,9 +39,8 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         metrics = tuple(metric for metric in metrics if not metric.statistic.needs_scores)
     elif plan.needs.histograms:
         for measurement in plan.measurements:
-            records = _with_rows_of_masks(records, measurement, gathered.format, plan, settings)
+            records = _with_rows_of_masks(records, measurement, plan)
 
-    _check_confidences(gathered.format, metrics)
     protocol = _protocol(records, metrics, plan, settings)
     values = {metric.name: values_of(metric, records, protocol) for metric in metrics}
     methods = list(dict.fromkeys(sentence for metric in metrics for sentence in metric.sentences(protocol)))
@@ -50,6 +49,8 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
     if settings.postprocess and records.ids:
         settings.check_postprocessed_classes(records.classes.names)
         methods.insert(0, _describe_postprocessing(settings.postprocess, protocol))
+    failures = {str(records.ids[row]): cause for row, cause in records.failures.items()}
+    notes = [*gathered.notes, _note_on_failures(failures), _note_on_ids(records, metrics)]
     return Results(
         records=records,
         metrics={metric.name: metric for metric in metrics},
@@ -58,16 +59,17 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         methods=methods,
         sources=dict(describe_sources(records.sources, gathered.format)),
         prediction_format=str(gathered.format),
-        notes=list(filter(None, [gathered.note, _note_on_ids(records, metrics)])),
+        notes=[note for note in notes if note],
+        failures=failures,
         worst_cases=worst_cases,
     )
 
 
-def _check_confidences(found: PredictionFormat, metrics: Sequence[Metric]) -> None:
-    """Objects in a batch of only 0 and 1 got the confidence 1, which is wrong if the batch held logits."""
-    had_objects = found.undecided in ("one-hot", "mixed")
-    if had_objects and found.pred_type == "logits" and any(metric.statistic.needs_confidence for metric in metrics):
-        raise InputError(READ_AS_MASKS)
+def _note_on_failures(failures: Mapping[str, str]) -> str:
+    if not failures:
+        return ""
+    cause = next(iter(failures.values()))
+    return f"These cases could not be scored, and count as a miss of every class: {listed(failures)}. {cause}"
 
 
 def _describe_postprocessing(steps: Checked, protocol: Protocol) -> str:
@@ -151,17 +153,15 @@ def _no_records(settings: Settings) -> Records:
     return Records([], classes, False, {COUNTS: CaseTable(counts), GEOMETRY: CaseTable(geometry, by_class=False)})
 
 
-def _with_rows_of_masks(
-    records: Records, measurement: Measurement, found: PredictionFormat, plan: Plan, settings: Settings
-) -> Records:
-    """Add a statistic of scores for the cases that held only 0 and 1 before other cases showed them to be scores."""
+def _with_rows_of_masks(records: Records, measurement: Measurement, plan: Plan) -> Records:
+    """Add a statistic of scores for the cases whose prediction is a mask, such as a missing file or a failure."""
     statistic = measurement.statistic
     table = records.pooled.get(statistic.name, PooledTable())
     if statistic.from_masks is None or (table.in_total and len(table.in_total) == len(records.ids)):
         return records
     names = records.classes.names
     lacking = sorted(set(range(len(records.ids))) - set(table.in_total))
-    rows = statistic.from_masks(records.take(lacking).counts, records.classes, found, settings.threshold)
+    rows = statistic.from_masks(records.take(lacking).counts)
     added = [
         dict(zip(names, rows[start : start + len(names)], strict=True)) for start in range(0, len(rows), len(names))
     ]

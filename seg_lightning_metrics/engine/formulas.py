@@ -59,6 +59,8 @@ def values_of(metric: Metric, records: Records, protocol: Protocol, weights: np.
     if protocol.get("empty_reference") == "skip" and metric.perfect is not None and not metric.pooled:
         no_reference = counts["reference"] == 0
         values = np.where(no_reference.all(axis=1, keepdims=True) if metric.overall else no_reference, np.nan, values)
+    if not metric.pooled and (failures := records.failures):
+        values = _with_failures(metric, values, list(failures), records, protocol)
     if counts["voxels"].ndim == 2 and not metric.overall:  # a class without voxels was not annotated
         annotated_voxels = counts["voxels"] if weights is None else weights @ counts["voxels"]
         values = np.where(annotated_voxels == 0, np.nan, values)
@@ -138,6 +140,21 @@ def _with_empty_rules(
         needs_overlap = "no_overlap" in metric.options and protocol.get("no_overlap") == "miss"
         values = np.where(counts.tp == 0 if needs_overlap else no_prediction | no_reference, missed, values)
     return _where_absent(metric, values, no_prediction & no_reference, protocol)
+
+
+def _with_failures(
+    metric: Metric, values: np.ndarray, rows: list[int], records: Records, protocol: Protocol
+) -> np.ndarray:
+    """Every class of these cases gets the metric's worst value, or that of a miss if the metric has no worst."""
+    lowest, highest = metric.value_range
+    worst = {1: lowest, -1: highest, 0: np.inf}[metric.better]
+    if np.isinf(worst) and metric.one_empty is None:  # the empty prediction's value stands
+        return values
+    has_failed = np.isin(np.arange(len(values)), rows)[:, None]
+    if not np.isinf(worst):
+        return np.where(has_failed, worst, values)
+    missed = _missing_distances(metric, records, protocol) if metric.one_empty == "missing" else metric.one_empty
+    return np.where(has_failed, cast(np.ndarray | float, missed), values)
 
 
 def _missing_distances(metric: Metric, records: Records, protocol: Protocol) -> np.ndarray | float:

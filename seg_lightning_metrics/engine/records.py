@@ -20,6 +20,7 @@ from .worst_cases import CaseKey, case_key
 COUNTS = "counts"
 GEOMETRY = "case geometry"
 METADATA = "case metadata"
+FAILURES = "case failures"
 
 _NO_ROWS: Groups = {}
 
@@ -52,6 +53,8 @@ class Records:
         if cases.metadata:
             metadata = {name: object_array(values) for name, values in cases.metadata.items()}
             own[METADATA] = CaseTable(metadata, by_class=False)
+        if cases.failure:
+            own[FAILURES] = CaseTable({"cause": object_array([cases.failure] * len(cases.ids))}, by_class=False)
         return cls(list(cases.ids), batch.classes, batch.mapping.discovered, own, frozenset([cases.sources]))
 
     def columns(self, table: str) -> dict[str, np.ndarray]:
@@ -62,6 +65,11 @@ class Records:
     @property
     def counts(self) -> Counts:
         return Counts(by_case_and_class(self.columns(COUNTS)))
+
+    @property
+    def failures(self) -> dict[int, str]:
+        """By the row of a case, why an empty prediction stands in for its own."""
+        return {row: cause for row, cause in enumerate(self.columns(FAILURES).get("cause", ())) if cause}
 
     @property
     def volume_unit(self) -> str | None:

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import InputError, listed
+from ..inputs.array_batch import ArrayBatch, batch_array
 from ..inputs.batch import CaseBatch, Cases, WholePrediction
 from ..inputs.class_mapping import ClassMapping
+from ..inputs.format.detection import Evidence
 from ..inputs.frames import unknown_frame
 from ..inputs.geometry import Geometry
 from ..inputs.postprocessing import whole_prediction
-from ..inputs.reader import ArrayBatch, batch_array
 from ..inputs.spacing import Spacing, Unit
 from ..kernels import host
 from ..kernels.backend import cpu_backend
-from ..kernels.fallback import falling_back_to_cpu
 from ..kernels.objects import stack_runs
 from ..metrics.counts import counts
 from .collector import Collector, Gathered, ScoredBatch
@@ -28,6 +29,7 @@ from .ordering import natural
 from .processes import ALONE, Processes
 from .records import COUNTS, METADATA, Records, object_array
 from .results import Results
+from .stream import BatchStream
 from .tables import CaseTable, Groups, PooledTable, Table
 
 _SLICES = "slice grids"
@@ -37,6 +39,7 @@ _IGNORED = "ignored slice voxels"
 _HISTOGRAMS = "patient histograms"
 _IDS = "slice ids"
 _PEAKS = "slice peaks"
+_BETWEEN = "distance between slices"
 
 
 class SliceKey(NamedTuple):
@@ -54,7 +57,7 @@ class _Slice(NamedTuple):
     has_histograms: bool
 
 
-class SliceStacker:
+class SliceStacker(BatchStream):
     """Keeps each slice's packed masks, which are a few kilobytes, and gives whole patients to an evaluator at the end.
 
     Args:
@@ -64,43 +67,38 @@ class SliceStacker:
     def __init__(self, evaluator: Evaluator, complete: bool = True) -> None:
         self.evaluator = evaluator
         self.complete = complete
-        self.collector = Collector(evaluator.collector.format._replace(spatial_dims=2))
+        known = evaluator.state.evidence.join(Evidence(spatial_dims=2))
+        super().__init__(evaluator.reader, 0, known, evaluator.in_training)
 
-    def update(self, arrays: ArrayBatch, numbers: Sequence[str]) -> None:
-        """The cases' ids are the patients."""
-        if not all(number.isdecimal() for number in numbers):
-            raise InputError(
-                f"The slice indices {listed(numbers)} are not all whole numbers from 0. Correct `slice_key`."
-            )
-        keys = [SliceKey(str(patient), int(number)) for patient, number in zip(arrays.cases.ids, numbers, strict=True)]
-        arrays = arrays._replace(cases=arrays.cases._replace(ids=list(map(repr, keys)), keys=keys))
+    def update(self, arrays: ArrayBatch) -> None:
+        """The cases must have been through `as_slices`."""
         for part in arrays.of_one_shape():
             with part.cases.naming_errors():
-                self.collector.add([self._score(part)])
+                shape = tuple(batch_array(part.reference, "reference").shape[-2:])
+                within, between = _split_spacing(self.reader.spacing_for(part.spacing, shape))
+            metadata = {**part.cases.metadata, _BETWEEN: np.resize(between, len(part.cases.ids)).tolist()}
+            super().update(part._replace(spacing=within, cases=part.cases._replace(metadata=metadata)))
 
-    def results(self, processes: Processes = ALONE) -> Results:
+    def results(self, processes: Processes = ALONE, check_labels: bool = True) -> Results:
         """Share the slices, score this process's part of the patients, and join the records. Call it once."""
+        notes = self.settle(processes)
         gathered = self.collector.gather(processes)
         processes.gather_results(lambda: self._score_patients(gathered, processes))
-        return self.evaluator.results(processes)
+        results = self.evaluator.results(processes, check_labels)
+        return replace(results, notes=notes + results.notes)
 
     @property
     def _needs_whole_prediction(self) -> bool:
         settings = self.evaluator.settings
         return bool(settings.ignored_labels and (settings.postprocess or self.evaluator.before_measuring))
 
-    def _score(self, arrays: ArrayBatch) -> ScoredBatch:
-        return falling_back_to_cpu(lambda: _slice_records(self._read(arrays), self._needs_whole_prediction))
-
-    def _read(self, arrays: ArrayBatch) -> CaseBatch:
-        reader = self.evaluator.reader
-        shape = tuple(batch_array(arrays.reference, "reference").shape[-2:])
-        within, between = _split_spacing(reader.spacing_for(arrays.spacing, shape))
-        batch = reader.read_one_shape(arrays._replace(spacing=within), self.collector.format)
+    def _score_for(self, collector: Collector, batch: CaseBatch) -> ScoredBatch:
         if batch.geometry.shape[0] > 1:
             raise InputError("`slice_key` is set, but these are volumes. Give 2D slices, or leave it out.")
-        batch.geometry.spacing[:, 0] = between
-        return batch
+        metadata = dict(batch.cases.metadata)
+        batch.geometry.spacing[:, 0] = metadata.pop(_BETWEEN)
+        batch.cases = batch.cases._replace(metadata=metadata)
+        return _slice_records(batch, self._needs_whole_prediction)
 
     def _score_patients(self, gathered: Gathered, processes: Processes) -> None:
         records = gathered.records
@@ -109,11 +107,13 @@ class SliceStacker:
         rows_by_patient: dict[str, dict[int, int]] = defaultdict(dict)
         for row, one in enumerate(records.columns(_SLICES)["slice"]):
             rows_by_patient[one.key.patient][one.key.number] = row
+        failures = records.failures
         patients = list(enumerate(sorted(rows_by_patient, key=natural)))
         for order, patient in patients[processes.rank :: processes.size]:
             rows = [row for _, row in sorted(rows_by_patient[patient].items())]
             metadata = {name: values[rows[:1]] for name, values in records.columns(METADATA).items()}
             cases = Cases([patient], [order], min(records.sources), metadata=metadata)  # type: ignore[arg-type]
+            cases = cases._replace(failure=next((failures[row] for row in rows if row in failures), ""))
             with cases.naming_errors():
                 if self.complete:
                     _require_all_slices(set(rows_by_patient[patient]))
@@ -122,6 +122,14 @@ class SliceStacker:
                 if gathered.format.has_scores:  # the first slices may have held only 0 and 1, and looked like ids
                     batch.pred_ids = batch.whole_pred_ids = None
                 self.evaluator.add([self.evaluator.score(batch)])
+
+
+def as_slices(arrays: ArrayBatch, numbers: Sequence[str]) -> ArrayBatch:
+    """The cases' ids are the patients."""
+    if not all(number.isdecimal() for number in numbers):
+        raise InputError(f"The slice indices {listed(numbers)} are not all whole numbers from 0. Correct `slice_key`.")
+    keys = [SliceKey(str(patient), int(number)) for patient, number in zip(arrays.cases.ids, numbers, strict=True)]
+    return arrays._replace(cases=arrays.cases._replace(ids=list(map(repr, keys)), keys=keys))
 
 
 def _split_spacing(spacing: Spacing) -> tuple[Spacing, np.ndarray]:
@@ -187,7 +195,7 @@ def _stacked(records: Records, rows: list[int], cases: Cases) -> CaseBatch:
         if not same_axes or not np.allclose(one.geometry.spacing, flat.spacing):
             raise InputError("The slices differ in size, memory order or spacing. Give them all the same grid.")
     histograms = None
-    if any(one.has_histograms for one in slices):
+    if any(one.has_histograms for one in slices) and not cases.failure:
         if not all(one.has_histograms for one in slices):
             raise InputError("Some slices hold only 0 and 1, and were read as masks. Set `pred_type`.")
         total = records.pooled[_HISTOGRAMS].total
@@ -195,13 +203,18 @@ def _stacked(records: Records, rows: list[int], cases: Cases) -> CaseBatch:
 
     shape = (len(slices), *flat.shape[1:])
 
-    def volumes(table: str, side: str) -> list[host.Mask]:
-        return [host.stack_masks(planes, shape) for planes in records.columns(table)[side][rows].T.tolist()]
+    def planes_of(table: str, side: str) -> np.ndarray:
+        """If one slice has failed, the whole prediction of its patient is empty."""
+        planes = records.columns(table)[side][rows]
+        return np.full(planes.shape, None) if cases.failure and side != "reference" else planes
 
-    ids = {side: [stack_runs(planes[rows], shape)] for side, planes in records.columns(_IDS).items()}
+    def volumes(table: str, side: str) -> list[host.Mask]:
+        return [host.stack_masks(planes, shape) for planes in planes_of(table, side).T.tolist()]
+
+    ids = {side: [stack_runs(planes_of(_IDS, side), shape)] for side in records.columns(_IDS)}
     peaks = None
     if _PEAKS in records.tables:
-        peaks = [stack_runs(planes, shape) for planes in records.columns(_PEAKS)["pred"][rows].T]
+        peaks = [stack_runs(planes, shape) for planes in planes_of(_PEAKS, "pred").T]
     whole = None
     if _WHOLE in records.tables:
         ignored = host.stack_masks(records.columns(_IGNORED)["mask"][rows].tolist(), shape)

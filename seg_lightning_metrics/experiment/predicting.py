@@ -13,8 +13,8 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from ..engine.evaluator import Evaluator
 from ..files.read import read_image
 from ..files.volume import Grid, Volume
+from ..inputs.array_batch import ArrayBatch
 from ..inputs.metadata import read_metadata
-from ..inputs.reader import ArrayBatch
 from ..integrations.original_space import on_original_grids
 from ..integrations.saving import PredictionSaver, claim_folder
 from ..integrations.trackers.log_folder import log_folder

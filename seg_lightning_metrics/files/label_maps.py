@@ -10,9 +10,10 @@ import numpy as np
 
 from ..classes import Classes
 from ..errors import InputError, listed
+from ..inputs.array_batch import SPACING_OPTION, ArrayBatch
 from ..inputs.batch import CaseBatch, Cases
 from ..inputs.prediction_format import PredictionFormat
-from ..inputs.reader import SPACING_OPTION, ArrayBatch, ArrayReader
+from ..inputs.reader import ArrayReader
 from ..inputs.spacing import NO_SPACING, Spacing, parse_spacing
 from ..options import Settings
 from .align import Aligned, align
@@ -118,14 +119,13 @@ class LabelMapReader:
         elif 255 not in self.settings.ignored_labels and not names:
             pred, reference, reader = self._with_1_and_255_matched(pred, reference, has_scores, reader, findings)
 
-        known = PredictionFormat.given_by(self.settings)
         if pred:
             aligned, reference = align(pred, reference, self.geometry, background_label(self.settings))
             findings.notes.update(reference.notes)
         else:
             aligned = Aligned(_empty_prediction(reference, self.settings))
-            known = known._replace(pred_type=None)
-        batch = self._packed(aligned, reference, cases, reader, known)
+            reader = reader._replace(settings=reader.settings.replace(pred_type=None))
+        batch = self._packed(aligned, reference, cases, reader)
         if batch.mapping.discovered and len(batch.classes.names) > _MANY_CLASSES:
             _refuse_scans(pred, reference)
         if pred is None:
@@ -134,13 +134,11 @@ class LabelMapReader:
             self._name_the_classes(batch, names, findings)
         return batch, reference.grid
 
-    def _packed(
-        self, pred: Aligned, reference: Volume, cases: Cases, reader: ArrayReader, known: PredictionFormat
-    ) -> CaseBatch:
+    def _packed(self, pred: Aligned, reference: Volume, cases: Cases, reader: ArrayReader) -> CaseBatch:
         spacing = spacing_of(reference, self.settings)
         dims = len(reference.grid.shape)
         arrays = ArrayBatch(pred.values[None], reference.values[None], cases, spacing, None, dims, pred.outside)
-        return reader.read_one_shape(arrays, known)
+        return reader.read_one_shape(arrays)
 
     def _numbered_as_the_reference(
         self, pred: Volume, reference: Volume, findings: Findings

@@ -97,7 +97,17 @@ def sample_values(array: Array, count: int) -> np.ndarray:
     """For each case, up to `count` values as float32. Their places depend only on the shape of a case."""
     places = _sample_places(tuple(array.shape[1:]), count)
     index: tuple = (slice(None), *places)
-    values = array[index]
+    return _as_float32(array[index])
+
+
+def sample_voxels(array: Array, count: int) -> np.ndarray:
+    """As `sample_values`, but with all channels of each voxel: `(cases, channels, count)`."""
+    places = _sample_places(tuple(array.shape[2:]), count)
+    index: tuple = (slice(None), slice(None), *places)
+    return _as_float32(array[index])
+
+
+def _as_float32(values: Array) -> np.ndarray:
     return values.astype(np.float32) if isinstance(values, np.ndarray) else values.float().cpu().numpy()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ..errors import InputError
+from ..errors import AxesError, InputError
 from ..kernels.backend import Backend
 from ..kernels.types import Array
 from ..options import Settings
@@ -169,7 +169,7 @@ def _dims_of_four_axes(pred: Array, reference: Array, evidence: AxisEvidence) ->
     suggests_channels = is_soft or settings.options["activation"] == "sigmoid"
     if suggests_channels and (fits_classes or length <= _MOST_UNNAMED_CHANNELS):
         return 2
-    raise InputError(
+    raise AxesError(
         f"In the shape {tuple(pred.shape)}, axis 1 could be channels or depth. Set spatial_dims=2 for (B, C, H, W) "
         "or spatial_dims=3 for (B, D, H, W). If the channels are last, move them with movedim(-1, 1)."
     )

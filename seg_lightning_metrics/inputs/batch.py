@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..classes import Classes
-from ..errors import CaseError, InputError, listed
+from ..errors import AxesError, CaseError, InputError, PredictionError, listed
 from ..kernels.backend import Backend, IgnoredVoxels, Masks, PackedLabels
 from ..kernels.types import Array, Histograms
 from .class_mapping import ClassMapping
@@ -41,18 +41,25 @@ class Cases(NamedTuple):
     sources: Sources
     keys: Sequence[Hashable] | None = None  # cases with one key are repeats, and count once. None if there are none
     metadata: Mapping[str, Sequence[object]] = MappingProxyType({})  # such as the site, with a value for each case
+    may_be_padding: bool = False  # they have no keys, and a sampler may have repeated them on another process
+    failure: str = ""  # why their predictions could not be scored. Empty ones stand in for them
 
     def take(self, rows: slice) -> Cases:
         keys = None if self.keys is None else self.keys[rows]
         metadata = {name: values[rows] for name, values in self.metadata.items()}
-        return Cases(self.ids[rows], self.order[rows], self.sources, keys, metadata)
+        return self._replace(ids=self.ids[rows], order=self.order[rows], keys=keys, metadata=metadata)
 
     def named_in(self, error: InputError) -> InputError:
         """The error with the names of these cases, or of the one that it is about, in front."""
         names = [place if name is None else name for name, place in zip(self.ids, self.order, strict=True)]
         if isinstance(error, CaseError) and error.case is not None:
             names = [names[error.case]]
-        return InputError(f"{'Case' if len(names) == 1 else 'Cases'} {listed(names, 4)}: {error}")
+        message = f"{'Case' if len(names) == 1 else 'Cases'} {listed(names, 4)}: {error}"
+        if isinstance(error, PredictionError):
+            named = PredictionError(message)
+            named.cause = str(error)
+            return named
+        return AxesError(message) if isinstance(error, AxesError) else InputError(message)
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import CaseError, InputError
+from ..errors import CaseError, InputError, PredictionError
 from ..kernels.types import Array, BadValueError
 from ..options import Settings
 from .arrays import equal_to_any, exact_bits, is_float
@@ -49,7 +49,8 @@ def refuse_a_mask_as_ids(role: str, objects: Objects, case: int) -> None:
     parts = components(mask_of_objects(objects, keep=np.ones(1, bool))).count
     if parts >= FEWEST_PARTS_OF_A_MASK:
         for_files = " For files, threshold=0.5 does that." if role == "prediction" else ""
-        raise CaseError(
+        kind = PredictionError if role == "prediction" else CaseError
+        raise kind(
             f"The {role} has only the id {objects.ids[0]}, in {parts} separate parts, so it looks like a mask. Give "
             f"each object its own id, or pass the mask as booleans, whose objects are their components.{for_files}",
             case,

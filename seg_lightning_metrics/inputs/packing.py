@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import CaseError, InputError, listed
+from ..errors import CaseError, InputError, PredictionError, listed
 from ..kernels.backend import Backend, IgnoredVoxels, Masks, PackedLabels
 from ..kernels.types import BINS, IGNORED, Array, BadValueError, DecisionRule, Histograms
 from ..options import DEFAULT_THRESHOLD, Settings
@@ -163,7 +163,7 @@ def _check_detection_maps(batch: CaseBatch) -> None:
     half = batch.voxels[:, None] / 2
     is_flooded = ((predicted > half) & (reference <= half) & is_foreground).any(axis=1)
     if batch.format.has_scores and is_flooded.any():
-        raise CaseError(
+        raise PredictionError(
             "threshold=0 is for a detection map, which is 0 outside its candidates, but most of this prediction is "
             "above 0. Give `threshold` as a probability, such as 0.5.",
             int(is_flooded.argmax()),

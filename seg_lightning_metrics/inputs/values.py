@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import cached_property
 
-from ..errors import CaseError, InputError
+from ..errors import CaseError, InputError, PredictionError
 from ..kernels.backend import Backend
 from ..kernels.types import Array, BadValueError, ValueSummary
 from .arrays import exact_bits, is_float
@@ -41,9 +41,6 @@ class Values:
         """The error that a probability may have, for example after the blending of sliding windows."""
         return max(1e-3, 8 * 2.0 ** -exact_bits(self.array))
 
-    def within_unit_range(self, summary: ValueSummary) -> bool:
-        return summary.low >= -1e-6 and summary.high <= 1 + self.rounding
-
     def sums_to(self, total: float, summary: ValueSummary) -> bool:
         """Whether the channels add up to this at every voxel."""
         error = total * self.rounding
@@ -77,9 +74,10 @@ class Values:
 
 def bad_value(role: str, error: BadValueError) -> CaseError:
     value = error.value
+    kind = PredictionError if role == "prediction" else CaseError
     if math.isnan(value):
         cause = "NaN. Look for a diverged model, an overflow in half precision or a faulty transform."
-        return CaseError(f"The {role} holds {cause}", error.case)
+        return kind(f"The {role} holds {cause}", error.case)
     if not math.isfinite(value) or value == int(value):
         cause = f"{value:.0f}, but labels run from 0 to 65535. If it marks voxels to skip, set `ignore_index`."
         if value > 0:
@@ -96,4 +94,4 @@ def bad_value(role: str, error: BadValueError) -> CaseError:
         )
     if role == "prediction":
         cause += " If these are scores, set `pred_type`."
-    return CaseError(f"The {role} holds {cause}", error.case)
+    return kind(f"The {role} holds {cause}", error.case)

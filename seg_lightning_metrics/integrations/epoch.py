@@ -11,7 +11,7 @@ import numpy as np
 from ..engine.evaluator import Evaluator
 from ..engine.plan import plan_for
 from ..engine.processes import Processes
-from ..engine.slices import SliceStacker
+from ..engine.slices import SliceStacker, as_slices
 from ..errors import InputError
 from ..files.volume import Grid
 from ..options import Options, Settings
@@ -128,7 +128,7 @@ class Epoch:
         if self.stacker:
             if batch.ids is None:
                 raise InputError("`slice_key` needs each slice's patient. Add a 'case_id', or set `case_id_key`.")
-            self.stacker.update(arrays, batch.slice_numbers[real])
+            self.stacker.update(as_slices(arrays, batch.slice_numbers[real]))
         elif self.step_options.space == "original":
             from .original_space import on_original_grids
 

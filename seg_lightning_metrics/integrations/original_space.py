@@ -15,9 +15,9 @@ from ..files.grids import index_map
 from ..files.read import read_volume
 from ..files.volume import Grid, Volume
 from ..inputs.affines import affine_fits
+from ..inputs.array_batch import SPACING_OPTION, ArrayBatch, batch_array
 from ..inputs.arrays import Images, permuted
 from ..inputs.metadata import ImageMetadata
-from ..inputs.reader import SPACING_OPTION, ArrayBatch, batch_array
 from ..inputs.spacing import NO_SPACING, Spacing, parse_spacing
 from ..options import Settings
 

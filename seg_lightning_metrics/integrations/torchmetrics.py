@@ -9,12 +9,11 @@ import torch
 from torch.distributed import ProcessGroup
 from torchmetrics import Metric
 
-from ..engine.collector import ScoredBatch
 from ..engine.evaluator import Evaluator
 from ..engine.processes import ALONE, Processes
 from ..errors import InputError
+from ..inputs.array_batch import ArrayBatch
 from ..inputs.arrays import Images
-from ..inputs.reader import ArrayBatch
 from ..options import Options, takes_options
 from ..options.declarations import SpacingOption
 from ..report.report import Report
@@ -77,15 +76,24 @@ class _RecordsMetric[Value](Metric):
             case_id: A name for each case. A case that was seen before, in any process, counts once.
         """
         self._own_updates += 1
-        self.evaluator.add(self._score(pred, target, spacing, case_id))
+        self.evaluator.update(self._arrays(pred, target, spacing, case_id))
 
     def forward(self, pred: Images, target: Images, spacing: Spacings = None, case_id: CaseIds = None) -> Value:
         """Add a batch as `update` does, and return the value of that batch alone."""
-        scored = self._score(pred, target, spacing, case_id)
-        alone = Evaluator(self.settings, announce=str)
-        alone.add(scored)
-        value = self._value(Report(alone.results(self._processes(self.dist_sync_on_step), only_values=True)))
-        self.evaluator.add(scored)
+        parts = self._arrays(pred, target, spacing, case_id).of_one_shape()
+        advance = self.evaluator.advance(parts)
+        if advance.state.axes_error:  # this batch's value cannot wait for a later batch
+            raise InputError(advance.state.axes_error)
+        if advance.state.reading.question:
+            warnings.warn(advance.state.reading.question, stacklevel=1)
+        processes = self._processes(self.dist_sync_on_step)
+        alone = Evaluator(self.settings, announce=str, known=advance.state.evidence)
+        if processes.size > 1:  # another process may show that this batch must be read in another way
+            alone.keep(alone.advance(parts))
+        else:
+            alone.add(advance.new)
+        value = self._value(Report(alone.results(processes, only_values=True)))
+        self.evaluator.keep(advance)
         self._count_updates(1)
         self._forward_cache = value  # type: ignore[assignment]
         return value
@@ -145,12 +153,11 @@ class _RecordsMetric[Value](Metric):
                 "which shares the work. In place of `Running`, call `compute` and `reset` after every few batches."
             )
 
-    def _score(self, pred: Images, target: Images, spacing: object, case_id: object) -> list[ScoredBatch]:
+    def _arrays(self, pred: Images, target: Images, spacing: object, case_id: object) -> ArrayBatch:
         first_case = self.evaluator.cases_seen
         arrays = ArrayBatch.of_arguments(pred, target, spacing, case_id, self.settings, first_case=first_case)
-        return self.evaluator.score_arrays(
-            arrays, may_be_padding=self.sync_on_compute and self.distributed_available_fn()
-        )
+        may_be_padding = self.sync_on_compute and self.distributed_available_fn()
+        return arrays._replace(cases=arrays.cases._replace(may_be_padding=True)) if may_be_padding else arrays
 
     def _processes(self, together: bool) -> Processes:
         if not together or not self.distributed_available_fn():

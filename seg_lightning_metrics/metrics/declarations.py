@@ -12,8 +12,6 @@ import numpy as np
 from .columns import Columns
 
 if TYPE_CHECKING:
-    from ..classes import Classes
-    from ..inputs.prediction_format import PredictionFormat
     from ..kernels.types import Histograms
 
 Rows = Literal["case", "object", "pooled"]
@@ -50,8 +48,8 @@ class Statistic:
     needs_both_masks: bool = False  # it is undefined where one mask is empty
     is_absent: Callable[..., np.ndarray] | None = None  # where a class counts as absent, if not where masks are empty
     also_keep: tuple[str, ...] = ()  # statistics that the report must have too
-    # For a statistic of scores: its rows for cases whose scores were all 0 or 1, and so were read as masks.
-    from_masks: Callable[[Columns, Classes, PredictionFormat, float], Histograms] | None = None
+    # For a statistic of scores: its rows for cases whose prediction is a mask, from their counts.
+    from_masks: Callable[[Columns], Histograms] | None = None
 
     @property
     def needs_scores(self) -> bool:

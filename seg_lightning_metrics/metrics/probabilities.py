@@ -8,12 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from ..classes import Classes
-from ..errors import InputError
 from ..inputs.batch import CaseBatch
-from ..inputs.prediction_format import READ_AS_MASKS, PredictionFormat
 from ..kernels.types import BINS, Histograms, log_odds_of
-from ..options import DEFAULT_THRESHOLD
 from .columns import Columns, ratio
 from .declarations import SHARE, Metric
 from .registry import built_in_statistic, metric
@@ -22,24 +18,12 @@ CALIBRATION_STEPS = 15
 _LARGEST_LOSS = -math.log(np.finfo(np.float64).eps)  # of a voxel, for `nll`, as in scikit-learn
 
 
-def _histograms_of_masks(counts: Columns, classes: Classes, found: PredictionFormat, threshold: float) -> Histograms:
-    """Scores that are all 0 or 1 fill two bins, and the counts tell how full each is."""
+def _histograms_of_masks(counts: Columns) -> Histograms:
+    """Probabilities that are all 0 or 1 fill two bins, and the counts tell how full each is."""
     from ..kernels.host import bins_of
 
-    log_odds = np.tile([-np.inf, np.inf], (len(classes.names), 1))
-    is_softmax_of_logits = found.pred_type == "logits" and found.activation == "softmax"
-    if is_softmax_of_logits:
-        inside = np.array([len(labels) for labels in classes.labels])
-        outside = (found.channels or 0) - inside
-        lead = 0 if found.undecided == "zeros" else math.e - 1  # of the winning channel's exponential over the others'
-        log_odds = np.log(np.stack([inside / (outside + lead), (inside + lead) / outside], axis=1))
-    elif found.pred_type == "logits":
-        log_odds[:] = 0, 1
-    has_other_cut = found.pred_type == "logits" and threshold != DEFAULT_THRESHOLD
-    if has_other_cut or (is_softmax_of_logits and found.undecided == "mixed"):
-        raise InputError(READ_AS_MASKS)
     rows = np.empty((*counts.tp.shape, 2, 3), np.int64)
-    rows[..., 0] = bins_of(log_odds.ravel()).reshape(log_odds.shape)
+    rows[..., 0] = bins_of(np.array([-np.inf, np.inf]))
     rows[..., 0, 1] = counts.voxels - counts.predicted
     rows[..., 0, 2] = counts.reference - counts.tp
     rows[..., 1, 1] = counts.predicted

@@ -27,7 +27,7 @@ def with_value(array, value):
         (with_value(softmax(LOGITS, 1), np.nan), LABELS, "Case b: The prediction holds NaN"),
         (LABELS, with_value(LABELS, np.nan), "Case b: The reference holds NaN"),
         (LABELS, with_value(LABELS, 0.5), "Case b: The reference holds 0.5.*nearest neighbours"),
-        (with_value(LABELS, 1.5), LABELS, "Case b: The prediction holds 1.5.*nearest neighbours"),
+        (with_value(LABELS, 1.5), LABELS, "fractional by interpolation.*nearest neighbours"),
         (with_value(LABELS, 1.5)[:, None], LABELS, "fractional by interpolation"),
         (LABELS, with_value(LABELS, -1), "Case b: The reference holds -1.*ignore_index"),
         (LABELS, with_value(LABELS, 65536), "holds 65536, but labels run from 0 to 65535"),
@@ -36,7 +36,7 @@ def with_value(array, value):
         (LOGITS, with_value(HOT, 0.5), "masks hold only 0 and 1"),
         (LABELS, torch.tensor(with_value(LABELS, 1001)).bfloat16(), "bfloat16, which rounds them"),
         (expit(LOGITS), LABELS, "do not sum to 1.*activation='softmax'"),
-        (LOGITS, with_value(HOT, 0), "in no channel.*activation='sigmoid'"),
+        (LOGITS, HOT * (np.arange(7) > 0), "in no channel.*activation='sigmoid'"),
         (NESTED, NESTED, "channels or depth.*spatial_dims"),
     ],
 )

@@ -12,7 +12,7 @@ from seg_lightning_metrics.engine.collector import Gathered
 from seg_lightning_metrics.engine.evaluator import Evaluator
 from seg_lightning_metrics.engine.finishing import finish
 from seg_lightning_metrics.engine.records import Records
-from seg_lightning_metrics.inputs.reader import ArrayBatch
+from seg_lightning_metrics.inputs.array_batch import ArrayBatch
 from seg_lightning_metrics.options import Settings
 
 TARGET = np.stack([brute.blobs(seed, (7, 11), 4) * (seed % 3 > 0) for seed in range(6)])

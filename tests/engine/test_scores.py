@@ -11,7 +11,7 @@ from scipy.integrate import trapezoid
 from scipy.special import expit, logsumexp, softmax
 from sklearn import metrics as sk
 
-from seg_lightning_metrics import InputError, SegmentationMetrics, evaluate
+from seg_lightning_metrics import SegmentationMetrics, evaluate
 
 KINDS = {  # share of positives, logits from the truth and unit noise, and the error allowed
     "typical": (0.1, lambda truth, noise: 4 * truth - 3 + 2 * noise, 1e-5),
@@ -190,20 +190,19 @@ def test_a_first_batch_of_zeros_has_the_probabilities_of_logits():
 def test_a_first_batch_of_zeros_does_not_turn_a_softmax_into_sigmoids():
     logits, target = logits_of_three_cases()
     logits[0] = 0
-    with pytest.raises(InputError, match="activation='sigmoid' and others as 'softmax'. Set `activation`"):
-        next(in_both_orders(logits, target, "dice", classes=None))
+    for scored in in_both_orders(logits, target, "dice", classes=None):
+        assert scored.report().scalars == evaluate(logits.argmax(1), target, metrics="dice").scalars
 
 
 @pytest.mark.parametrize(("metric", "gap"), [("lesion_ap", False), ("brier", True)])
-def test_a_first_batch_of_0_and_1_that_cannot_be_corrected_asks_for_the_type(metric, gap):
+def test_a_first_batch_of_0_and_1_is_scored_again_as_logits(metric, gap):
     logits, target = logits_of_three_cases()
     logits[0] = target[0] == np.arange(3)[:, None, None]
     if gap:
         logits[0, :, 0] = 0
-    first, last = in_both_orders(logits, target, metric)
-    assert np.isfinite(last.compute()[f"{metric}/1"].item())
-    with pytest.raises(InputError, match="later ones as logits. Set `pred_type`"):
-        first.compute()
+    expected = evaluate(logits, target, metrics=metric, classes=3, pred_type="logits")
+    for scored in in_both_orders(logits, target, metric):
+        assert scored.report().scalars == expected.scalars
 
 
 @pytest.mark.parametrize("fill", [-1e9, np.finfo(np.float32).min, -np.inf])

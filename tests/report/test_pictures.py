@@ -14,7 +14,7 @@ from sample_reports import reopened, with_dice
 from seg_lightning_metrics import Dice, Report, evaluate
 from seg_lightning_metrics.engine.evaluator import Evaluator
 from seg_lightning_metrics.engine.pictures import GREYS
-from seg_lightning_metrics.inputs.reader import ArrayBatch
+from seg_lightning_metrics.inputs.array_batch import ArrayBatch
 from seg_lightning_metrics.options import Settings
 from seg_lightning_metrics.report.render.captions import picture_caption
 from seg_lightning_metrics.report.render.picture import picture_image

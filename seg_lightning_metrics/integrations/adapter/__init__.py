@@ -11,11 +11,11 @@ import numpy as np
 
 from ...errors import InputError
 from ...files.names import case_name, is_image
+from ...inputs.array_batch import SPACING_OPTION, ArrayBatch, count_cases, parse_ids
 from ...inputs.arrays import is_array
 from ...inputs.batch import Cases, Sources
 from ...inputs.collate_padding import CollatePadding
 from ...inputs.metadata import ImageMetadata, read_metadata
-from ...inputs.reader import SPACING_OPTION, ArrayBatch, count_cases, parse_ids
 from ...inputs.spacing import NO_SPACING, Spacing, SpacingSource, parse_spacing
 from ...options import Settings
 from ...options.checks import as_lists

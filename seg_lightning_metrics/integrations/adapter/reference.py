@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...errors import InputError, listed
+from ...inputs.array_batch import count_cases
 from ...inputs.arrays import Images
 from ...inputs.metadata import read_metadata
-from ...inputs.reader import count_cases
 from .lookup import Keys, Part, Step, several_candidates
 from .prediction import PRED_NAMES, TARGET_NAMES
 from .same_labels import (

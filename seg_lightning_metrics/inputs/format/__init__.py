@@ -1,0 +1,1 @@
+"""What the values of a prediction are, from all batches so far."""

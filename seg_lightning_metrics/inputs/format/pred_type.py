@@ -1,0 +1,146 @@
+"""Labels, probabilities or logits: a value outside 0 to 1 means logits."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kernels.types import ValueSummary
+from ...options import Settings
+from ..arrays import sample_values
+from ..values import Values
+
+OVERSHOOT = 0.5  # by which cubic resampling can carry a probability past 0 or 1
+NO_TOTAL = 0
+_SAMPLE = 4096  # values of each case that show where its scores gather
+
+
+class ValueRange(NamedTuple):
+    """What the predictions that are floats have shown. It depends on neither their order nor the batch size."""
+
+    low: float = math.inf
+    high: float = -math.inf
+    may_be_labels: bool = True  # they are one channel of whole numbers
+    fractional: bool = False
+    totals: frozenset[int] = frozenset()  # the whole number that each batch's channels sum to, or NO_TOTAL
+    gathers_at_the_ends: bool = False  # in some case, as the probabilities of a trained network do
+
+    def join(self, other: ValueRange) -> ValueRange:
+        return ValueRange(
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.may_be_labels and other.may_be_labels,
+            self.fractional or other.fractional,
+            self.totals | other.totals,
+            self.gathers_at_the_ends or other.gathers_at_the_ends,
+        )
+
+    @property
+    def passes(self) -> int:
+        """How many softmax outputs were added up, or 0 if the channels are no softmax."""
+        return min(self.totals, default=1)
+
+    @property
+    def in_unit_range(self) -> bool:
+        return self.low >= 0 and self.high <= 1
+
+    @property
+    def is_far_outside(self) -> bool:
+        """Further from 0 to 1 than resampling can carry probabilities."""
+        return self.low <= -OVERSHOOT or self.high >= 1 + OVERSHOOT
+
+    @property
+    def are_surely_logits(self) -> bool:
+        return self.is_far_outside and not self.may_be_labels and not self.passes
+
+    @property
+    def are_surely_probabilities(self) -> bool:
+        """They are a confident softmax, or come closer to 0 and 1 than logits do by chance. A ReLU gives exactly 0."""
+        if self.passes:
+            return self.fractional and self.high - self.low > self.passes / 2
+        return self.fractional and self.in_unit_range and (self.low or 1) * (1 - self.high) < 1e-4
+
+    @property
+    def is_centred(self) -> bool:
+        """Resampling carries probabilities about as far below 0 as above 1."""
+        return abs(self.low + self.high - 1) < 0.1
+
+
+def with_values_of(pred: Values, known: ValueRange) -> ValueRange:
+    """Once negative logits are certain, no more values are read. One row is usually enough for that."""
+    if known.are_surely_logits and known.low < 0:
+        return known
+    row = _range_of(pred, pred.summary_of_one_row())
+    if row.are_surely_logits and row.low < 0:
+        return known.join(row)
+    own = _range_of(pred, pred.summary)
+    if not own.passes and own.fractional and not (own.is_far_outside or known.gathers_at_the_ends):
+        own = own._replace(gathers_at_the_ends=_gathers_at_the_ends(pred))
+    return known.join(own)
+
+
+def _range_of(pred: Values, summary: ValueSummary) -> ValueRange:
+    low = 0 if -1e-6 <= summary.low < 0 else summary.low
+    high = 2 - summary.high if 1 < summary.high <= 1 + pred.rounding else summary.high  # as close to 1, but inside
+    is_empty = pred.channels > 1 and summary.low == summary.high == 0  # padding, beside a softmax
+    totals = frozenset([] if is_empty else [_total(pred, summary)])
+    return ValueRange(low, high, pred.channels == 1 and not summary.fractional, summary.fractional, totals)
+
+
+def _total(pred: Values, summary: ValueSummary) -> int:
+    """The whole number that the channels sum to. Interpolation keeps the sum, even where it overshoots."""
+    if pred.channels == 1 or not math.isfinite(summary.most_sum):
+        return NO_TOTAL
+    total = round(summary.most_sum)
+    if total < 1 or summary.low < -OVERSHOOT * total:
+        return NO_TOTAL
+    # Rounding lets any large sum pass for a whole one. Probabilities then still come near 0, unlike shifted logits.
+    is_shifted = total * pred.rounding >= 0.5 and summary.low > 0.5 * total / pred.channels
+    is_padded = total == 1 and summary.least_sum == 0 and pred.sums_to_one_or_zero
+    return total if (pred.sums_to(total, summary) or is_padded) and not is_shifted else NO_TOTAL
+
+
+def _gathers_at_the_ends(pred: Values) -> bool:
+    scores = sample_values(pred.array, _SAMPLE)
+    to_an_end = np.minimum(np.abs(scores), np.abs(scores - 1))
+    at_zero = np.mean((np.abs(scores) < 0.005) & (scores != 0), axis=1)
+    at_one = np.mean(np.abs(scores - 1) < 0.1, axis=1)
+    between = np.mean((scores > 0.5) & (scores < 0.9), axis=1)
+    return bool(((np.mean(to_an_end < 0.1, axis=1) > 0.8) & ((at_zero > 0.5) | (at_one > between))).any())
+
+
+def pred_type_of(values: ValueRange, settings: Settings, must_be_scores: bool) -> str:
+    """Floats of only 0 and 1 are "masks", until other values show what they are."""
+    if values.in_unit_range:
+        return "probabilities" if values.fractional else "masks"
+    has_no_bad_label = (values.low >= 0 or values.low in settings.ignored_labels) and values.high < math.inf
+    if values.may_be_labels and not must_be_scores and (has_no_bad_label or settings.has_ids):
+        return "labels"
+    is_resampled = values.gathers_at_the_ends and not values.is_far_outside and values.is_centred
+    return "probabilities" if values.fractional and (values.passes or is_resampled) else "logits"
+
+
+def is_sum_of_sigmoids(values: ValueRange) -> bool:
+    """They run from just above 0 to just under a whole number."""
+    return values.fractional and 0 < values.low < 0.01 and values.high > 1.5 and -values.high % 1 < 1e-3
+
+
+def doubt_about_logits(values: ValueRange) -> str:
+    """A sigmoid's logits are cut at 0, so probabilities that are read as logits would be nearly all foreground."""
+    found = f"The scores run from {values.low:.3g} to {values.high:.3g}."
+    starts_near_zero = values.low > 0 or (values.low == 0 and values.high % 1 == 0)
+    if values.fractional and starts_near_zero and values.low < 0.3 * values.high:
+        return (
+            f"{found} If they are a sum of probabilities, divide it by the number of passes. If they are labels made "
+            "fractional by interpolation, resample them with nearest neighbours. If they are logits, set "
+            "pred_type='logits'."
+        )
+    barely_negative = 0 < -values.low < 0.35 * values.high and not values.is_far_outside
+    if barely_negative and (values.gathers_at_the_ends or values.is_centred):
+        return (
+            f"{found} If they are probabilities, for example after cubic resampling, set pred_type='probabilities'. "
+            "If they are logits, set pred_type='logits'."
+        )
+    return ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -103,16 +104,19 @@ def was_spawned(trainer: Trainer) -> bool:
     return hasattr(trainer.strategy.launcher, "_start_method")
 
 
-def watch_batch_conversion(trainer: Trainer, watcher: Callable[[object], None]) -> None:
-    """Show the watcher each batch before the precision plugin casts it, which is before any hook sees it."""
+def watch_batch_conversion(trainer: Trainer, watcher: Callable[[object, object], None]) -> None:
+    """Show the watcher each batch before and after the precision plugin casts it, which is before any hook sees it."""
     plugin = trainer.precision_plugin
-    convert = plugin.convert_input
+    # Not a closure, because a loader's workers may get the Trainer by pickle, along with the data module.
+    vars(plugin)["convert_input"] = partial(_watched_conversion, plugin.convert_input, watcher)
 
-    def watched(batch: object) -> object:
-        watcher(batch)
-        return convert(batch)
 
-    vars(plugin)["convert_input"] = watched
+def _watched_conversion(
+    convert: Callable[[object], object], watcher: Callable[[object, object], None], batch: object
+) -> object:
+    converted = convert(batch)
+    watcher(batch, converted)
+    return converted
 
 
 def stop_watching_batch_conversion(trainer: Trainer) -> None:

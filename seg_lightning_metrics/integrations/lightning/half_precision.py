@@ -1,7 +1,8 @@
-"""Undo what `bf16-true` and `16-true` do to a batch: spacing 0.7 becomes 0.6992, and label 1001 becomes 1000."""
+"""Undo the cast of a batch to half precision, in which spacing 0.7 becomes 0.6992, and label 1001 becomes 1000."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import torch
@@ -20,13 +21,8 @@ class TensorsBeforeCast:
         self._tensors: list[torch.Tensor] = []
 
     def start(self, trainer: Trainer) -> None:
-        def keep(batch: object) -> None:
-            self.forget()
-            if trainer.evaluating or trainer.sanity_checking:
-                apply_to_collection(batch, torch.Tensor, self._keep, allow_frozen=True)
-
-        if str(trainer.precision).endswith("16-true"):
-            compat.watch_batch_conversion(trainer, keep)
+        """Every plugin is watched, because its precision does not tell: DeepSpeed's also casts under `bf16-mixed`."""
+        compat.watch_batch_conversion(trainer, partial(self._note_conversion, trainer))
 
     def stop(self, trainer: Trainer) -> None:
         self.forget()
@@ -39,20 +35,24 @@ class TensorsBeforeCast:
         """The value with each half-precision tensor as it was before the cast, if it is one of the batch's."""
         return apply_to_collection(value, torch.Tensor, self._original) if self._tensors else value
 
+    def _note_conversion(self, trainer: Trainer, batch: object, converted: object) -> None:
+        self.forget()
+        if converted is not batch and (trainer.evaluating or trainer.sanity_checking):
+            apply_to_collection(batch, torch.Tensor, self._keep, allow_frozen=True)
+
     def _keep(self, tensor: torch.Tensor) -> torch.Tensor:
         if tensor.is_floating_point():
             self._tensors.append(tensor)
         return tensor
 
     def _original(self, cast: torch.Tensor) -> torch.Tensor:
+        """It stays where the loader put it, because the device may not have its dtype: Apple's MPS has no float64."""
         if not cast.is_floating_point() or cast.element_size() != 2:
             return cast
         for tensor in self._tensors:
             if tensor.numel() != cast.numel():
                 continue
-            original = tensor.to(cast.device)  # with its metadata, unless its shape has to change
-            if original.shape != cast.shape:
-                original = original.as_subclass(torch.Tensor).reshape(cast.shape)
-            if torch.equal(original.to(cast.dtype), cast):
-                return original
+            values = tensor.as_subclass(torch.Tensor).reshape(cast.shape)
+            if torch.equal(values.to(cast.dtype).to(cast.device), cast):
+                return tensor if tensor.shape == cast.shape else values  # metadata fits only the same shape
         return cast

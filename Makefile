@@ -35,7 +35,7 @@ bench: $(call with,bench)
 
 test-gpu: $(call with,test)
 	$(PY) -c "import torch; assert torch.cuda.is_available(), 'there is no GPU'"
-	$(PY) -m pytest -n auto --maxprocesses 8 -k "cuda or gpu" tests/engine tests/lightning/test_on_a_gpu.py
+	$(PY) -m pytest -n auto --maxprocesses 8 -k "cuda or gpu" tests/engine tests/lightning/test_on_a_gpu.py tests/lightning/test_callback_on_devices.py
 
 bench-gpu: $(call with,bench)
 	$(PY) -m benchmarks.gpu

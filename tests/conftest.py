@@ -1,5 +1,6 @@
 import locale
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,34 @@ def fast_backend(backend):
     if backend == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     return backend
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """A card or, without one, its strict stand-in. It has passed the trial, and has not failed since."""
+    pytest.importorskip("triton", minversion="3.4")
+    import devices
+
+    from seg_lightning_metrics.kernels import backend, fallback
+
+    monkeypatch.setattr(fallback, "_given_up", set())
+    fallback._warn_of_full_memory.cache_clear()
+    with nullcontext(torch.device("cuda", 0)) if torch.cuda.is_available() else devices.stand_in("cuda") as device:
+        assert backend._problem_with(device) is None
+        yield device
+
+
+@pytest.fixture
+def launches(gpu, monkeypatch):
+    import devices
+
+    return devices.Launches(monkeypatch)
+
+
+@pytest.fixture
+def mps():
+    """A stand-in for Apple's GPU, which has no float64, and whose tensors the CPU kernels score."""
+    import devices
+
+    with devices.stand_in("mps") as device:
+        yield device

@@ -65,6 +65,13 @@ def test_every_kernel_compiles_for_ampere_and_hopper(monkeypatch, tmp_path):
     subprocess.run([sys.executable, program, tmp_path / "launches.json"], env=environment, check=True)
 
 
+@pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])
+def test_unsigned_arrays_keep_their_high_labels(dtype):
+    pred, target = ((brute.blobs(seed, (7, 12), classes=2)[None] == 1).astype(dtype) * 40_000 for seed in (0, 1))
+    found = evaluate(pred, target, metrics="tp", case_id=["a"], backend="cuda").scalars
+    assert found["tp/40000"] == np.count_nonzero(pred & target) > 0
+
+
 def scene(classes, shape=(40, 90, 110)):
     target = torch.tensor(brute.blobs(0, shape, classes, 3)[None]).cuda()
     noise = torch.randn(1, classes, *shape, device="cuda", generator=torch.Generator("cuda").manual_seed(0))

@@ -10,6 +10,7 @@ import torch
 from torch.nn.functional import interpolate, pad
 
 from ...inputs.arrays import Images, is_case_list, plain_array, sample_values
+from ...kernels.backend import usable_tensor
 
 Move = Literal["none", "flipped", "reordered", "cropped or padded", "resized"]
 
@@ -34,7 +35,7 @@ def tensors_of(images: Images) -> list[torch.Tensor]:
         if is_case_list(images)
         else [plain_array(images, "batch")]
     )
-    return [array if torch.is_tensor(array) else torch.from_numpy(array.copy()) for array in arrays]
+    return [usable_tensor(array) for array in arrays]
 
 
 def shares_memory(first: Images, second: Images) -> bool:
@@ -68,7 +69,7 @@ def likeness(original: Images, derived: Images, may_move: bool = True) -> Likene
         return None
     joined: Likeness | None = None
     for first, second in zip(originals, deriveds, strict=True):
-        found = _likeness(first.to(second.device), second, may_move)
+        found = _likeness(*_on_one_device(first, second), may_move)
         joined = found if joined is None or found is None else join(joined, found)
         if joined is None:
             return None
@@ -83,6 +84,12 @@ def join(first: Likeness, second: Likeness) -> Likeness | None:
     merges_labels = first.merges_labels or second.merges_labels or len(set(labels.values())) < len(labels)
     move = second.move if first.move == "none" else first.move
     return Likeness(move, labels or None, merges_labels, first.is_constant and second.is_constant)
+
+
+def _on_one_device(first: torch.Tensor, second: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """float64 is never moved to another device, because Apple's MPS does not have it."""
+    device = first.device if first.dtype == torch.float64 else second.device
+    return first.to(device), second.to(device)
 
 
 def _likeness(original: torch.Tensor, derived: torch.Tensor, may_move: bool) -> Likeness | None:

@@ -54,7 +54,7 @@ class PredictionSaver:
         """Returns the batch with the name of each case's draft among its metadata."""
         names: list[str | None] = []
         for row, array in enumerate(label_arrays(batch, self.postprocessed)):
-            origin = self._origins.pop(batch.cases.order[row], Origin())
+            origin = self._origins.get(batch.cases.order[row], Origin())  # it stays, for a second try on the CPU
             stem = Path(self._drafts.name, uuid.uuid4().hex)
             try:
                 names.append(write_labels(array, stem, origin, batch.geometry, row).name)

@@ -106,7 +106,7 @@ def was_rescaled(metadata: ImageMetadata) -> bool:
         return True
     if metadata.affine is not None and not np.allclose(steps_of(metadata.affine), 1) and metadata.file_affine is None:
         return True
-    return any(map(_rescales, _spatial(metadata.operations)))
+    return any(map(rescales, spatial_operations(metadata.operations)))
 
 
 def _spacing_of_case(metadata: ImageMetadata, shape: tuple[int, ...], trusted: bool) -> Spacing:
@@ -132,8 +132,8 @@ def _unit(metadata: ImageMetadata, steps: np.ndarray, shape: tuple[int, ...]) ->
         return Unit.VOXELS if _FILE_WITHOUT_SPACING.search(metadata.file or "") else Unit.MM
     # With no header, the affine is the user's, unless it began as the default with steps of 1.
     assert metadata.affine is not None
-    operations = _spatial(metadata.operations)
-    rescaled = any(map(_rescales, operations))
+    operations = spatial_operations(metadata.operations)
+    rescaled = any(map(rescales, operations))
     if rescaled and _began_with_steps_of_one(metadata.affine, operations, shape):
         return Unit.VOXELS
     if rescaled or np.abs(steps - 1).max() > 1e-9:
@@ -151,15 +151,15 @@ def _unit(metadata: ImageMetadata, steps: np.ndarray, shape: tuple[int, ...]) ->
     return Unit.MM if untouched and not is_default else Unit.VOXELS_OR_MM
 
 
-def _rescales(operation: Operation) -> bool:
+def rescales(operation: Operation) -> bool:
     return not _KEEPS_STEPS.match(operation.name) and operation.name not in ("Orientation", "Rotate90")
 
 
-def _spatial(operations: Sequence[Operation]) -> list[Operation]:
+def spatial_operations(operations: Sequence[Operation]) -> list[Operation]:
     return [operation for operation in operations if _UPDATES_AFFINE.match(operation.name)]
 
 
-def _recorded_affine(operation: Operation) -> np.ndarray | None:
+def recorded_affine(operation: Operation) -> np.ndarray | None:
     """The affine of the operation's input, which resampling and reorienting record."""
     recorded = operation.details.get("src_affine", operation.details.get("original_affine"))
     return None if recorded is None else np.array(as_lists(recorded))
@@ -170,7 +170,7 @@ def _began_with_steps_of_one(affine: np.ndarray, operations: list[Operation], sh
     steps: np.ndarray | None = steps_of(affine)
     volume = abs(np.linalg.det(affine[:-1, :-1]))
     for operation in reversed(operations):
-        recorded = _recorded_affine(operation)
+        recorded = recorded_affine(operation)
         if recorded is not None:
             steps = steps_of(recorded)
             volume = abs(np.linalg.det(recorded[:-1, :-1]))
@@ -209,7 +209,7 @@ def _fitted(spacing: Spacing, metadata: ImageMetadata, shape: tuple[int, ...]) -
 
     if _differ(described, shape):
         return _after_unrecorded_change(spacing, described, shape)
-    expected = () if described or not _spatial(metadata.operations) else _size_from_field_of_view(metadata)
+    expected = () if described or not spatial_operations(metadata.operations) else _size_from_field_of_view(metadata)
     if len(expected) == len(shape) and np.abs(np.subtract(expected, shape)).max() > _ROUNDED_VOXELS:
         return spacing.permuted(expected, shape, _ROUNDED_VOXELS) or spacing
     return spacing._replace(volume_shape=described or spacing.volume_shape)
@@ -217,7 +217,9 @@ def _fitted(spacing: Spacing, metadata: ImageMetadata, shape: tuple[int, ...]) -
 
 def _shape_before_operations(metadata: ImageMetadata) -> tuple[int, ...]:
     """The file's, unless transforms ran whose record is lost."""
-    if any(operation.name == _ERASES_HISTORY for operation in metadata.operations) or not _spatial(metadata.operations):
+    if any(operation.name == _ERASES_HISTORY for operation in metadata.operations) or not spatial_operations(
+        metadata.operations
+    ):
         at_loading = metadata.file_affine
         if at_loading is not None and metadata.affine is not None and not np.array_equal(at_loading, metadata.affine):
             return ()
@@ -253,7 +255,7 @@ def _transposed_order(operation: Operation, axes: int) -> list[int]:
 
 
 def _was_isotropic(metadata: ImageMetadata, operation: Operation) -> bool:
-    affine = _recorded_affine(operation)
+    affine = recorded_affine(operation)
     affine = metadata.file_affine if affine is None else affine
     if affine is None:
         return False
@@ -276,10 +278,10 @@ def _size_from_field_of_view(metadata: ImageMetadata) -> tuple[int, ...]:
     """About the size that the array should have, if the last transforms kept the field of view."""
     affine = metadata.file_affine
     size = metadata.file_shape
-    for operation in reversed(_spatial(metadata.operations)):
+    for operation in reversed(spatial_operations(metadata.operations)):
         if not _KEEPS_FIELD_OF_VIEW.match(operation.name):
             return ()
-        recorded = _recorded_affine(operation)
+        recorded = recorded_affine(operation)
         if recorded is not None:
             affine = recorded
             size = operation.size

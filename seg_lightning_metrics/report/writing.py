@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +18,21 @@ _ROWS_AT_ONCE = 2000  # their cells fit in the processor's cache
 
 def write_whole(path: Path, content: str | bytes) -> None:
     """Replace the file in one step, so that neither a reader nor a crash can find half of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    write_together({path: content if isinstance(content, bytes) else content.encode(errors="backslashreplace")})
+
+
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    """Replace each file in one step, and none until all are written. A full disk thus changes nothing."""
+    drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex}") for path in contents}
     try:
-        draft.write_bytes(content if isinstance(content, bytes) else content.encode(errors="backslashreplace"))
-        os.replace(draft, path)
+        for path, draft in drafts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(contents[path])
+        for path, draft in drafts.items():
+            os.replace(draft, path)
     finally:
-        draft.unlink(missing_ok=True)
+        for draft in filter(os.path.exists, drafts.values()):
+            draft.unlink()
 
 
 def spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:

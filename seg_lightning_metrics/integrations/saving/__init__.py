@@ -12,8 +12,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-from fsspec.core import url_to_fs
-
 from ...engine.records import METADATA
 from ...engine.results import Results
 from ...errors import InputError
@@ -21,6 +19,7 @@ from ...files.names import is_image
 from ...files.volume import Grid
 from ...inputs.batch import CaseBatch
 from ...inputs.metadata import ImageMetadata
+from ..folders import exists, files_in, move_file, write_files
 from .label_maps import label_arrays
 from .writers import Origin, write_labels
 
@@ -69,7 +68,6 @@ class PredictionSaver:
         drafts = metadata.pop(_COLUMN, ())
         if not metadata:
             results.records.tables.pop(METADATA, None)
-        system, folder = url_to_fs(self.folder)
         written = []
         with self._drafts:
             for name, draft in zip(file_names(results.cases), drafts, strict=True):
@@ -77,8 +75,7 @@ class PredictionSaver:
                 if source.exists():
                     file_name = name + "".join(source.suffixes)
                     set_aside([f"{self.folder}/{file_name}"])
-                    system.makedirs(folder, exist_ok=True)
-                    system.put_file(str(source), f"{folder}/{file_name}")
+                    write_files(self.folder, {file_name: source.read_bytes()})
                     written.append(f"{self.folder}/{file_name}")
         if self._failure:
             raise self._failure
@@ -87,26 +84,20 @@ class PredictionSaver:
 
 def claim_folder(folder: str) -> None:
     """A folder with images from elsewhere is refused, because they may be the references."""
-    system, path = url_to_fs(folder)
-    system.makedirs(path, exist_ok=True)
-    files = [PurePath(file) for file in system.ls(path, detail=False)]
-    if any(file.name == _MARKER for file in files):
+    names = files_in(folder)
+    if _MARKER in names:
         return
-    if any(map(is_image, files)):
+    if any(is_image(PurePath(name)) for name in names):
         raise InputError(f"{folder} already holds other images. Give `save_predictions` a new or an empty folder.")
-    system.pipe_file(f"{path}/{_MARKER}", b"")
+    write_files(folder, {_MARKER: b""})
 
 
 def set_aside(files: Iterable[str]) -> None:
     """Move earlier predictions to `.earlier/<number>`. Scoring a folder does not look into hidden folders."""
-    for file in files:
-        system, path = url_to_fs(file)
-        if system.exists(path):
-            folder, name = posixpath.split(path)
-            places = (f"{folder}/.earlier/{number}" for number in itertools.count(1))
-            free = next(place for place in places if not system.exists(f"{place}/{name}"))
-            system.makedirs(free, exist_ok=True)
-            system.mv(path, f"{free}/{name}")
+    for file in filter(exists, files):
+        folder, name = posixpath.split(file)
+        places = (f"{folder}/.earlier/{number}/{name}" for number in itertools.count(1))
+        move_file(file, next(place for place in places if not exists(place)))
 
 
 def file_names(ids: Sequence[str]) -> list[str]:

@@ -8,9 +8,9 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 
-from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
+from ..folders import locate
 from .log_folder import shortened
 
 FOLDER = "by_class"  # in the log folder. It also starts each tag
@@ -23,7 +23,7 @@ def write_class_runs(log_dir: str, scalars: Mapping[str, float], step: int) -> N
 
     A `SummaryWriter` for each class would hold a thread and an open file, so the events are appended here.
     """
-    system, root = url_to_fs(log_dir)
+    system, root = locate(log_dir)
     can_append = isinstance(system, LocalFileSystem)
     for name, own in _by_class(scalars).items():
         folder = f"{root}/{FOLDER}/{_folder_name(name)}"

@@ -11,9 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fsspec.core import url_to_fs
-
 from ...report.names import key_names
+from ..folders import exists, files_in, locate, move_file, read_files, remove_file, write_files
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
     from ...report.report import Report
 
-_LONGEST_RUN_NAME = 80
+_LONGEST_RUN_NAME = 60  # characters, of up to 4 bytes
 
 
 def folder_of_logger(trainer: Trainer, logger: Logger) -> str:
@@ -43,43 +42,38 @@ def log_folder(trainer: Trainer) -> str:
 
 
 @contextmanager
-def writing_to(folder: str, name: str = "draft") -> Iterator[str]:
-    """Gives a local folder with that `name`. Afterwards its files are copied to `folder`."""
-    with tempfile.TemporaryDirectory() as parent:
-        draft = Path(parent, name)
-        draft.mkdir()
-        yield str(draft)
-        system, path = url_to_fs(folder)
-        system.makedirs(path, exist_ok=True)
-        system.put(f"{draft}/", path, recursive=True)
+def writing_to(folder: str) -> Iterator[str]:
+    """Gives a local folder. Afterwards its files are copied to `folder`."""
+    with tempfile.TemporaryDirectory() as draft:
+        yield draft
+        write_files(folder, read_files(draft))
 
 
 def save_report(folder: str, name: str, report: Report) -> str:
-    """Save it in `reports/<name>`, and return that path. A report that was there moves to `reports/earlier`."""
-    with writing_to(f"{folder}/reports/{name}", _run_name(folder, name)) as draft:  # the page shows its folder's name
-        report.save(draft)
-        system, reports = url_to_fs(f"{folder}/reports")
-        # Only the files move, because a subfolder holds the report of another loader or callback.
-        files = system.find(f"{reports}/{name}", maxdepth=1)
-        if files:
-            places = (f"{reports}/earlier/{number}/{name}" for number in itertools.count(1))
-            free = next(place for place in places if not system.find(place, maxdepth=1))
-            system.makedirs(free, exist_ok=True)
-            for file in files:
-                system.mv(file, f"{free}/{posixpath.basename(file)}")
-    return f"{folder}/reports/{name}"
+    """Save it in `reports/<name>`, and return that path. A report that was there is kept in `reports/earlier`."""
+    with tempfile.TemporaryDirectory() as parent:
+        draft = report.save(Path(parent, _run_name(folder, name)))  # the page shows its folder's name
+        new = read_files(str(draft))
+    target = f"{folder}/reports/{name}"
+    old = read_files(target)  # a subfolder holds the report of another loader or callback, and stays
+    if old:
+        places = (f"{folder}/reports/earlier/{number}/{name}" for number in itertools.count(1))
+        write_files(next(place for place in places if not files_in(place)), old)
+    write_files(target, new)
+    for file in old.keys() - new.keys():
+        remove_file(f"{target}/{file}")
+    return target
 
 
 def save_text(folder: str, name: str, text: str) -> None:
     """If the file exists with another text, that is kept with a number, as in `config-1.yaml`."""
-    system, root = url_to_fs(folder)
-    path = f"{root}/{name}"
-    if system.exists(path) and system.cat_file(path) != text.encode():
-        stem, ending = posixpath.splitext(path)
-        places = (f"{stem}-{number}{ending}" for number in itertools.count(1))
-        system.mv(path, next(place for place in places if not system.exists(place)))
-    system.makedirs(root, exist_ok=True)
-    system.pipe_file(path, text.encode())
+    system, root = locate(folder)
+    content = text.encode()
+    if exists(f"{folder}/{name}") and system.cat_file(f"{root}/{name}") != content:
+        stem, ending = posixpath.splitext(name)
+        places = (f"{folder}/{stem}-{number}{ending}" for number in itertools.count(1))
+        move_file(f"{folder}/{name}", next(place for place in places if not exists(place)))
+    write_files(folder, {name: content})
 
 
 def shortened(name: str, most: int) -> str:
@@ -92,7 +86,7 @@ def shortened(name: str, most: int) -> str:
 
 def _run_name(folder: str, name: str) -> str:
     """Such as "lightning_logs, version_0, test"."""
-    _, path = url_to_fs(folder)
+    _, path = locate(folder)
     parts = [*path.strip("/").split("/")[-2:], *name.split("/")]
     return shortened(", ".join(parts), _LONGEST_RUN_NAME)
 

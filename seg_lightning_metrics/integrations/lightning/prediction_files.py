@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from fsspec.core import url_to_fs
-
 from ...engine.processes import Processes
 from ...options import Settings
 from ...report.report import Report
+from ..folders import remove_file
 from ..trackers import plain_path, warn_on_error
 from ..trackers.log_folder import log_folder
 from . import runs
@@ -75,5 +74,5 @@ class PredictionFiles:
                 if not runs.is_fitting(trainer):
                     set_aside(files)
                     continue
-                for system, path in map(url_to_fs, files):
-                    system.rm(path)
+                for file in files:
+                    remove_file(file)

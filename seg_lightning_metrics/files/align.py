@@ -34,6 +34,14 @@ class Aligned(NamedTuple):
         return values
 
 
+class Reach(NamedTuple):
+    """Which voxels take part in resampling, where that is not simply those that both grids cover."""
+
+    source: tuple[slice, ...]  # the values that are used
+    rim: np.ndarray  # (dims, 2): for how many voxels the outermost of them are repeated, before and after
+    target: tuple[slice, ...]  # the voxels of the new grid that may get a value
+
+
 def _nearest(values: np.ndarray, mapping: np.ndarray, shape: tuple[int, ...], fill: int) -> np.ndarray:
     import SimpleITK as sitk
 
@@ -43,17 +51,33 @@ def _nearest(values: np.ndarray, mapping: np.ndarray, shape: tuple[int, ...], fi
     return sitk.GetArrayFromImage(resampled)
 
 
+def _nearest_within(
+    reach: Reach | None, values: np.ndarray, mapping: np.ndarray, shape: tuple[int, ...], fill: int
+) -> np.ndarray:
+    if reach is None:
+        return _nearest(values, mapping, shape, fill)
+    with_rim = np.pad(values[reach.source], reach.rim, mode="edge")
+    shifted = mapping.copy()
+    shifted[:, -1] += reach.rim[:, 0] - [part.start for part in reach.source]
+    resampled = _nearest(with_rim, shifted, shape, fill)
+    within = np.full_like(resampled, fill)
+    within[reach.target] = resampled[reach.target]
+    return within
+
+
 def _is_label_map(values: Array) -> bool:
     return not is_tensor(values) and len(values) == 1 and values.dtype.kind != "f"
 
 
-def resample(values: Array, mapping: np.ndarray, shape: tuple[int, ...], background: int = 0) -> Aligned:
+def resample(
+    values: Array, mapping: np.ndarray, shape: tuple[int, ...], background: int = 0, reach: Reach | None = None
+) -> Aligned:
     """Resample by nearest neighbours. This invents no label, and gives scores the same labels as their argmax."""
     if _is_label_map(values):
-        return Aligned(_nearest(np.asarray(values[0]), mapping, shape, background)[None])
+        return Aligned(_nearest_within(reach, np.asarray(values[0]), mapping, shape, background)[None])
     count = math.prod(values.shape[1:])
     numbered = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64).reshape(values.shape[1:])
-    indices: Array = _nearest(numbered, mapping, shape, -1)
+    indices: Array = _nearest_within(reach, numbered, mapping, shape, -1)
     if is_tensor(values):
         import torch
 

@@ -20,6 +20,7 @@ from ..inputs.metadata import ImageMetadata
 from ..inputs.reader import SPACING_OPTION, ArrayBatch, batch_array
 from ..inputs.spacing import NO_SPACING, Spacing, parse_spacing
 from ..options import Settings
+from .transform_history import reach_of
 
 
 def on_original_grids(
@@ -58,11 +59,12 @@ def _on_original_grid(case: ArrayBatch, metadata: ImageMetadata, reference: Volu
             "back to its file is unknown. Use MONAI's Orientationd or Resized, or set space='current'."
         )
     mapping = _index_map(metadata, grid)
+    reach = reach_of(metadata, loaded_shape[:dims][::-1], grid.shape, mapping)
 
     def restore(images: Images, role: str) -> Aligned:
         """MONAI's and TorchIO's axes are the reverse of a file's."""
         values = batch_array(images, role).reshape(-1, *loaded_shape[:dims])
-        return resample(permuted(values, (0, *range(dims, 0, -1))), mapping, grid.shape)
+        return resample(permuted(values, (0, *range(dims, 0, -1))), mapping, grid.shape, reach=reach)
 
     pred = restore(case.pred, "prediction")
     sources = case.cases.sources._replace(reference=f"the file of {case.cases.sources.reference}")

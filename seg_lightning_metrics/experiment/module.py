@@ -10,6 +10,7 @@ from monai.losses import DeepSupervisionLoss, DiceCELoss
 from pytorch_lightning import LightningModule
 
 from ..errors import InputError
+from ..integrations.sampling import Shard
 
 Batch = Mapping[str, torch.Tensor]
 Output = torch.Tensor | list[torch.Tensor] | tuple[torch.Tensor, ...]  # several under deep supervision
@@ -50,6 +51,9 @@ class SegmentationModule(LightningModule):
         self.learning_rate = learning_rate
         self.validation_loss = validation_loss
         self.pretrained = pretrained
+        self._shard: Shard | None = None  # of the validation loader
+        self._loss_sum = 0.0
+        self._loss_cases = 0
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         """The logits of whole images."""
@@ -73,12 +77,27 @@ class SegmentationModule(LightningModule):
             logits = logits.unflatten(0, (len(batch["image"]), -1)).movedim(1, slice_axis)
         return {"loss": loss, "pred": logits}
 
+    def on_validation_epoch_start(self) -> None:
+        self._shard = Shard.of(self.trainer.val_dataloaders, self.trainer.world_size)
+        self._loss_sum = 0.0
+        self._loss_cases = 0
+
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, torch.Tensor]:
         logits = self(batch["image"])
-        if self.validation_loss:
-            loss = self._loss_of(logits, batch["image"], _plain(batch["label"]))
-            self.log("val/loss", loss, batch_size=len(logits), sync_dist=True)
+        real = _rows_before_padding(self._shard, batch_idx, len(logits))
+        if self.validation_loss and real:
+            loss = self._loss_of(logits[:real], batch["image"], _plain(batch["label"])[:real])
+            self._loss_sum += real * float(loss)
+            self._loss_cases += real
         return {"pred": logits}
+
+    def on_validation_epoch_end(self) -> None:
+        """Lightning's own mean would round down the number of cases, where the processes have different numbers."""
+        if not self.validation_loss:
+            return
+        own = torch.tensor([self._loss_sum, self._loss_cases], dtype=torch.float32, device=self.device)
+        total, cases = self.trainer.strategy.reduce(own, reduce_op="sum")
+        self.log("val/loss", total / cases, sync_dist=True, reduce_fx="max")  # all have the same value
 
     def test_step(self, batch: Batch, batch_idx: int) -> dict[str, torch.Tensor]:
         return {"pred": self(batch["image"])}
@@ -128,6 +147,16 @@ class SegmentationModule(LightningModule):
         if not isinstance(loss, DeepSupervisionLoss):
             loss = DeepSupervisionLoss(loss)
         return loss(levels, label)
+
+
+def _rows_before_padding(shard: Shard | None, batch_idx: int, rows: int) -> int:
+    """On several processes, the sampler repeats cases so that each gets as many. An item may give several rows."""
+    if shard is None or not shard.padded:
+        return rows
+    first = batch_idx * shard.batch_size
+    items = min(shard.batch_size, len(shard.indices) - first)
+    real_items = min(items, shard.real - first)
+    return rows * real_items // items
 
 
 def _default_loss(channels: int, label: torch.Tensor) -> torch.nn.Module:

@@ -35,6 +35,30 @@ def test_auc_on_a_million_voxels(fast_backend, kind, form):
     assert found["auc/1"] == found["auc_pooled/1"] == approx(sk.roc_auc_score(truth.ravel(), scores.ravel()), abs=error)
 
 
+@pytest.mark.parametrize(("spread", "error"), [(0.1, 1e-5), (0.01, 1e-4), (0.001, 1e-2), (0.0001, 0.2)])
+@pytest.mark.parametrize("background_lead", [0, 5])
+def test_auc_of_nearly_constant_logits_errs_only_by_the_pairs_that_may_share_a_bin(
+    fast_backend, spread, error, background_lead
+):
+    """With five classes the log-odds lie near -1.4 or -5, where the bins are far wider than near 0."""
+    random = np.random.default_rng(0)
+    labels = random.integers(5, size=(1, 20, 100, 110))
+    hot = brute.one_hot(labels, 5)
+    logits = (spread * (hot + random.normal(size=hot.shape))).astype(np.float32)
+    logits[:, 0] += background_lead
+    log_odds = (logits[:, 1] - logsumexp(np.delete(logits, 1, axis=1).astype(float), axis=1)).ravel()
+    truth = (labels == 1).ravel()
+
+    negatives = np.sort(log_odds[~truth])
+    positives = log_odds[truth]
+    width = (np.abs(positives) + 2**-12) / 4096
+    close = np.searchsorted(negatives, positives + width) - np.searchsorted(negatives, positives - width)
+    bound = close.mean() / len(negatives) / 2
+
+    found = evaluate(logits, labels, metrics="auc", pred_type="logits", backend=fast_backend).scalars["auc/1"]
+    assert found == approx(sk.roc_auc_score(truth, log_odds), abs=min(bound, error))
+
+
 def expected_calibration_error(truth, chance):
     steps = np.minimum((chance * 15).astype(int), 14)
     return sum(abs((truth - chance)[steps == step].sum()) for step in range(15)) / len(truth)

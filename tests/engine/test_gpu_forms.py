@@ -89,7 +89,7 @@ def assert_right(report, form):
         brute.assert_same_pictures(report, expected)
         return
     for label in (1, 2):
-        masks = (LABELS == label).numpy(), (TARGET == label).numpy()
+        masks = (label == LABELS).numpy(), (label == TARGET).numpy()
         by_case = [brute.scores(pred, target, SPACING) for pred, target in zip(*masks, strict=True)]
         for metric in ("dice", "hd95"):
             assert report.scalars[f"{metric}/{label}"] == pytest.approx(np.mean([one[metric] for one in by_case]))

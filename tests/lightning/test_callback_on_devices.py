@@ -39,7 +39,7 @@ def items(label_dtype=torch.int64, spacing_dtype=torch.float32):
 
 def assert_right(report):
     for label in (1, 2):
-        pairs = zip(LOGITS.cpu().numpy().argmax(1) == label, TARGET == label, strict=True)
+        pairs = zip(LOGITS.cpu().numpy().argmax(1) == label, label == TARGET, strict=True)
         expected = [brute.scores(pred, target, SPACING) for pred, target in pairs]
         found = report.cases[report.cases["class"] == str(label)]
         for metric in ("dice", "hd95"):

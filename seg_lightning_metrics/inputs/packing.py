@@ -64,7 +64,7 @@ def pack(arrays: CheckedArrays, settings: Settings, with_histograms: bool) -> Ca
         reference_labels, _ = backend.apply_rule(reference_labels, _LARGEST_CHANNEL)
     reference = pack_labels(backend, "reference", reference_labels, settings.ignored_labels, with_zero)
     if mapping:
-        _check_labels("reference", reference_labels, reference, mapping, arrays.is_one_channel_of_scores)
+        _check_labels("reference", reference_labels, reference, mapping, arrays)
     ignored = backend.ignored_voxels(reference if arrays.hidden is None else backend.pack_labels(arrays.hidden, 1))
 
     reference_masks = histograms = None
@@ -76,7 +76,7 @@ def pack(arrays: CheckedArrays, settings: Settings, with_histograms: bool) -> Ca
     else:
         pred = pack_labels(backend, "prediction", arrays.pred.array, settings.ignored_labels, with_zero)
         if mapping:
-            _check_labels("prediction", arrays.pred.array, pred, mapping, False)
+            _check_labels("prediction", arrays.pred.array, pred, mapping, arrays)
     if mapping is None:
         mapping = map_found_labels(choice, pred.found + reference.found)
     if name := mapping.doubtful_background:  # only now, because an unknown label is the likelier mistake
@@ -170,7 +170,7 @@ def _check_detection_maps(batch: CaseBatch) -> None:
         )
 
 
-def _check_labels(role: str, labels: Array, packed: PackedLabels, mapping: ClassMapping, one_score: bool) -> None:
+def _check_labels(role: str, labels: Array, packed: PackedLabels, mapping: ClassMapping, arrays: CheckedArrays) -> None:
     if packed.channels > 1:
         return
     unknown = [label for label in packed.found if label not in mapping.known_labels and label != IGNORED]
@@ -178,10 +178,16 @@ def _check_labels(role: str, labels: Array, packed: PackedLabels, mapping: Class
         return
     case = next(case for case in range(len(labels)) if (labels[case] == unknown[0]).any())
     remedy = f"If they mark voxels to leave out, set ignore_index={unknown[0] if len(unknown) == 1 else unknown[:12]}. "
-    if one_score:
+    if arrays.is_one_channel_of_scores:
         remedy += (
             "The prediction is one channel of fractions, read as the scores of one class. If these are labels made "
             "fractional by interpolation, resample them with nearest neighbours. Otherwise name them in `classes`."
+        )
+    elif arrays.channels > 1 and arrays.format.activation == "sigmoid":
+        remedy = (
+            "Each sigmoid channel is one class or region. Give the labels of each, in the order of the channels, as in "
+            "classes={'whole': [1, 2, 3], 'core': [1, 3], 'enhancing': [3]}. Only a label that marks voxels which "
+            "nobody has labelled belongs in `ignore_index`."
         )
     else:
         remedy += "Otherwise add them to `classes`, under the background if they are not to be scored."

@@ -113,8 +113,8 @@ def reading_of(evidence: Evidence, settings: Settings, must_be_scores: bool) -> 
     if is_stated or reading.format.pred_type != "logits" or reading.format.activation != "sigmoid":
         return reading
     if is_sum_of_sigmoids(values):
-        return reading._replace(question=doubt_about_logits(values))
-    return reading._replace(doubt=reading.doubt or doubt_about_logits(values))
+        return reading._replace(question=doubt_about_logits(values, settings))
+    return reading._replace(doubt=reading.doubt or doubt_about_logits(values, settings))
 
 
 def _pred_type(has_integers: bool, values: ValueRange, settings: Settings, must_be_scores: bool) -> str:

@@ -15,6 +15,7 @@ from ..values import Values
 OVERSHOOT = 0.5  # by which cubic resampling can carry a probability past 0 or 1
 NO_TOTAL = 0
 _SAMPLE = 4096  # values of each case that show where its scores gather
+_SMALL_SAMPLE = 256
 
 
 class ValueRange(NamedTuple):
@@ -25,7 +26,8 @@ class ValueRange(NamedTuple):
     may_be_labels: bool = True  # they are one channel of whole numbers
     fractional: bool = False
     totals: frozenset[int] = frozenset()  # the whole number that each batch's channels sum to, or NO_TOTAL
-    gathers_at_the_ends: bool = False  # in some case, as the probabilities of a trained network do
+    is_confident: bool = False  # some batch lies between 0 and 1, touches both, and is mostly near them
+    gathers_at_the_ends: bool = False  # some case leaves that range, but is spread as sharp probabilities are
 
     def join(self, other: ValueRange) -> ValueRange:
         return ValueRange(
@@ -34,6 +36,7 @@ class ValueRange(NamedTuple):
             self.may_be_labels and other.may_be_labels,
             self.fractional or other.fractional,
             self.totals | other.totals,
+            self.is_confident or other.is_confident,
             self.gathers_at_the_ends or other.gathers_at_the_ends,
         )
 
@@ -57,10 +60,9 @@ class ValueRange(NamedTuple):
 
     @property
     def are_surely_probabilities(self) -> bool:
-        """They are a confident softmax, or come closer to 0 and 1 than logits do by chance. A ReLU gives exactly 0."""
         if self.passes:
             return self.fractional and self.high - self.low > self.passes / 2
-        return self.fractional and self.in_unit_range and (self.low or 1) * (1 - self.high) < 1e-4
+        return self.in_unit_range and self.is_confident
 
     @property
     def is_centred(self) -> bool:
@@ -76,9 +78,11 @@ def with_values_of(pred: Values, known: ValueRange) -> ValueRange:
     if row.are_surely_logits and row.low < 0:
         return known.join(row)
     own = _range_of(pred, pred.summary)
-    if not own.passes and own.fractional and not (own.is_far_outside or known.gathers_at_the_ends):
-        own = own._replace(gathers_at_the_ends=_gathers_at_the_ends(pred))
-    return known.join(own)
+    if own.passes or not own.fractional or own.is_far_outside:
+        return known.join(own)
+    if own.in_unit_range:
+        return known.join(own._replace(is_confident=known.is_confident or _is_confident(pred, own)))
+    return known.join(own._replace(gathers_at_the_ends=known.gathers_at_the_ends or _gathers_at_the_ends(pred)))
 
 
 def _range_of(pred: Values, summary: ValueSummary) -> ValueRange:
@@ -100,6 +104,14 @@ def _total(pred: Values, summary: ValueSummary) -> int:
     is_shifted = total * pred.rounding >= 0.5 and summary.low > 0.5 * total / pred.channels
     is_padded = total == 1 and summary.least_sum == 0 and pred.sums_to_one_or_zero
     return total if (pred.sums_to(total, summary) or is_padded) and not is_shifted else NO_TOTAL
+
+
+def _is_confident(pred: Values, own: ValueRange) -> bool:
+    """Logits hardly ever come so close to both 0 and 1. An exact 0 says nothing, because a ReLU gives it too."""
+    if (own.low or 1) * (1 - own.high) > 1e-4:
+        return False
+    scores = sample_values(pred.array[:1], _SMALL_SAMPLE)
+    return np.count_nonzero(np.abs(scores - 0.5) > 0.35) > scores.size / 2
 
 
 def _gathers_at_the_ends(pred: Values) -> bool:
@@ -127,11 +139,12 @@ def is_sum_of_sigmoids(values: ValueRange) -> bool:
     return values.fractional and 0 < values.low < 0.01 and values.high > 1.5 and -values.high % 1 < 1e-3
 
 
-def doubt_about_logits(values: ValueRange) -> str:
+def doubt_about_logits(values: ValueRange, settings: Settings) -> str:
     """A sigmoid's logits are cut at 0, so probabilities that are read as logits would be nearly all foreground."""
     found = f"The scores run from {values.low:.3g} to {values.high:.3g}."
-    starts_near_zero = values.low > 0 or (values.low == 0 and values.high % 1 == 0)
-    if values.fractional and starts_near_zero and values.low < 0.3 * values.high:
+    starts_near_zero = 0 < values.low < 0.3 * values.high
+    may_be_interpolated = (values.low == 0 and values.high % 1 == 0) or (values.low >= 0 and settings.has_ids)
+    if values.fractional and (starts_near_zero or may_be_interpolated):
         return (
             f"{found} If they are a sum of probabilities, divide it by the number of passes. If they are labels made "
             "fractional by interpolation, resample them with nearest neighbours. If they are logits, set "

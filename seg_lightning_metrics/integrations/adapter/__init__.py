@@ -11,6 +11,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...files.names import case_name, is_image
+from ...inputs.affines import SOURCE as AFFINE_SOURCE
 from ...inputs.array_batch import SPACING_OPTION, ArrayBatch, count_cases, parse_ids
 from ...inputs.arrays import is_array
 from ...inputs.batch import Cases, Sources
@@ -20,13 +21,15 @@ from ...inputs.spacing import NO_SPACING, Spacing, SpacingSource, parse_spacing
 from ...options import Settings
 from ...options.checks import as_lists
 from .loader import LoaderFacts
-from .lookup import Keys, Part, Step, several_candidates
+from .lookup import Keys, Part, Step, dotted, several_candidates
 from .prediction import full_resolution, prediction_source, read_output
-from .reference import IMAGE_NAMES, Choice, ReferenceChooser, batch_candidates
+from .reference import IMAGE_NAMES, Choice, ReferenceChooser, Verdict, batch_candidates
 from .spacing import FoundSpacing, read_entry, unnamed_floats
 from .upsampling import at_reference_size
 
 __all__ = ["AdaptedBatch", "BatchAdapter", "Keys", "Step"]
+
+_FILE_NAMES = "file names"
 
 
 class AdaptedBatch(NamedTuple):
@@ -35,17 +38,18 @@ class AdaptedBatch(NamedTuple):
     ids_are_given: bool  # and not taken from file names, which the crops of one image share
     metadata: list[ImageMetadata] | None  # of the reference, if it still fits
     slice_numbers: list[str]
+    rival: AdaptedBatch | None = None  # see `Choice.rival`
 
 
 class BatchAdapter:
     """Reads the batches of one loader in one epoch."""
 
-    def __init__(self, keys: Keys, settings: Settings, loader: object, upsample: bool = False) -> None:
+    def __init__(self, keys: Keys, settings: Settings, loader: object, upsample: bool, verdict: Verdict) -> None:
         self.upsample = upsample
         self.keys = keys
         self.settings = settings
         self.loader = LoaderFacts.of(loader)
-        self.chooser = ReferenceChooser(keys)
+        self.chooser = ReferenceChooser(keys, verdict)
 
     def read(self, step: Step, restore: Callable[[object], object]) -> AdaptedBatch:
         """`restore` undoes a cast of the batch to half precision."""
@@ -54,6 +58,20 @@ class BatchAdapter:
             return part._replace(value=restore(part.value))
 
         choice = self.chooser.choose(step, *read_output(step, self.keys), restored)
+        rival = choice.rival and self._adapted(step, choice.rival, restored)
+        return self._adapted(step, choice, restored)._replace(rival=rival)
+
+    def count_references(self, batch: object) -> int:
+        """The number of cases in a batch that no step has seen."""
+        step = Step.of(None, batch, "")
+        key = self.keys.target_key
+        is_in_batch = key is not None and not dotted(key).startswith("output.")
+        candidates = [step.find(str(key), "target_key")] if is_in_batch else batch_candidates(step)
+        if not candidates:
+            raise InputError("The padding of a batch with several rows for one item is unknown. Add a 'case_id'.")
+        return count_cases(candidates[0].images)
+
+    def _adapted(self, step: Step, choice: Choice, restored: Callable[[Part], Part]) -> AdaptedBatch:
         choice = choice._replace(pred=full_resolution(choice.pred, choice.reference, self.upsample))
         reference = choice.reference.images
         pred = at_reference_size(choice.pred.images, reference, self.upsample)
@@ -78,16 +96,6 @@ class BatchAdapter:
             [] if self.keys.slice_key is None else parse_ids(step.find(self.keys.slice_key, "slice_key").value, count)
         )
         return AdaptedBatch(arrays, ids, ids_are_given, metadata if choice.move == "none" else None, numbers)
-
-    def count_references(self, batch: object) -> int:
-        """The number of cases in a batch that no step has seen."""
-        step = Step.of(None, batch, "")
-        key = self.keys.target_key
-        is_in_batch = key is not None and not str(key).startswith("output.")
-        candidates = [step.find(str(key), "target_key")] if is_in_batch else batch_candidates(step)
-        if not candidates:
-            raise InputError("The padding of a batch with several rows for one item is unknown. Add a 'case_id'.")
-        return count_cases(candidates[0].images)
 
     def _metadata(self, step: Step, choice: Choice, count: int) -> tuple[list[ImageMetadata] | None, Choice]:
         """The step's reference has its own metadata only if the step has changed its affine along with it."""
@@ -125,6 +133,8 @@ class BatchAdapter:
         affine_key = _affine_key(step, loaded)
         loaded_shape = tuple(loaded.images[0].shape)  # type: ignore[index,union-attr]
         from_metadata = FoundSpacing(None, "", metadata, affine_key, choice.move, loaded_shape)
+        if self.keys.spacing_key == AFFINE_SOURCE and metadata:
+            return from_metadata._replace(trusts_affine=True)
         if self.keys.spacing_key is not None:
             chosen = step.find(self.keys.spacing_key, "spacing_key")
             if chosen.key == affine_key:
@@ -155,14 +165,17 @@ class BatchAdapter:
         key = self.keys.case_id_key
         if key is False:
             return None, Sources._field_defaults["case_id"], False
-        part = step.in_output("case_id") or step.in_batch("case_id") if key is None else step.find(key, "case_id_key")
-        part = part or _unnamed_ids(step, count)
+        has_files = metadata is not None and all(case.file for case in metadata)
+        if key is None:
+            part = step.in_output("case_id") or step.in_batch("case_id") or _unnamed_ids(step, count)
+        else:
+            part = None if key == _FILE_NAMES and has_files else step.find(key, "case_id_key")
         if part:
             ids = _names(part, count)
             source = part.source
-        elif metadata and all(case.file for case in metadata):
+        elif metadata and has_files:
             ids = [case_name(PurePath(str(case.file))) for case in metadata]
-            source = "file names"
+            source = _FILE_NAMES
         else:
             return None, Sources._field_defaults["case_id"], False
         if metadata and self.keys.slice_key is None and all(case.patch is not None for case in metadata):

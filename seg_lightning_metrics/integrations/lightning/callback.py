@@ -6,20 +6,23 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, Unpack, cast
 
-from ...engine.evaluator import Evaluator
 from ...engine.plan import plan_for
-from ...errors import InputError, listed
+from ...errors import InputError
 from ...options import Options, takes_options
 from ...report.names import key_names
 from ...report.report import Report
 from ..adapter import Keys
-from ..epoch import Epoch, Space, StepOptions, key_list
+from ..epoch import Epoch, Learnt, Space, StepOptions, key_list
+from ..trackers import warn_on_error
 from . import compat, history, monitors, runs, training
+from .epochs import Epochs
 from .half_precision import TensorsBeforeCast
 from .handover import Handover
-from .outputs import Outputs, log_scalars, scalars_of
+from .keys import KeysOfFit, refuse_keys_of_another_callback, refuse_keys_of_the_module
+from .outputs import Outputs, log_scalars, with_whole_keys
 from .prediction_files import PredictionFiles
 from .prediction_source import Predict, PredictionSource
+from .stopping import stop, stopping_safely
 
 if TYPE_CHECKING:
     from pytorch_lightning import LightningModule, Trainer
@@ -33,6 +36,9 @@ class SegmentationCallback(compat.Callback):
     it, set `pred_from` or `predict`. The reference, the spacing and the case id are found in the batch. Each is taken
     only if it has one candidate, or if all candidates agree. Otherwise the error shows which `*_key` to set. The scores
     do not depend on the number of processes. It works in the Trainers of `lightning.pytorch` and `pytorch_lightning`.
+
+    During `fit`, a prediction that cannot be scored counts as a miss of every class, and `val/failures` counts such
+    cases. If the callback must end a training, it first writes a checkpoint.
 
     Args:
         pred_from: The dotted name of a submodule, such as 'net'. Its one output during the step is the prediction.
@@ -102,12 +108,14 @@ class SegmentationCallback(compat.Callback):
         given = sorted((option, value) for option, value in arguments.items() if value is not None)
         self._checksum_of_arguments = zlib.crc32(repr(given).encode())
         self._reports: dict[str, Report] = {}
-        self._epochs: dict[str, Epoch] = {}
+        self._running: dict[str, Epoch] = {}
         self._scalars: dict[str, float] = {}  # of the current run, under their full keys
+        self._keys_of_fit = KeysOfFit(self._metric_names)
+        self._error: Exception | None = None  # of the current run, which will end the training
         self._training_options = training.training_options(self.step_options) if train else None
         self._training_epoch: Epoch | None = None
         self._source = PredictionSource(pred_from, predict)
-        self._files = PredictionFiles(save_predictions, self.settings)
+        self._epochs = Epochs(PredictionFiles(save_predictions, self.settings))
         self._progress_bar = monitors.ProgressBarKeys(prog_bar, self._metric_names)
         self._outputs = Outputs(figures_every, verbose)
         self._checkpoint_step: int | None = None
@@ -133,10 +141,11 @@ class SegmentationCallback(compat.Callback):
         return f"{type(self).__qualname__}{ {'settings': self._checksum_of_arguments}!r}"
 
     def state_dict(self) -> dict[str, object]:
-        return {"format_version": history.STATE_VERSION, "history": self.history}
+        return {"format_version": history.STATE_VERSION, "history": self.history, "learnt": self._epochs.learnt}
 
     def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
         self.history = cast(history.History, state_dict["history"])
+        self._epochs.learnt = dict(cast(dict[str, Learnt], state_dict.get("learnt", {})))
 
     def on_load_checkpoint(
         self, trainer: "Trainer", pl_module: "LightningModule", checkpoint: Mapping[str, object]
@@ -159,7 +168,8 @@ class SegmentationCallback(compat.Callback):
         if stage == "fit" and not trainer.global_step:  # a new run; a checkpoint's history is loaded after this
             self.history = {}
         if stage == "fit":
-            self._files.forget_fit()
+            self._epochs.forget_fit()
+            self._keys_of_fit = KeysOfFit(self._metric_names)
         self._checkpoint_step = None
         self._training_epoch = None
         if stage in ("validate", "test"):
@@ -178,6 +188,7 @@ class SegmentationCallback(compat.Callback):
     def on_exception(self, trainer: "Trainer", pl_module: "LightningModule", exception: BaseException) -> None:
         self._source.stop()
         self._outputs.save(trainer, self._reports, self._copy_number(trainer))
+        self._stop_after_error(trainer)  # a monitor may have failed first, for lack of our keys
 
     def on_train_start(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
         self._source.check(pl_module)
@@ -199,41 +210,38 @@ class SegmentationCallback(compat.Callback):
     ) -> None:
         if self._training_options is None:
             return
-        if self._training_epoch is None:  # a run that resumes within an epoch does not start it again
-            self._training_epoch = training.training_epoch(self._training_options, runs.processes_of(trainer))
-        if not training.has_overflowed(outputs):
-            self._score(self._training_epoch, pl_module, outputs, batch, "training_step")
+        with stopping_safely(trainer):
+            if self._training_epoch is None:  # a run that resumes within an epoch does not start it again
+                self._training_epoch = self._epochs.for_training(trainer, self._training_options, self._prefix("train"))
+            if not training.has_overflowed(outputs):
+                self._score(self._training_epoch, pl_module, outputs, batch, "training_step")
         self._source.stop()
 
     def on_train_epoch_end(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
-        if self._training_epoch is None:
-            return
-        reports = {self._prefix("train"): self._training_epoch.report()}
+        epoch = self._training_epoch
         self._training_epoch = None
-        log_scalars(trainer, pl_module, reports).send(trainer, compat.step_of_training_epoch(trainer))
-        self._progress_bar.show(trainer, scalars_of(reports))
+        if epoch is None:
+            return
+        with stopping_safely(trainer):
+            reports = self._epochs.finish(trainer, {self._prefix("train"): epoch}, self._checks_labels(trainer))
+            scalars = self._keys_of_fit.scalars_of(reports, {})
+            log_scalars(trainer, pl_module, reports, scalars).send(trainer, compat.step_of_training_epoch(trainer))
+            self._progress_bar.show(trainer, with_whole_keys(scalars))
 
     def on_train_end(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
-        self._outputs.draw(trainer, self._reports, self.history, self._copy_number(trainer))
-        self._outputs.save(trainer, self._reports, self._copy_number(trainer))
+        with warn_on_error("show its report"):
+            self._outputs.draw(trainer, self._reports, self.history, self._copy_number(trainer))
+            self._outputs.save(trainer, self._reports, self._copy_number(trainer))
 
     def on_validation_epoch_start(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
-        compat.run_all_batches(trainer)
-        self._source.check(pl_module)
-        trial = runs.is_trial(trainer)
-        if self.step_options.keys.slice_key is not None and not trial and (limit := runs.batch_limit(trainer)):
-            raise InputError(f"{limit} leaves slices out of the patients. Limit the patients in the data set instead.")
-        processes = runs.processes_of(trainer)
-        may_be_shown = trial or runs.may_be_the_last(trainer) or self._figures_are_due(runs_ahead=1)
-        worst_cases = self.settings.worst_cases_to_show if may_be_shown and not trainer.sanity_checking else 0
-        stage_prefix = self._prefix("test" if trainer.testing else "val")
         self._scalars = {}
-        self._epochs = {}
-        for loader, sampling in runs.samplings(trainer, processes.size).items():
-            prefix = f"{stage_prefix}/{loader}" if loader else stage_prefix
-            evaluator = Evaluator(self.settings, worst_cases, with_confusion=True, announce=self._announce)
-            saver = self._files.saver(trainer, processes, prefix, loader)
-            self._epochs[prefix] = Epoch(self.step_options, evaluator, sampling, processes, trial, saver)
+        with stopping_safely(trainer):
+            compat.run_all_batches(trainer)
+            self._source.check(pl_module)
+            may_be_shown = runs.is_trial(trainer) or runs.may_be_the_last(trainer) or self._figures_are_due(ahead=1)
+            worst_cases = self.settings.worst_cases_to_show if may_be_shown and not trainer.sanity_checking else 0
+            stage = self._prefix("test" if trainer.testing else "val")
+            self._running = self._epochs.for_evaluation(trainer, self.step_options, stage, worst_cases, self._announce)
 
     def on_validation_batch_start(
         self, trainer: "Trainer", pl_module: "LightningModule", batch: object, batch_idx: int, dataloader_idx: int = 0
@@ -250,43 +258,28 @@ class SegmentationCallback(compat.Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        epoch = list(self._epochs.values())[dataloader_idx]
+        epoch = list(self._running.values())[dataloader_idx]
         self._score(epoch, pl_module, outputs, batch, "test_step" if trainer.testing else "validation_step")
         self._source.stop()
         self._before_cast.forget()
 
     def on_validation_epoch_end(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
-        reports = {prefix: epoch.report() for prefix, epoch in self._epochs.items()}
-        savers = {prefix: epoch.saver for prefix, epoch in self._epochs.items() if epoch.saver}
-        self._epochs = {}
-        self._files.finish(trainer, runs.processes_of(trainer), savers, reports)
-        self._scalars = scalars_of(reports)
-        self._refuse_shared_keys(trainer)
-        if trainer.sanity_checking:
-            return
-        self._reports = reports
-        for prefix, report in reports.items():
-            report.sources["prediction"] += runs.weights_in_words(trainer, self._checkpoint_step)
-            for note in report.notes if trainer.is_global_zero else ():
-                warnings.warn(note, stacklevel=1)
-            if limit := runs.batch_limit(trainer):  # the user knows, but a reader of the report may not
-                report.notes.append(f"{limit} was set, so these may be only some of the cases.")
-            if runs.is_fitting(trainer):
-                history.append(self.history, prefix, report.scalars, compat.epochs_done(trainer), trainer.global_step)
-        self._outputs.log(trainer, pl_module, reports)
-        self._progress_bar.show(trainer, self._scalars)
+        running = self._running
+        self._running = {}
+        try:
+            reports = self._epochs.finish(trainer, running, self._checks_labels(trainer))
+            runs.processes_of(trainer).gather_results(lambda: self._publish(trainer, pl_module, reports))
+        except Exception as error:
+            if not runs.is_training(trainer):
+                raise
+            self._error = error  # for now, another callback may have averaged weights in the module
 
     def on_validation_end(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
-        if trainer.sanity_checking or not trainer.is_global_zero:
-            return
-        metrics = [name for callback in _callbacks_of(trainer) for name in callback._metric_names]
-        self._outputs.send_scalars(trainer, metrics)
-        copy_number = self._copy_number(trainer)
-        if not runs.is_fitting(trainer):
-            self._outputs.draw(trainer, self._reports, {}, copy_number)
-            self._outputs.save(trainer, self._reports, copy_number)
-        elif self._figures_are_due():
-            self._outputs.draw(trainer, self._reports, self.history, copy_number)
+        self._stop_after_error(trainer)
+        if trainer.is_global_zero and not trainer.sanity_checking:
+            with warn_on_error("show its report"):
+                self._show(trainer)
+        refuse_keys_of_the_module(trainer, self._scalars)
 
     on_test_epoch_start = on_validation_epoch_start
     on_test_batch_start = on_validation_batch_start
@@ -309,12 +302,47 @@ class SegmentationCallback(compat.Callback):
             self._announced = line
             compat.rank_zero_info(f"SegmentationCallback: {line}")
 
-    def _refuse_shared_keys(self, trainer: "Trainer") -> None:
+    def _checks_labels(self, trainer: "Trainer") -> bool:
+        """In a `fit`, only until a validation run has passed. A later network may stop predicting a class."""
+        return not (runs.is_fitting(trainer) and self.history)
+
+    def _publish(self, trainer: "Trainer", module: "LightningModule", reports: dict[str, Report]) -> None:
+        scalars = {prefix: report.scalars for prefix, report in reports.items()}
+        if runs.is_training(trainer):
+            scalars = self._keys_of_fit.scalars_of(reports, self.history)
+        self._scalars = with_whole_keys(scalars)
         callbacks = _callbacks_of(trainer)
         for earlier in callbacks[: callbacks.index(self)]:
-            shared = [key for key in self._scalars if key in earlier._scalars and not key.endswith("/cases")]
-            if shared:
-                raise InputError(f"Two SegmentationCallbacks log {listed(shared, 3)}. Give one of them a `name`.")
+            refuse_keys_of_another_callback(self._scalars, earlier._scalars)
+        if trainer.sanity_checking:
+            return
+        self._reports = reports
+        for prefix, report in reports.items():
+            report.sources["prediction"] += runs.weights_in_words(trainer, self._checkpoint_step)
+            for note in report.notes if trainer.is_global_zero else ():
+                warnings.warn(note, stacklevel=1)
+            if limit := runs.batch_limit(trainer):  # the user knows, but a reader of the report may not
+                report.notes.append(f"{limit} was set, so these may be only some of the cases.")
+            if runs.is_fitting(trainer):
+                history.append(self.history, prefix, report.scalars, compat.epochs_done(trainer), trainer.global_step)
+        self._outputs.log(trainer, module, reports, scalars)
+        self._progress_bar.show(trainer, self._scalars)
+
+    def _show(self, trainer: "Trainer") -> None:
+        metrics = [name for callback in _callbacks_of(trainer) for name in callback._metric_names]
+        self._outputs.send_scalars(trainer, metrics)
+        copy_number = self._copy_number(trainer)
+        if not runs.is_fitting(trainer):
+            self._outputs.draw(trainer, self._reports, {}, copy_number)
+            self._outputs.save(trainer, self._reports, copy_number)
+        elif self._figures_are_due():
+            self._outputs.draw(trainer, self._reports, self.history, copy_number)
+
+    def _stop_after_error(self, trainer: "Trainer") -> None:
+        error = self._error
+        self._error = None
+        if error:
+            stop(trainer, error)
 
     def _score(self, epoch: Epoch, module: "LightningModule", output: object, batch: object, step_name: str) -> None:
         with epoch.keeping_errors():
@@ -322,9 +350,9 @@ class SegmentationCallback(compat.Callback):
             epoch.update(step._replace(entries_before=self._entries_before), self._before_cast.restore)
         self._entries_before = None
 
-    def _figures_are_due(self, runs_ahead: int = 0) -> bool:
+    def _figures_are_due(self, ahead: int = 0) -> bool:
         every = self._outputs.figures_every
-        return every > 0 and (history.count_runs(self.history) + runs_ahead) % every == 0
+        return every > 0 and (history.count_runs(self.history) + ahead) % every == 0
 
     def _copy_number(self, trainer: "Trainer") -> int:
         """Its place among the callbacks that have its name, from 1. They need separate figures and reports."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,6 +33,8 @@ else:
 
 
 __all__ = ["Callback", "rank_zero_info"]
+
+_OURS = "seg_lightning_metrics"
 
 
 class Loaders(NamedTuple):
@@ -84,6 +87,20 @@ def step_of_scalars(trainer: Trainer) -> int:
     return trainer.fit_loop.epoch_loop._batches_that_stepped
 
 
+def set_apart(trainer: Trainer, keys: Collection[str]) -> None:
+    """Take what we have just logged out of the module's way. Lightning's error for a key of both names no remedy."""
+    for key in keys:
+        results = _evaluation_loop(trainer)._results
+        results[f"{_OURS}.{key}"] = results.pop(f"{trainer.lightning_module._current_fx_name}.{key}")
+
+
+def keys_of_others(trainer: Trainer) -> set[str]:
+    """What the module and other callbacks have logged in this run. Call it in `on_validation_end`."""
+    results = _evaluation_loop(trainer)._results
+    theirs = [result for key, result in results.items() if not key.startswith(_OURS) and not result.has_reset]
+    return {results._forked_name(result, on_step=False)[0] for result in theirs}
+
+
 def step_of_training_epoch(trainer: Trainer) -> int:
     """The step at which Lightning logs a training epoch's scalars. Call it in `on_train_epoch_end`."""
     return max(trainer.fit_loop.epoch_loop._batches_that_stepped - 1, 0)
@@ -103,16 +120,19 @@ def was_spawned(trainer: Trainer) -> bool:
     return hasattr(trainer.strategy.launcher, "_start_method")
 
 
-def watch_batch_conversion(trainer: Trainer, watcher: Callable[[object], None]) -> None:
-    """Show the watcher each batch before the precision plugin casts it, which is before any hook sees it."""
+def watch_batch_conversion(trainer: Trainer, watcher: Callable[[object, object], None]) -> None:
+    """Show the watcher each batch before and after the precision plugin casts it, which is before any hook sees it."""
     plugin = trainer.precision_plugin
-    convert = plugin.convert_input
+    # Not a closure, because a loader's workers may get the Trainer by pickle, along with the data module.
+    vars(plugin)["convert_input"] = partial(_watched_conversion, plugin.convert_input, watcher)
 
-    def watched(batch: object) -> object:
-        watcher(batch)
-        return convert(batch)
 
-    vars(plugin)["convert_input"] = watched
+def _watched_conversion(
+    convert: Callable[[object], object], watcher: Callable[[object, object], None], batch: object
+) -> object:
+    converted = convert(batch)
+    watcher(batch, converted)
+    return converted
 
 
 def stop_watching_batch_conversion(trainer: Trainer) -> None:
@@ -120,7 +140,7 @@ def stop_watching_batch_conversion(trainer: Trainer) -> None:
 
 
 def watch_checkpoint_loading(trainer: Trainer, watcher: Callable[[Mapping[str, object]], None]) -> None:
-    """Callbacks are not shown a checkpoint of weights alone, nor in Lightning 2.2 one for `validate` or `test`."""
+    """Callbacks are not shown a checkpoint of weights alone."""
     load = trainer.strategy.load_model_state_dict
 
     def watched(checkpoint: Mapping[str, object], strict: bool = True) -> None:

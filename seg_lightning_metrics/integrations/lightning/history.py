@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import NotRequired, TypedDict
 
-STATE_VERSION = 1
+STATE_VERSION = 2  # version 1 has only the history
 
 
 class LoaderHistory(TypedDict):
@@ -22,7 +22,7 @@ def append(history: History, prefix: str, scalars: Mapping[str, float], epochs_d
     """A key that a run lacks has NaN for that run."""
     own = history.setdefault(prefix, {"epochs": [], "scalars": {}})
     position = float(step) if epochs_done is None else epochs_done
-    if own["epochs"][-1:] == [position]:  # after resuming, Lightning 2.2 repeats the run that made the checkpoint
+    if own["epochs"][-1:] == [position]:  # after resuming, Lightning may repeat the run that made the checkpoint
         for values in (own["epochs"], *own["scalars"].values()):
             values.pop()
     runs = len(own["epochs"])

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pytorch_lightning import Trainer
 
 STAGES = ("train", "val", "test")
+COUNTS_OF_CASES = ("cases", "failures")  # the keys that belong to no metric
 
 
 def warn_of_wrong_directions(trainer: Trainer, prefixes: Collection[str], metrics: Sequence[Metric]) -> None:
@@ -49,7 +50,7 @@ class ProgressBarKeys:
         self.keys = [given] if isinstance(given, str) else [str(key) for key in given or ()]
         for key in self.keys:
             parts = key.split("/")
-            if parts[-1] != "cases" and (len(parts) < 2 or parts[-2] not in metrics):
+            if parts[-1] not in COUNTS_OF_CASES and (len(parts) < 2 or parts[-2] not in metrics):
                 choices = [f"{metric}/mean" for metric in metrics]
                 raise InputError(
                     f"`prog_bar` has {key!r}, which is not a key of this callback. {suggestion(key, choices)}"

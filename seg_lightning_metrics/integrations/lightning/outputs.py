@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from pytorch_lightning import LightningModule, Trainer
 
 Reports = Mapping[str, Report]  # by the prefix of their keys
+Scalars = dict[str, dict[str, float]]  # by the prefix of their keys, and then by the rest
 
 
-def scalars_of(reports: Reports) -> dict[str, float]:
-    return {f"{prefix}/{key}": value for prefix, report in reports.items() for key, value in report.scalars.items()}
+def with_whole_keys(scalars: Scalars) -> dict[str, float]:
+    return {f"{prefix}/{key}": value for prefix, own in scalars.items() for key, value in own.items()}
 
 
 class UnsentScalars(NamedTuple):
@@ -31,12 +32,12 @@ class UnsentScalars(NamedTuple):
         Trackers(trainer).log(self.scalars, self.mlflow_keys, step)
 
 
-def log_scalars(trainer: Trainer, module: LightningModule, reports: Reports) -> UnsentScalars:
+def log_scalars(trainer: Trainer, module: LightningModule, reports: Reports, by_prefix: Scalars) -> UnsentScalars:
     """`self.log` costs a collective for each key, so it serves only `validate` and `test`, which return them."""
     mlflow_keys: dict[str, str] = {}
     for prefix, report in reports.items():
-        mlflow_keys |= Trackers(trainer).mlflow_keys(prefix, report)
-    scalars = scalars_of(reports)
+        mlflow_keys |= Trackers(trainer).mlflow_keys(prefix, report.classes, by_prefix[prefix])
+    scalars = with_whole_keys(by_prefix)
     unsent = {key: value for key, value in scalars.items() if runs.is_fitting(trainer) or key in mlflow_keys}
     for key, tensor in zip(scalars, as_tensor(list(scalars.values()), module.device), strict=True):
         if key in unsent:
@@ -44,6 +45,7 @@ def log_scalars(trainer: Trainer, module: LightningModule, reports: Reports) -> 
             trainer.logged_metrics[key] = tensor
         else:  # all processes have the same value, so their maximum is exact where their mean would round
             module.log(key, tensor, sync_dist=True, reduce_fx="max", batch_size=1, add_dataloader_idx=False)
+    compat.set_apart(trainer, scalars.keys() - unsent.keys())
     return UnsentScalars(unsent, mlflow_keys)
 
 
@@ -57,9 +59,9 @@ class Outputs:
         self._undrawn_step: int | None = None
         self._is_unsaved = False
 
-    def log(self, trainer: Trainer, module: LightningModule, reports: Reports) -> None:
+    def log(self, trainer: Trainer, module: LightningModule, reports: Reports, scalars: Scalars) -> None:
         """Every process must call this, in `on_validation_epoch_end`."""
-        self._unsent = log_scalars(trainer, module, reports)
+        self._unsent = log_scalars(trainer, module, reports, scalars)
 
     def send_scalars(self, trainer: Trainer, metrics: list[str]) -> None:
         """Rank 0 calls this in `on_validation_end`. The other methods do nothing without it."""

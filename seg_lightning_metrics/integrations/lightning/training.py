@@ -6,13 +6,10 @@ from collections.abc import Mapping
 
 import torch
 
-from ...engine.evaluator import Evaluator
 from ...engine.plan import plan_for
-from ...engine.processes import Processes
 from ...engine.records import COUNTS
 from ..adapter import Keys
-from ..epoch import Epoch, StepOptions
-from ..sampling import Sampling
+from ..epoch import StepOptions
 
 
 def training_options(options: StepOptions) -> StepOptions:
@@ -26,13 +23,7 @@ def training_options(options: StepOptions) -> StepOptions:
     return StepOptions(settings, keys, "current", options.upsample)
 
 
-def training_epoch(options: StepOptions, processes: Processes) -> Epoch:
-    """Every row counts, because a sampler may repeat cases on purpose."""
-    evaluator = Evaluator(options.settings, announce=lambda line: None)
-    return Epoch(options, evaluator, Sampling(None, processes=1), processes)
-
-
 def has_overflowed(output: object) -> bool:
-    """Mixed precision skips a step whose loss is not finite. Its prediction must not end the run either."""
+    """Mixed precision skips a step whose loss is not finite. Its prediction does not count either."""
     loss = output.get("loss") if isinstance(output, Mapping) else output
     return isinstance(loss, torch.Tensor) and not bool(loss.isfinite().all())

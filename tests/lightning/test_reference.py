@@ -71,8 +71,7 @@ def test_a_network_that_predicts_nothing_does_not_give_the_reference():
         logits = logits - torch.tensor([0, 99, 99]).view(3, 1, 1, 1)
         return logits, logits.argmax(1)
 
-    with pytest.raises(InputError, match="target_key='batch.label'"):
-        run(step)
+    assert run(step).scalars["dice/mean"] == 0
 
 
 def test_a_step_that_returns_its_prediction_is_noticed_where_the_batch_has_no_known_reference():

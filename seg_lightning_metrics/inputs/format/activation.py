@@ -50,6 +50,7 @@ def with_masks_of(masks: Values, known: MaskSigns) -> MaskSigns:
     others = shares[:, 1:].sum(axis=1)
     gaps = (1 - first - others).round(6)
     by_case: dict[MaskSign, np.ndarray] = {
+        "no overlap": gaps >= 0,
         "one-hot": (gaps == 0) & (others > 0),
         "one-hot with every class": (gaps == 0) & (shares[gaps == 0] > 0).any(axis=0).all(),
         "gaps": gaps > 0,
@@ -57,7 +58,7 @@ def with_masks_of(masks: Values, known: MaskSigns) -> MaskSigns:
         "channel 0 exceeds the others": first > others,
         "the others exceed channel 0": first < others,
     }
-    return known | {"no overlap"} | {sign for sign, cases in by_case.items() if cases.any()}
+    return known | {sign for sign, cases in by_case.items() if cases.any()}
 
 
 def has_gaps(masks: MaskSigns) -> bool:

@@ -111,7 +111,7 @@ def _is_confident(pred: Values, own: ValueRange) -> bool:
     if (own.low or 1) * (1 - own.high) > 1e-4:
         return False
     scores = sample_values(pred.array[:1], _SMALL_SAMPLE)
-    return np.count_nonzero(np.abs(scores - 0.5) > 0.35) > scores.size / 2
+    return bool(np.count_nonzero(np.abs(scores - 0.5) > 0.35) > scores.size / 2)
 
 
 def _gathers_at_the_ends(pred: Values) -> bool:

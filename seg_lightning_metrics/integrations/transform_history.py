@@ -94,7 +94,7 @@ def _step_of(operation: Operation, size_after: tuple[int, ...]) -> np.ndarray | 
     elif operation.name == "Flip":
         axes = operation.details.get("axes")
         scale[slice(None) if axes is None else np.array(axes)] = -1
-        shift = (scale < 0) * np.subtract(operation.size, 1)
+        shift = np.where(scale < 0, np.subtract(operation.size, 1.0), 0)
     else:
         return None
     step = np.diag([*scale, 1])

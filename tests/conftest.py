@@ -81,10 +81,11 @@ def gpu(monkeypatch):
 
 
 @pytest.fixture
-def launches(gpu, monkeypatch):
+def launches(gpu):
     import devices
 
-    return devices.Launches(monkeypatch)
+    with pytest.MonkeyPatch.context() as patch:  # it must be undone before the stand-in's own
+        yield devices.Launches(patch)
 
 
 @pytest.fixture

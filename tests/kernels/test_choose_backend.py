@@ -39,7 +39,8 @@ def break_kernel(monkeypatch, module, name, error):
         attempts.append(name)
         raise error
 
-    monkeypatch.setattr(getattr(sys.modules[f"{cuda.__name__}.{module}"], name), "run", fail)
+    kernel = getattr(sys.modules[f"{cuda.__name__}.{module}"], name)
+    monkeypatch.setitem(vars(kernel), "run", fail)  # `setattr` would leave the class's method behind on the kernel
     return attempts
 
 
@@ -84,7 +85,7 @@ def test_a_kernel_that_cannot_compile(labels, caplog, monkeypatch, module, name,
 
 def test_a_kernel_that_gives_wrong_numbers(labels, caplog, monkeypatch):
     summarize = sys.modules[f"{cuda.__name__}.distances"]._summarize_surface
-    monkeypatch.setattr(summarize, "run", lambda **arguments: None)
+    monkeypatch.setitem(vars(summarize), "run", lambda **arguments: None)
     assert_falls_back(labels, caplog, "wrong distance")
 
 

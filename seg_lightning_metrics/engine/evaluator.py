@@ -25,7 +25,7 @@ from .plan import Measurement, plan_for
 from .processes import ALONE, Processes
 from .records import Records
 from .results import Results
-from .stream import Advance, BatchStream
+from .stream import Advance, BatchStream, Checks
 from .tables import CaseTable, Groups, ObjectTable, PooledTable, Table
 from .taking_pictures import take_pictures
 from .worst_cases import Candidates, ranking_distance
@@ -92,17 +92,17 @@ class Evaluator(BatchStream):
         self.state = self.state._replace(held=None, misread=self.state.misread or other.state.misread)
         self.cases_seen += other.cases_seen
 
-    def results(self, processes: Processes = ALONE, check_labels: bool = True, only_values: bool = False) -> Results:
+    def results(self, processes: Processes = ALONE, checks: Checks = "all", only_values: bool = False) -> Results:
         """The results of all processes, each of which must call this. More batches may be added afterwards.
 
         With `only_values`, they may lack the curves and the confusion matrix, which take long to add up.
         """
-        notes = self.settle(processes)
+        notes = self.settle(processes, checks)
         unread = self.plan.only_for_figures if only_values else ()
         gathered = self.collector.gather(processes, unread)
         gathered = gathered._replace(notes=(*notes, *gathered.notes))
         results = finish(gathered, self.plan, self.settings, self.worst_cases)
-        if check_labels:
+        if checks != "none":
             check_void_label(results)
         return results
 

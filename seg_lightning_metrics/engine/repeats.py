@@ -72,7 +72,9 @@ class UnnamedCases:
 
     def add(self, fingerprints: Sequence[Fingerprint]) -> None:
         self.count += len(fingerprints)
-        self.checksum = hash((self.checksum, *(one.reference for one in fingerprints)))
+        # Of the counts, which are the same on a process that has fallen back to the CPU.
+        for fingerprint in fingerprints:
+            self.checksum = hash((self.checksum, fingerprint.reference_voxels))
         self.first.extend(fingerprints[: _MOST_ROWS_OF_AN_ITEM - len(self.first)])
         self.last.extend(fingerprints)
 

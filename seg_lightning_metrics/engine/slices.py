@@ -29,7 +29,7 @@ from .ordering import natural
 from .processes import ALONE, Processes
 from .records import COUNTS, METADATA, Records, object_array
 from .results import Results
-from .stream import BatchStream
+from .stream import BatchStream, Checks
 from .tables import CaseTable, Groups, PooledTable, Table
 
 _SLICES = "slice grids"
@@ -79,12 +79,12 @@ class SliceStacker(BatchStream):
             metadata = {**part.cases.metadata, _BETWEEN: np.resize(between, len(part.cases.ids)).tolist()}
             super().update(part._replace(spacing=within, cases=part.cases._replace(metadata=metadata)))
 
-    def results(self, processes: Processes = ALONE, check_labels: bool = True) -> Results:
+    def results(self, processes: Processes = ALONE, checks: Checks = "all") -> Results:
         """Share the slices, score this process's part of the patients, and join the records. Call it once."""
-        notes = self.settle(processes)
+        notes = self.settle(processes, checks)
         gathered = self.collector.gather(processes)
         processes.gather_results(lambda: self._score_patients(gathered, processes))
-        results = self.evaluator.results(processes, check_labels)
+        results = self.evaluator.results(processes, checks)
         return replace(results, notes=notes + results.notes)
 
     @property

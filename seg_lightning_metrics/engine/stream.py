@@ -6,7 +6,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from ..errors import AxesError, InputError, PredictionError
 from ..inputs.array_batch import ArrayBatch
@@ -19,6 +19,10 @@ from .collector import Collector, ScoredBatch
 from .processes import Processes
 
 HELD_BYTES = 1 << 26  # of the first batches, which are scored again if a later one shows that they were misread
+
+# What the end of a pass refuses in the set-up. A trial has seen only some cases, so it refuses only what no other
+# case could mend. A training that has passed once is not checked again, because its network may change.
+Checks = Literal["all", "trial", "none"]
 
 
 class StreamState(NamedTuple):
@@ -53,7 +57,7 @@ class BatchStream(ABC):
 
     Args:
         known: What earlier runs have shown about the model.
-        in_training: Whether a prediction that cannot be scored counts as a miss, and no doubt is an error.
+        in_training: Whether a prediction that cannot be scored counts as a miss.
     """
 
     def __init__(self, reader: ArrayReader, worst_cases: int, known: Evidence, in_training: bool) -> None:
@@ -92,7 +96,7 @@ class BatchStream(ABC):
         forked.collector = copy.deepcopy(self.collector)
         return forked
 
-    def settle(self, processes: Processes) -> list[str]:
+    def settle(self, processes: Processes, checks: Checks) -> list[str]:
         """Read all cases as the evidence of all processes says, each of which must call this.
 
         Returns a note on what is still in doubt. More batches may be added afterwards.
@@ -108,7 +112,7 @@ class BatchStream(ABC):
         else:
             states = processes.gather_results(lambda: self.take_evidence(joined)._replace(held=None))
             reading = states[0].reading
-        if reading.question and not self.in_training:
+        if reading.question and (checks == "all" or (checks == "trial" and reading.is_certain)):
             raise InputError(reading.question)
         doubt = reading.question or reading.doubt
         notes = [doubt and f"The prediction was read as {reading.format}. {doubt}"]

@@ -106,7 +106,7 @@ class Run:
 
     def report(self, processes: Processes, finished: bool = True) -> Report:
         """The report of all processes, each of which must call this."""
-        results = self.scorer.evaluator.results(processes, check_labels=False)
+        results = self.scorer.evaluator.results(processes, checks="none")
         outcomes = {
             order: own for part in processes.gather_results(lambda: self.outcomes) for order, own in part.items()
         }

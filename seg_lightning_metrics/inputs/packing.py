@@ -177,22 +177,30 @@ def _check_labels(role: str, labels: Array, packed: PackedLabels, mapping: Class
     if not unknown:
         return
     case = next(case for case in range(len(labels)) if (labels[case] == unknown[0]).any())
-    remedy = f"If they mark voxels to leave out, set ignore_index={unknown[0] if len(unknown) == 1 else unknown[:12]}. "
-    if arrays.is_one_channel_of_scores:
-        remedy += (
-            "The prediction is one channel of fractions, read as the scores of one class. If these are labels made "
-            "fractional by interpolation, resample them with nearest neighbours. Otherwise name them in `classes`."
-        )
-    elif arrays.channels > 1 and arrays.format.activation == "sigmoid":
-        remedy = (
-            "Each sigmoid channel is one class or region. Give the labels of each, in the order of the channels, as in "
-            "classes={'whole': [1, 2, 3], 'core': [1, 3], 'enhancing': [3]}. Only a label that marks voxels which "
-            "nobody has labelled belongs in `ignore_index`."
-        )
-    else:
-        remedy += "Otherwise add them to `classes`, under the background if they are not to be scored."
+    remedy = _remedy_for_unknown_labels(unknown, arrays)
     known = listed(sorted(mapping.known_labels))
     raise CaseError(f"The {role} holds unknown labels: {listed(unknown)}. The classes have {known}. {remedy}", case)
+
+
+def _remedy_for_unknown_labels(unknown: list[int], arrays: CheckedArrays) -> str:
+    labels = unknown[0] if len(unknown) == 1 else unknown[:12]
+    ignoring = f"If they mark voxels to leave out, set ignore_index={labels}."
+    adding = "Otherwise add them to `classes`, under the background if they are not to be scored."
+    regions = (
+        "give the labels of each region, in the order of the channels, as in classes={'whole': [1, 2, 3], "
+        "'core': [1, 3], 'enhancing': [3]}."
+    )
+    if arrays.is_one_channel_of_scores:
+        return (
+            f"{ignoring} The prediction is one channel of fractions, read as the scores of one class. If these are "
+            "labels made fractional by interpolation, resample them with nearest neighbours. If that class is a "
+            "region, give all its labels, as in classes={'lesion': [1, 2]}."
+        )
+    if arrays.channels == 1:
+        return f"{ignoring} {adding}"
+    if arrays.format.activation == "sigmoid":
+        return f"For sigmoid channels, {regions} Only a label for voxels that nobody has labelled is an `ignore_index`."
+    return f"If each channel is a sigmoid for a region, {regions} {ignoring} {adding}"
 
 
 def _decide(

@@ -12,6 +12,7 @@ from ..engine.evaluator import Evaluator
 from ..engine.plan import plan_for
 from ..engine.processes import Processes
 from ..engine.slices import SliceStacker, as_slices
+from ..engine.stream import Checks
 from ..errors import InputError
 from ..files.volume import Grid
 from ..inputs.format.detection import NO_EVIDENCE
@@ -131,14 +132,15 @@ class Epoch:
                 raise
             self._error = self._error or error
 
-    def report(self, check_labels: bool = True) -> Report:
+    def report(self, checks_set_up: bool = True) -> Report:
         """Every process must call this."""
         doubts, rivals = zip(*self.processes.gather_results(self._raise_error_or_give_doubt), strict=True)
         verdict = Doubt.verdict_of(doubts, must_decide=not self.trial)
         self.adapter.chooser.doubt = self.adapter.chooser.doubt._replace(verdict=verdict)
         if any(rivals):  # without a verdict, the network has predicted one label everywhere, and scores accordingly
             self.processes.gather_results(lambda: self._end_rivalry(verdict or ("reference" if self.trial else "")))
-        report = Report(self.stream.results(self.processes, check_labels))
+        checks: Checks = "trial" if self.trial else "all" if checks_set_up else "none"
+        report = Report(self.stream.results(self.processes, checks))
         if self.sampling.left_out:
             report.notes.append(self.sampling.left_out)
         return report

@@ -92,7 +92,7 @@ class _RecordsMetric[Value](Metric):
             alone.keep(alone.advance(parts))
         else:
             alone.add(advance.new)
-        value = self._value(Report(alone.results(processes, only_values=True)))
+        value = self._value(Report(alone.results(processes, "trial", only_values=True)))
         self.evaluator.keep(advance)
         self._count_updates(1)
         self._forward_cache = value  # type: ignore[assignment]

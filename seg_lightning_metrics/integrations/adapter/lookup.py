@@ -89,13 +89,11 @@ class Part(NamedTuple):
         return [part for part in map(self.child, names) if part.holds_images]
 
     def follow(self, path: str) -> Part:
-        whole = self.child(path)  # a name may have dots in it
-        if whole.value is not None:
-            return whole
-        part = self
-        for name in path.split("."):
-            part = part.child(name)
-        return part
+        """A name may have dots in it, so the longest one that fits is taken at each step."""
+        names = path.split(".")
+        children = ((count, self.child(".".join(names[:count]))) for count in range(len(names), 0, -1))
+        count, child = next((count, child) for count, child in children if child.value is not None or count == 1)
+        return child.follow(".".join(names[count:])) if names[count:] else child
 
     def __str__(self) -> str:
         value = self.value

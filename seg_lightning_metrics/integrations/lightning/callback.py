@@ -223,7 +223,7 @@ class SegmentationCallback(compat.Callback):
         if epoch is None:
             return
         with stopping_safely(trainer):
-            reports = self._epochs.finish(trainer, {self._prefix("train"): epoch}, self._checks_labels(trainer))
+            reports = self._epochs.finish(trainer, {self._prefix("train"): epoch}, checks_set_up=False)
             scalars = self._keys_of_fit.scalars_of(reports, {})
             log_scalars(trainer, pl_module, reports, scalars).send(trainer, compat.step_of_training_epoch(trainer))
             self._progress_bar.show(trainer, with_whole_keys(scalars))
@@ -267,7 +267,7 @@ class SegmentationCallback(compat.Callback):
         running = self._running
         self._running = {}
         try:
-            reports = self._epochs.finish(trainer, running, self._checks_labels(trainer))
+            reports = self._epochs.finish(trainer, running, self._checks_set_up(trainer))
             runs.processes_of(trainer).gather_results(lambda: self._publish(trainer, pl_module, reports))
         except Exception as error:
             if not runs.is_training(trainer):
@@ -302,8 +302,8 @@ class SegmentationCallback(compat.Callback):
             self._announced = line
             compat.rank_zero_info(f"SegmentationCallback: {line}")
 
-    def _checks_labels(self, trainer: "Trainer") -> bool:
-        """In a `fit`, only until a validation run has passed. A later network may stop predicting a class."""
+    def _checks_set_up(self, trainer: "Trainer") -> bool:
+        """In a `fit`, only until a validation run has passed."""
         return not (runs.is_fitting(trainer) and self.history)
 
     def _publish(self, trainer: "Trainer", module: "LightningModule", reports: dict[str, Report]) -> None:

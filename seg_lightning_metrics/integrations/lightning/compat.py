@@ -67,6 +67,12 @@ def run_all_batches(trainer: Trainer) -> None:
         loop.batch_progress.reset_on_run()
 
 
+def mark_validation_as_unfinished(trainer: Trainer) -> None:
+    """A training that resumes from the next checkpoint then starts with this run, whose keys its monitors need."""
+    batches = _evaluation_loop(trainer).batch_progress.total
+    batches.ready = batches.started = batches.completed + 1
+
+
 def never_skip_evaluation(trainer: Trainer) -> None:
     """Lightning skips every hook in a process that has no batch, and the others would wait for it for ever."""
     for loop in (trainer.fit_loop.epoch_loop.val_loop, trainer.validate_loop, trainer.test_loop):

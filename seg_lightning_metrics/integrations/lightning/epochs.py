@@ -62,9 +62,9 @@ class Epochs:
         sampling = Sampling(None, processes=1)
         return Epoch(options, evaluator, sampling, runs.processes_of(trainer), verdict=learnt["verdict"])
 
-    def finish(self, trainer: Trainer, epochs: Mapping[str, Epoch], check_labels: bool) -> dict[str, Report]:
+    def finish(self, trainer: Trainer, epochs: Mapping[str, Epoch], checks_set_up: bool) -> dict[str, Report]:
         """Every process must call this."""
-        reports = {prefix: epoch.report(check_labels) for prefix, epoch in epochs.items()}
+        reports = {prefix: epoch.report(checks_set_up) for prefix, epoch in epochs.items()}
         if runs.is_fitting(trainer):
             self.learnt = self.learnt | {prefix: epoch.learnt for prefix, epoch in epochs.items()}
         savers = {prefix: epoch.saver for prefix, epoch in epochs.items() if epoch.saver}

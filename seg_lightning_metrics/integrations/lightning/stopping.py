@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
-from fsspec.core import url_to_fs
-
 from ...errors import InputError
-from . import runs
+from ..folders import exists
+from . import compat, runs
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
@@ -31,6 +30,8 @@ def stop(trainer: Trainer, error: Exception) -> NoReturn:
     if not has_steps_to_lose or not trainer.checkpoint_callbacks:
         raise error
     try:
+        if trainer.validating:
+            compat.mark_validation_as_unfinished(trainer)
         path = _free_path(trainer)
         trainer.save_checkpoint(path, weights_only=False)
         remark = f"The training is saved at step {trainer.global_step}. Go on with fit(..., ckpt_path={path!r})."
@@ -43,7 +44,6 @@ def stop(trainer: Trainer, error: Exception) -> NoReturn:
 
 def _free_path(trainer: Trainer) -> str:
     folder = getattr(trainer.checkpoint_callback, "dirpath", None) or trainer.default_root_dir
-    system, _ = url_to_fs(str(folder))
     endings = itertools.chain([""], (f"-v{number}" for number in itertools.count(1)))
     paths = (f"{folder}/stopped-step={trainer.global_step}{ending}.ckpt" for ending in endings)
-    return trainer.strategy.broadcast(next(path for path in paths if not system.exists(path)))
+    return trainer.strategy.broadcast(next(path for path in paths if not exists(path)))

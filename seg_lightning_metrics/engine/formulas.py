@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..inputs.geometry import diagonals
-from ..metrics import Metric, Statistic
+from ..metrics import Metric, MetricInfo, Statistic
 from ..metrics.columns import Columns, NoColumns, ObjectColumns, weighted_sums
 from ..metrics.counts import Counts
 from ..metrics.declarations import Protocol
@@ -56,17 +56,38 @@ def values_of(metric: Metric, records: Records, protocol: Protocol, weights: np.
     elif np.count_nonzero(counts["tp"]) < counts["tp"].size:  # else no mask is empty
         values = _with_empty_rules(metric, values, records.counts, records, protocol)
 
-    if protocol.get("empty_reference") == "skip" and metric.perfect is not None and not metric.pooled:
-        no_reference = counts["reference"] == 0
-        values = np.where(no_reference.all(axis=1, keepdims=True) if metric.overall else no_reference, np.nan, values)
-    if counts["voxels"].ndim == 2 and not metric.overall:  # a class without voxels was not annotated
-        annotated_voxels = counts["voxels"] if weights is None else weights @ counts["voxels"]
-        values = np.where(annotated_voxels == 0, np.nan, values)
+    values = _without_unscored(metric, values, counts, protocol, weights)
 
     if metric.unit == "volume" and protocol["volume_unit"] == "mL":
         return values / MM3_PER_ML
     is_whole = metric.unit == "count" and (values.dtype.kind != "f" or (values == np.rint(values)).all())
     return values.astype(np.int64 if is_whole else np.float64, copy=False)
+
+
+def values_of_added_classes(metric: MetricInfo, records: Records, protocol: Protocol) -> np.ndarray:
+    """By case and class. It is right for the classes that were added to the records, and so are in no mask."""
+    if metric.perfect is None and isinstance(metric, Metric) and not metric.statistic.needs_scores:
+        return values_of(metric, records, protocol).astype(float)
+    weights = np.ones((1, len(records.ids))) if metric.pooled else None
+    shape = (1 if metric.pooled else len(records.ids), len(records.classes.names))
+    values = _where_absent(metric, np.full(shape, np.nan), np.full(shape, True), protocol)
+    return _without_unscored(metric, values, records.columns(COUNTS), protocol, weights)
+
+
+def perfect_where_absent(
+    metric: MetricInfo, values: np.ndarray, records: Records, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """The values of `values_of`, with the perfect value wherever a class is rightly absent."""
+    if metric.perfect is None or not np.isnan(values).any():
+        return values
+    if metric.pooled and weights is None:
+        weights = np.ones((1, len(records.ids)))
+    if isinstance(metric, Metric) and metric.statistic.is_absent and metric.statistic.name in records.tables:
+        absent = metric.statistic.is_absent(_columns(metric.statistic, records, weights))
+    else:
+        voxels = records.counts.predicted + records.counts.reference
+        absent = (voxels if weights is None else weights @ voxels) == 0
+    return np.where(np.isnan(values), _where_absent(metric, values, absent, {"both_empty": "perfect"}), values)
 
 
 def values_of_pooled_rows(
@@ -92,7 +113,8 @@ def _columns(statistic: Statistic, records: Records, weights: np.ndarray | None)
     if isinstance(table, ObjectTable):
         objects = object_columns(table, records, weights)
         return statistic.from_objects(objects) if statistic.from_objects else objects
-    return NoColumns((len(records.ids if weights is None else weights), classes), statistic.rows == "object")
+    by_object = statistic.rows == "object" and not statistic.from_objects
+    return NoColumns((len(records.ids if weights is None else weights), classes), by_object)
 
 
 def object_columns(table: ObjectTable, records: Records, weights: np.ndarray | None) -> ObjectColumns:
@@ -148,9 +170,26 @@ def _missing_distances(metric: Metric, records: Records, protocol: Protocol) -> 
     return by_case.max(initial=0) if metric.pooled else by_case[:, None]
 
 
-def _where_absent(metric: Metric, values: np.ndarray, absent: np.ndarray, protocol: Protocol) -> np.ndarray:
+def _where_absent(metric: MetricInfo, values: np.ndarray, absent: np.ndarray, protocol: Protocol) -> np.ndarray:
     if metric.perfect is None:
         return values
     if metric.overall:
         absent = np.all(absent, axis=1, keepdims=True)
     return np.where(absent, metric.perfect if protocol["both_empty"] == "perfect" else np.nan, values)
+
+
+def _without_unscored(
+    metric: MetricInfo,
+    values: np.ndarray,
+    counts: Mapping[str, np.ndarray],
+    protocol: Protocol,
+    weights: np.ndarray | None,
+) -> np.ndarray:
+    """NaN where a class is not annotated, and where `empty_reference` skips it."""
+    if protocol.get("empty_reference") == "skip" and metric.perfect is not None and not metric.pooled:
+        no_reference = counts["reference"] == 0
+        values = np.where(no_reference.all(axis=1, keepdims=True) if metric.overall else no_reference, np.nan, values)
+    if counts["voxels"].ndim == 2 and not metric.overall:  # a class without voxels was not annotated
+        annotated_voxels = counts["voxels"] if weights is None else weights @ counts["voxels"]
+        values = np.where(annotated_voxels == 0, np.nan, values)
+    return values

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..classes import Classes
 from ..engine.finishing import volume_unit_in_mm
-from ..engine.formulas import MM3_PER_ML, values_of
-from ..engine.records import COUNTS, GEOMETRY, Records
+from ..engine.formulas import MM3_PER_ML, values_of, values_of_added_classes
+from ..engine.records import GEOMETRY, Records
 from ..engine.results import Results
 from ..engine.tables import CaseTable, Groups, ObjectTable, Placed, PooledTable, Table
 from ..errors import InputError, listed
@@ -63,7 +63,7 @@ def with_classes(results: Results, classes: Classes) -> Results:
     values = dict(results.values)
     for name, metric in results.metrics.items():
         if not metric.overall:
-            moved = _values_where_absent(metric, records, protocol)
+            moved = values_of_added_classes(metric, records, protocol)
             moved[:, places[kept]] = results.values[name][:, kept]
             values[name] = moved if np.isnan(moved).any() else moved.astype(results.values[name].dtype)
     methods = methods_for(results.metrics, protocol, [results])
@@ -131,20 +131,6 @@ def _moved(table: Table, places: np.ndarray, cases: int, classes: Classes, dropp
         return ObjectTable({name: column[columns["class"] >= 0] for name, column in columns.items()})
     total: Groups = {name: rows for name, rows in table.total.items() if name not in dropped}
     return PooledTable(total=total, in_total=table.in_total, of_scores=table.of_scores)
-
-
-def _values_where_absent(metric: MetricInfo, records: Records, protocol: Protocol) -> np.ndarray:
-    """An array for all cases and classes, which is right for the classes that are in neither mask."""
-    shape = (1 if metric.pooled else len(records.ids), len(records.classes.names))
-    if not has_formula(metric):
-        return np.full(shape, np.nan)
-    if metric.statistic.name == COUNTS:
-        return values_of(metric, records, protocol).astype(float)
-    if metric.perfect is None:
-        return np.full(shape, 0.0 if metric.unit in ("count", "volume") else np.nan)
-    needs_reference = protocol.get("empty_reference") == "skip" and not metric.pooled
-    is_perfect = protocol["both_empty"] == "perfect" and not needs_reference
-    return np.full(shape, metric.perfect if is_perfect else np.nan, float)
 
 
 def _in_mm(results: Results) -> Results:

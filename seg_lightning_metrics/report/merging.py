@@ -193,7 +193,8 @@ def _notes_on_what_is_lost(parts: Sequence[Results], metrics: dict[str, MetricIn
         notes.append(f"{ON_FIGURES} the curves are left out, because reports of release 0.1.0 hold no histograms.")
     elif any(with_histograms) and not all(with_histograms):
         notes.append(f"{ON_FIGURES} the curves are left out, because only some merged reports have them.")
-    unknown = [name for name, metric in metrics.items() if not has_formula(metric) and not metric.overall]
+    need_formula = [metric for metric in metrics.values() if metric.perfect is None and not metric.overall]
+    unknown = [metric.name for metric in need_formula if not has_formula(metric)]
     if unknown and any(set(records.classes.names) - set(part.classes) for part in parts):
         notes.append(f"Undefined where a merged report lacks a class, as its formula was not saved: {listed(unknown)}.")
     return notes

@@ -8,6 +8,7 @@ import scenes
 from sample_reports import released, reopened, with_dice
 
 from seg_lightning_metrics import InputError, Report, compare, evaluate, evaluate_files, metric, ratio, statistic
+from seg_lightning_metrics.report.changes import with_classes
 
 METRICS = "dice hd95 nsd tn auc ece auc_pooled dice_pooled pixel_accuracy generalized_dice lesion_f1 volume_error"
 
@@ -47,6 +48,56 @@ def test_folds_may_hold_different_labels(tmp_path, both_empty):
     folds = [evaluate(pred[[case]], target[[case]], case_id=[case], **options) for case in range(3)]
     merged = Report.merge(reopened(fold, tmp_path) for fold in folds)
     assert_same(merged, evaluate(pred, target, case_id=[0, 1, 2], **options))
+
+
+@statistic(uses_spacing=False, poolable=True)
+def spill(pair):
+    return {"voxels": (pair.pred & ~pair.reference).sum()}
+
+
+@metric(spill, perfect=None)
+def is_tight(spill):
+    return (spill.voxels == 0).astype(float)
+
+
+@metric(spill, perfect=None, unit="count", better=-1)
+def spill_plus_one(spill):
+    return spill.voxels + 1
+
+
+@metric(spill, perfect=7)
+def tightness(spill):
+    return 7 / (1 + spill.voxels)
+
+
+def folds_that_lack_a_class(**options):
+    """Two folds, and one run over both. Only the second has the label 2, of which 3 voxels spill."""
+    target = np.array([[[1, 0, 0, 0, 0]], [[1, 2, 0, 0, 0]]])
+    pred = np.array([[[1, 0, 0, 0, 0]], [[1, 2, 2, 2, 2]]])
+    return [evaluate(pred[rows], target[rows], case_id=rows, **options) for rows in ([0], [1], [0, 1])]
+
+
+@pytest.mark.parametrize("rule", [{}, {"both_empty": "perfect"}, {"empty_reference": "skip"}])
+def test_a_users_metric_has_its_own_value_where_a_fold_lacks_a_class(rule):
+    *folds, whole = folds_that_lack_a_class(metrics="is_tight spill_plus_one tightness is_tight_pooled", **rule)
+    merged = Report.merge(folds)
+    assert_same(merged, whole)
+    assert merged.scalars["is_tight/mean"] == 0.75
+    assert merged.scalars["spill_plus_one/2"] == 2.5
+
+
+def test_a_saved_users_metric_needs_no_formula_for_its_perfect_value(tmp_path):
+    *folds, _ = folds_that_lack_a_class(metrics="tightness is_tight", both_empty="perfect")
+    merged = Report.merge(reopened(fold, tmp_path) for fold in folds)
+    assert merged.scalars["tightness/2"] == (7 + 7 / 4) / 2
+    assert merged.notes == ["Undefined where a merged report lacks a class, as its formula was not saved: is_tight."]
+
+
+def test_format_1_counts_no_lesion_in_a_class_that_is_added(data):
+    results = Report.load(released(data, "lesions")).results
+    classes = results.records.classes
+    wider = classes._replace(names=(*classes.names, "new"), labels=(*classes.labels, (9,)))
+    assert with_classes(results, wider).values["lesion_fp"][:, -1].tolist() == [0, 0, 0]
 
 
 @pytest.mark.parametrize(

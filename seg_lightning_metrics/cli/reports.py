@@ -30,6 +30,12 @@ def add_report_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> N
     )
     compare.add_argument("--metrics", metavar="A,B", type=_names, help="Those to compare. By default, all scores.")
     compare.add_argument("--classes", metavar="A,B", type=_names, help="Those to compare. By default, all.")
+    compare.add_argument(
+        "--test",
+        choices=["t", "wilcoxon"],
+        default="t",
+        help="The paired t-test, which is the default and agrees with the intervals, or Wilcoxon's signed-rank test.",
+    )
     compare.add_argument("--digits", metavar="N", type=int, choices=range(18), help="After the decimal point.")
     compare.add_argument("--metadata", metavar="FILE", type=Path, help=_METADATA_HELP)
 
@@ -67,7 +73,7 @@ def _merge(arguments: argparse.Namespace) -> None:
 
 
 def _compare(arguments: argparse.Namespace) -> None:
-    from ..report.pooled import require_pairs
+    from ..report.pooled import require_tests
     from ..report.render import tables
     from ..report.render.pairs_table import explanation, pair_rows
     from ..report.render.study_table import ModelTable
@@ -81,16 +87,19 @@ def _compare(arguments: argparse.Namespace) -> None:
     to_file = bool(out) and out.suffix.lower() in _TABLE_SUFFIXES
     if out and not to_file:
         _check_folder(out)
-    study = Study(models, metrics=arguments.metrics, classes=arguments.classes, metadata=arguments.metadata)
+    study = Study(
+        models, metrics=arguments.metrics, classes=arguments.classes, metadata=arguments.metadata, test=arguments.test
+    )
     if to_file or (len(models) == 2 and not out):  # then the differences are all that is shown
-        require_pairs(list(study.runs.values()), named=arguments.metrics is not None)
+        require_tests(list(study.runs.values()), named=arguments.metrics is not None)
 
     pairs = study.pairs
     if len(models) == 2:
         pairs = pairs.drop(columns=["model_a", "model_b", "false_win"])
         print(tables.text(pair_rows(pairs, study.first, arguments.digits), left=2))
         first, second = study.models
-        for line in [f"A is {first}, and B is {second}.", *explanation(pairs, study.first), *study.notes]:
+        misses = ModelTable(study, classes=study.classes).on_misses()
+        for line in [f"A is {first}, and B is {second}.", *explanation(study), *misses, *study.notes]:
             print(tables.printable(line))
     else:
         print(ModelTable(study, digits=arguments.digits, intervals=False).text())

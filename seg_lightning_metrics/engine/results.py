@@ -34,6 +34,7 @@ class Results:
     failures: dict[str, str] = field(default_factory=dict)  # why each case that is missing could not be scored
     worst_cases: int = 0  # how many of each class's worst cases were to get a picture
     version: str = __version__  # of the release that scored the cases
+    counts_absent_classes: bool = False  # in the mean over classes, even those in no mask of any case, as up to 0.2.0
     # What a loaded report cannot compute again:
     stored_intervals: dict[str, np.ndarray] = field(default_factory=dict)  # of users' pooled metrics
     stored_curves: dict[str, pd.DataFrame] = field(default_factory=dict)  # of format 1, which had no histograms

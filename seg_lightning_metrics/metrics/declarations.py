@@ -101,7 +101,12 @@ class Metric(MetricInfo):
     @property
     def uses_spacing(self) -> bool:
         reads_sizes = self.reads_tolerance or "large_volume" in self.formula_options
-        return self.statistic.uses_spacing or self.unit in ("distance", "volume") or reads_sizes
+        has_length = self.unit in ("distance", "volume") or self.one_empty == "missing"
+        return self.statistic.uses_spacing or has_length or reads_sizes
+
+    def described(self) -> MetricInfo:
+        """Without its formula."""
+        return MetricInfo(**{entry.name: getattr(self, entry.name) for entry in fields(MetricInfo)})
 
     def sentences(self, protocol: Protocol) -> list[str]:
         """What the methods paragraph says about it and its statistic."""

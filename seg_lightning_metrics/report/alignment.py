@@ -15,8 +15,8 @@ from ..engine.tables import CaseTable
 from ..errors import InputError, listed
 from .changes import in_common_unit, take_cases, take_metrics, with_classes
 from .compatibility import Named, check_grids, check_options, check_references
-from .means import weights_of
-from .patients import PATIENT, patients_of
+from .means import given_weights
+from .patients import PATIENT, has_patients, patients_of
 from .selection import Names, find_names, select
 
 
@@ -29,7 +29,7 @@ def align(
     """
     names = [one.name for one in named]
     all_results = in_common_unit([one.results for one in named])
-    chosen = _chosen_metrics(named, metrics)
+    chosen = chosen_metrics(named, metrics)
     all_classes = _all_classes(all_results)
     if classes is not None:
         classes = find_names(classes, all_classes.names, "class")
@@ -42,7 +42,7 @@ def align(
         results = select(with_classes(results, all_classes), None, classes, None)
         aligned.append(Named(name, results))
 
-    kept = _chosen_metrics(aligned, chosen if metrics is not None else None)  # choosing classes may have cost some
+    kept = chosen_metrics(aligned, chosen if metrics is not None else None)  # choosing classes may have cost some
     aligned = [Named(name, take_metrics(results, kept)) for name, results in aligned]
     for index, one in enumerate(aligned):
         check_references(aligned[0], one)
@@ -51,15 +51,12 @@ def align(
     return _with_shared_entries(aligned, all_results)
 
 
-def _chosen_metrics(named: Sequence[Named], given: Names | None) -> list[str]:
+def chosen_metrics(named: Sequence[Named], given: Names | None) -> list[str]:
     """By default, those that all reports have, and in which one model can be better than another."""
     shared = [name for name in named[0].results.metrics if all(name in one.results.metrics for one in named)]
     if shared and given is not None:
         return find_names(given, shared, "shared metric")
-    described = [one.results.metrics[name] for name in shared for one in named]
-    # Format 1 does not say which way a user's metric is better, so only the package's own are left out.
-    neutral = {metric.name for metric in described if metric.built_in and not metric.better}
-    chosen = [name for name in shared if name not in neutral]
+    chosen = [name for name in shared if any(one.results.metrics[name].better for one in named)]
     if not chosen:
         scored = "; ".join(f"{name} has {listed(results.metrics)}" for name, results in named)
         raise InputError(
@@ -96,8 +93,8 @@ def _with_shared_entries(aligned: Sequence[Named], originals: Sequence[Results])
     """The patients, and the weight of a stray label, hold for all reports even if only one knows them."""
     weights: dict[str, float] = {}
     for original in originals:
-        weights.update(zip(original.classes, weights_of(original.protocol).tolist(), strict=True))
-    with_patients = [one for one in aligned if PATIENT in one.results.records.columns(METADATA)]
+        weights.update(zip(original.classes, given_weights(original.protocol).tolist(), strict=True))
+    with_patients = [one for one in aligned if has_patients(one.results.records)]
     for one in with_patients[1:]:
         if np.any(patients_of(one.results.records) != patients_of(with_patients[0].results.records)):
             raise InputError(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from .report import Report
 
@@ -18,6 +18,7 @@ def compare(
     *,
     metrics: str | Iterable[str] | None = None,
     classes: str | int | Iterable[str | int] | None = None,
+    test: Literal["t", "wilcoxon"] = "t",
 ) -> pd.DataFrame:
     """Compare two models on the same cases, which are paired by their ids.
 
@@ -30,14 +31,16 @@ def compare(
         metrics: Those to compare. By default, all that both have, without those that are better in neither
             direction, such as `reference_volume`, and those that keep no cases to pair, such as `auc_pooled`.
         classes: Those to compare. By default, all.
+        test: 't' for the paired t-test, which always agrees with the interval, or 'wilcoxon' for the signed-rank test.
 
     Returns:
-        A row for each metric and class, and for the class `mean`. `difference` is the mean of b - a over the `n`
-        cases where both are defined. Its 95% interval, `ci_low` to `ci_high`, is not corrected for the number of
-        rows. Nor is `p_raw`, from a two-sided Wilcoxon signed-rank test. `p_value` is that after Holm's correction
-        over all rows. `attrs["unpaired"]` counts the values that only one report defines. If leaving them out
-        turns the sign of a difference, there is a warning, and `attrs["opposed"]` names the rows. For a pooled metric,
-        `difference` is that of the two scores, and the test is a paired bootstrap.
+        A row for each metric and class, and for the class `mean`. `difference` is the mean of b - a over `n` cases.
+        `ci_low` to `ci_high` is its paired 95% t interval, and `p_raw` the two-sided p-value. `p_value` is that after
+        Holm's correction over the metric's classes; the row `mean` is a family of its own. A class that is rightly
+        absent counts as perfect against a spurious one. `attrs["unpaired"]` counts other values that only one report
+        defines, which are left out. If a difference favours the model with the worse mean, there is a warning, and
+        `attrs["opposed"]` names the rows. For a pooled metric, `difference` is that of the two scores, and the
+        interval and the t-test have the standard error of a paired bootstrap.
 
     Raises:
         InputError: If the reports cannot be compared. The message names the difference.
@@ -52,13 +55,14 @@ def compare(
     """
     from .alignment import align
     from .compatibility import Named
-    from .differences import on_opposed_rows, paired_table
-    from .pooled import require_pairs
+    from .differences import Differences, on_opposed_rows
+    from .pooled import require_tests
+    from .significance import COLUMNS
 
     first, second = align([Named("a", a.results), Named("b", b.results)], metrics, classes, may_differ=["threshold"])
     models = [[first], [second]]
-    require_pairs(models, named=metrics is not None)
-    table = paired_table(models, [(0, 1)]).drop(columns=["pair", "false_win"])
+    require_tests(models, named=metrics is not None)
+    table = Differences(models, test).table()[COLUMNS]
     if table.attrs["opposed"]:
         warnings.warn(on_opposed_rows(table), stacklevel=2)
     return table

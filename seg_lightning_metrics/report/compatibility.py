@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
 
+from ..engine.formulas import values_of
 from ..engine.records import COUNTS, GEOMETRY
 from ..engine.results import Results
+from ..engine.tables import CaseTable
 from ..errors import InputError, listed
 from ..inputs.connectivity import as_in_3d
-from ..metrics import MetricInfo
+from ..metrics import Metric, MetricInfo
 from ..options import BY_CLASS_OPTIONS, OPTIONS
 from .changes import has_formula
-from .misses import one_mask_is_empty, values_with_counts
+from .misses import missed, spurious
 
 _NOT_COMPARED = ("classes", "preset")  # what a preset sets is in the other entries
 _ONLY_FOR_SOME_METRICS = ("unit", "volume_unit", "convention", "tolerance", "missing_distance", "smooth", "both_empty")
@@ -49,7 +52,7 @@ def check_options(first: Named, second: Named, metrics: Sequence[str], ignored: 
             raise InputError(f"{difference} Score both with the same steps, or give them to a Study as two models.")
         if option not in only_for_some:
             raise InputError(f"{difference} Score both with the same options.")
-        readers = [name for name in metrics if option in _options_read(first.results.metrics[name])]
+        readers = [name for name in metrics if option in _options_read(name, first.results)]
         if readers:
             raise InputError(f"{difference} Score both with the same options, or leave out {listed(readers)}.")
 
@@ -70,7 +73,7 @@ def check_references(first: Named, second: Named) -> None:
 def check_grids(first: Named, second: Named, metrics: Sequence[str]) -> None:
     """Both must have the same cases and classes, in the same order."""
     chosen = [first.results.metrics[name] for name in metrics]
-    with_spacing = [metric.name for metric in chosen if "unit" in _options_read(metric)]
+    with_spacing = [name for name in metrics if "unit" in _options_read(name, first.results)]
     rows = np.flatnonzero(~_same_spacing(first.results, second.results))
     if with_spacing and len(rows):
         raise InputError(
@@ -106,23 +109,47 @@ def _same_value(option: str, one: object, other: object, classes: list[str]) -> 
     return True
 
 
-def _options_read(metric: MetricInfo) -> set[str]:
+def _options_read(name: str, results: Results) -> set[str]:
     """The entries of the protocol that can change the metric's values."""
-    if not (has_formula(metric) and metric.built_in):
+    metric = results.metrics[name]
+    if not has_formula(metric):
         return {*metric.options, "unit", "volume_unit", "missing_distance", "both_empty"}
     options = set(metric.options)
-    if metric.uses_spacing:
+    if metric.needs is not None:  # a statistic reads the options of all its metrics, and this one may need only some
+        if "within" not in metric.needs:
+            options.discard("tolerance")
+        if "hd95" not in metric.needs:
+            options.discard("missing_distance")
+        if not (metric.needs or metric.percentile):
+            options.discard("convention")
+    options |= set(metric.formula_options)
+    if metric.uses_spacing or _reads_voxel_volume(metric, results):
         options.add("unit")
     if metric.perfect is not None:
         options.add("both_empty")
     if metric.unit == "volume":
         options.add("volume_unit")
-    # A statistic reads the options of all its metrics, of which this one may need only some.
-    if metric.unit == "distance":
-        return (options | {"missing_distance"}) - {"tolerance"}
-    if metric.needs == ():
-        return options - {"convention", "missing_distance", "tolerance"}
-    return options if metric.needs is None else options - {"missing_distance"}
+    if metric.one_empty == "missing":
+        options.add("missing_distance")
+    return options
+
+
+def _reads_voxel_volume(metric: Metric, results: Results) -> bool:
+    """A formula over counts may read it although the metric has no unit. Without that column, the formula fails."""
+    if metric.statistic.name != COUNTS:
+        return False
+    counts = dict(results.records.columns(COUNTS))
+    del counts["voxel_volume"]
+    try:
+        _values_with_counts(metric, results, counts)
+    except InputError:
+        return True
+    return False
+
+
+def _values_with_counts(metric: Metric, results: Results, counts: dict[str, np.ndarray]) -> np.ndarray:
+    tables = results.records.tables | {COUNTS: CaseTable(counts)}
+    return values_of(metric, replace(results.records, tables=tables), results.protocol)
 
 
 def _same_spacing(first: Results, second: Results) -> np.ndarray:
@@ -167,11 +194,12 @@ def _depends_on_size(metric: MetricInfo, results: Results) -> np.ndarray:
     if metric.unit == "distance" and results.protocol["missing_distance"] == "diagonal":
         if "missing_distance" in metric.options:  # its statistic adds the diagonal for each missed object
             return np.ones(cases, bool)
-        return one_mask_is_empty(results).sum(axis=1) > 0
+        return (missed(results) | spurious(results)).any(axis=1)
     if not has_formula(metric):
         return np.zeros(cases, bool)
     if metric.statistic.name == COUNTS:
-        padded = values_with_counts(metric, results, voxels=2 * results.records.columns(COUNTS)["voxels"])
+        counts = results.records.columns(COUNTS)
+        padded = _values_with_counts(metric, results, counts | {"voxels": 2 * counts["voxels"]})
         changed = ~np.isclose(padded, results.values[metric.name], rtol=1e-12, atol=0, equal_nan=True)
         return np.broadcast_to(changed.any(axis=1), cases)
     counts_background = metric.statistic.needs_scores or "voxels" in results.records.columns(metric.statistic.name)

@@ -1,4 +1,4 @@
-"""Which model ranks where, and which beats which, by any metric and class of a study."""
+"""Which model ranks where, by any metric and class of a study."""
 
 from __future__ import annotations
 
@@ -8,28 +8,27 @@ from typing import get_args
 import numpy as np
 
 from ..errors import InputError, suggestion
-from ..metrics import MetricInfo
-from .changes import has_formula
-from .means import mean_over_classes, weights_of
-from .patients import count_patients, patients_of
-from .pooled import Models, PooledScores, can_be_paired, estimator_of, why_not_paired
-from .ranking import Correction, Method, Ranking, Scores, combine, rank, rank_by, significant, wins
+from .means import mean_over_classes, mean_over_runs
+from .pairing import Side, side_of
+from .patients import patients_of
+from .pooled import Models, can_be_tested, values_by_run, why_not_tested
+from .ranking import Correction, Method, Ranking, Scores, combine, rank, rank_by
 from .selection import Names, find_names
+from .significance import MEAN
 
-MEAN = "mean"  # stands for the mean over classes
 _ALL = slice(None)
 
 
 class Contest:
     """It keeps what it has resampled, because tables, figures and the page ask for the same."""
 
-    def __init__(self, models: Models) -> None:
+    def __init__(self, models: Models, weights: np.ndarray) -> None:
         self.models = models
+        self.weights = weights
         self.first = models[0][0]
         self.metrics = self.first.metrics
         self.patients = patients_of(self.first.records)
         self._rankings: dict[tuple[str, Method, str, Correction], Ranking] = {}
-        self._pooled_p_values: dict[str, np.ndarray] = {}
 
     def tasks(self, metrics: Names, classes: Names) -> list[tuple[str, str]]:
         """Each metric with each class, once they are known to rank the models."""
@@ -41,8 +40,8 @@ class Contest:
                 raise InputError(
                     f"{name} cannot rank the models, as it is better in neither direction. Choose another metric."
                 )
-            if not can_be_paired(self.models, name):
-                raise InputError(f"{why_not_paired([name])} Choose another metric.")
+            if not can_be_tested(self.models, name):
+                raise InputError(f"{why_not_tested([name])} Choose another metric.")
             if self.metrics[name].overall and class_name != MEAN:
                 raise InputError(f"{name} has one value for all classes together. Leave out the class.")
             columns = self._columns(class_name)
@@ -69,16 +68,6 @@ class Contest:
         better = self.metrics[tasks[0][0]].better
         return rankings[0], {"mean_rank": -1, "significance": 1}.get(method, better)
 
-    def wins(self, metric: str, class_name: str) -> np.ndarray:
-        """`[i, j]` is whether model i is significantly better than model j."""
-        if not self.metrics[metric].pooled:
-            return wins(self.scores(metric, class_name))
-        if metric not in self._pooled_p_values:
-            scores = PooledScores(self.models, metric)
-            self._pooled_p_values[metric] = scores.p_values_of_wins(self.metrics[metric].better)
-        column = -1 if class_name == MEAN else self.first.classes.index(class_name)
-        return significant(self._pooled_p_values[metric][..., column])
-
     def scores(self, metric: str, class_name: str) -> Scores:
         if self.metrics[metric].pooled:
             raise InputError(
@@ -87,34 +76,21 @@ class Contest:
             )
         better = self.metrics[metric].better
         columns = self._columns(class_name)
-        values = [better * np.array([run.values[metric][:, columns] for run in runs], float) for runs in self.models]
-        if_absent = better * self._perfect_where_absent(self.metrics[metric], columns)
-        return Scores(values, weights_of(self.first.protocol)[columns], self.patients, if_absent)
-
-    def _perfect_where_absent(self, metric: MetricInfo, columns: slice | list[int]) -> np.ndarray:
-        """By case and model. A saved report does not say what is perfect for a user's metric, so it never counts."""
-        declared = metric.perfect if has_formula(metric) and metric.built_in else None
-        perfect = np.nan if declared is None else declared
-        weights = weights_of(self.first.protocol) if columns == _ALL and not metric.overall else 1
-        by_model = []
-        for runs in self.models:
-            voxels = np.sum([run.counts.predicted[:, columns] + run.counts.reference[:, columns] for run in runs], 0)
-            is_present = (voxels * weights).any(axis=1)  # a class without a weight is not in the mean
-            by_model.append(np.where(is_present, np.nan, perfect))
-        return np.column_stack(by_model)
+        values = [better * values_by_run(runs, metric)[..., columns] for runs in self.models]
+        sides = [Side(*(better * part[:, columns] for part in side_of(runs, metric))) for runs in self.models]
+        return Scores(values, self.weights[columns], self.patients, sides)
 
     def _rank(self, metric: str, class_name: str, method: Method, correction: Correction) -> Ranking:
         if not (self.metrics[metric].pooled and method == "mean"):
             return rank(self.scores(metric, class_name), method, correction)
         columns = self._columns(class_name)
-        weights = weights_of(self.first.protocol)[columns]
-        estimators = [estimator_of(runs, metric) for runs in self.models]
 
         def signed_scores(drawn: np.ndarray) -> np.ndarray:
-            by_model = [mean_over_classes(estimator(drawn)[:, columns], weights) for estimator in estimators]
+            by_run = [values_by_run(runs, metric, drawn[:, self.patients]) for runs in self.models]
+            by_model = [mean_over_classes(mean_over_runs(own)[:, columns], self.weights[columns]) for own in by_run]
             return self.metrics[metric].better * np.column_stack(by_model)
 
-        return rank_by(signed_scores, count_patients(self.patients, len(self.first.cases)))
+        return rank_by(signed_scores, self.patients)
 
     def _columns(self, class_name: str) -> slice | list[int]:
         return _ALL if class_name == MEAN else [self.first.classes.index(class_name)]

@@ -55,7 +55,7 @@ class ReportData:
     @cached_property
     def weights(self) -> np.ndarray:
         """Each class's weight in the mean over classes."""
-        return weights_of(self.protocol)
+        return weights_of(self.results)
 
     @cached_property
     def means(self) -> dict[str, tuple[float, np.ndarray]]:
@@ -107,7 +107,10 @@ class ReportData:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """A row for each class and metric, and for the class `mean`, with 95% intervals."""
+        """A row for each class and metric, and for the class `mean`.
+
+        `ci_low` and `ci_high` are Student's 95% t interval of the `mean`. `q1` and `q3` are the quartiles.
+        """
         from .summary import summarise
 
         return summarise(self.results, self.means)

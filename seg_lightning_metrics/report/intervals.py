@@ -1,94 +1,50 @@
-"""The 95% interval of each mean of a report."""
+"""The 95% interval of a model's score."""
 
 from __future__ import annotations
 
-from typing import cast
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..engine.formulas import values_of
 from ..engine.results import Results
-from ..metrics import Metric, MetricInfo
-from .bootstrap import (
-    Estimator,
-    limits_of,
-    mean_estimator,
-    order_by_content,
-    patients_behind,
-    resample,
-    without_empty_intervals,
-)
-from .means import class_means, weights_of, with_mean_column
-from .misses import is_missed, scores_of_a_miss, widened_for_misses
-from .patients import Patients, count_patients, patients_of, sample_sizes, sum_by_patient
+from .bootstrap import draws_of_cases
+from .estimates import Estimate, estimate_of_mean, estimate_of_resamples
+from .means import mean_over_runs, scores_over_runs, with_mean_column
+from .patients import Patients, patients_of, sum_by_patient
+from .pooled import can_be_tested, cases_behind, values_by_run
 
 
-def intervals_of(results: Results) -> dict[str, np.ndarray]:
-    """By metric: a row of lower and a row of upper limits, for each column of its values and then for their mean."""
-    patients = patients_of(results.records)
-    count = count_patients(patients, len(results.cases))
-    intervals = {name: np.full((2, values.shape[1] + 1), np.nan) for name, values in results.values.items()}
-    if count < 2:
-        return intervals
-
-    estimators = {}
-    for name, metric in results.metrics.items():
-        if not metric.pooled:
-            estimators[name] = mean_estimator(results.values[name], patients)
-        elif can_resample(metric):
-            estimators[name] = _pooled_estimator(cast(Metric, metric), results, patients)
-    if not estimators:
-        return intervals | results.stored_intervals
-    for name, resampled in zip(estimators, resample(count, list(estimators.values())), strict=True):
-        intervals[name] = interval_limits(results.metrics[name], results, resampled, patients)
-    return intervals | results.stored_intervals
+def interval_of(runs: Sequence[Results], metric: str, weights: np.ndarray) -> np.ndarray:
+    """A row of lower and a row of upper limits, for each class and then for their mean, cut to the metric's range."""
+    first = runs[0]
+    if len(runs) == 1 and metric in first.stored_intervals:
+        return first.stored_intervals[metric]
+    if not first.cases or not can_be_tested([runs], metric):
+        return np.full((2, first.values[metric].shape[1] + 1), np.nan)
+    estimate = estimate_of(runs, metric, weights)
+    lowest, highest = first.metrics[metric].value_range
+    # An interval holds its score even if the range was declared too narrow.
+    return np.clip(estimate.interval, np.fmin(lowest, estimate.value), np.fmax(highest, estimate.value))
 
 
-def can_resample(metric: MetricInfo) -> bool:
-    """A pooled metric needs its formula, and rows of cases to draw. Histograms are kept only as their sum."""
-    return not metric.pooled or (isinstance(metric, Metric) and metric.statistic.rows != "pooled")
+def estimate_of(runs: Sequence[Results], metric: str, weights: np.ndarray) -> Estimate:
+    """Several runs of the same cases count as repeated measurements of them."""
+    first = runs[0]
+    patients = patients_of(first.records)
+    if not first.metrics[metric].pooled:
+        values = np.concatenate(values_by_run(runs, metric))
+        return estimate_of_mean(values, weights, np.tile(patients, len(runs)))
+
+    resamples = draws_of_cases(_numbered_by_content(runs, patients))
+    by_class = np.concatenate([mean_over_runs(values_by_run(runs, metric, drawn)) for drawn in resamples])
+    scores = scores_over_runs(runs, metric, weights)
+    counted = cases_behind(runs, metric, weights)
+    return estimate_of_resamples(scores, with_mean_column(by_class, weights), counted, patients)
 
 
-def _pooled_estimator(metric: Metric, results: Results, patients: Patients) -> Estimator:
-    counts = results.counts
-    tables = [sum_by_patient(table, patients) for table in (counts.tp, counts.predicted, counts.reference)]
-    place_of_patient = np.argsort(order_by_content(*tables))
-    place_of_case = place_of_patient if patients is None else place_of_patient[patients]
-    return lambda drawn: values_of(metric, results.records, results.protocol, drawn[:, place_of_case])
-
-
-def interval_limits(metric: MetricInfo, results: Results, resampled: np.ndarray, patients: Patients) -> np.ndarray:
-    """One metric's entry in `intervals_of`, from its resampled scores by class."""
-    values = results.values[metric.name]
-    weights = weights_of(results.protocol)
-    scores = with_mean_column(class_means(values), weights)
-    resampled = with_mean_column(resampled, weights)
-    defined = cases_that_count(metric, results)
-    sizes = sample_sizes(np.column_stack([defined, defined.any(axis=1)]), patients)
-    if metric.pooled:
-        sizes = patients_behind(resampled, sizes)
-    limits = limits_of(scores, resampled, weights, sizes)
-
-    miss_scores = scores_of_a_miss(metric, results)
-    if miss_scores is not None:
-        missed = np.where(defined, is_missed(metric, results), np.nan)
-        limits = widened_for_misses(limits, scores, miss_scores, missed, weights, patients)
-    return without_empty_intervals(np.clip(limits, *_range_of(metric, values)))
-
-
-def cases_that_count(metric: MetricInfo, results: Results) -> np.ndarray:
-    """By case and column. A pooled score rests on the cases that hold its class."""
-    if not metric.pooled:
-        return ~np.isnan(results.values[metric.name])
-    present = results.counts.predicted + results.counts.reference > 0
-    return present.any(axis=1, keepdims=True) if metric.overall else present
-
-
-def _range_of(metric: MetricInfo, values: np.ndarray) -> tuple[float, float]:
-    """A t interval of few cases may reach values that the metric cannot have, such as a Dice above 1."""
-    if not (isinstance(metric, Metric) and metric.built_in and metric.better):
-        return -np.inf, np.inf
-    is_share = metric.unit == "" and (metric.better == 1 or metric.perfect is not None) and not (values > 1).any()
-    highest = 1.0 if is_share else np.inf
-    lowest = -highest if (values < 0).any() else 0.0
-    return lowest, highest
+def _numbered_by_content(runs: Sequence[Results], patients: Patients) -> np.ndarray:
+    """Each case's patient, numbered by the voxel counts alone. So resamples do not depend on ranks or batches."""
+    counts = np.sum([(run.counts.tp, run.counts.predicted, run.counts.reference) for run in runs], axis=0)
+    factors = np.sqrt(np.arange(2, 2 + len(runs[0].classes)))
+    keys = [(sum_by_patient(table, patients) * factors).sum(axis=1) for table in counts]
+    return np.argsort(np.lexsort(keys))[patients]

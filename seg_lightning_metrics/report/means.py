@@ -9,6 +9,7 @@ from typing import cast
 
 import numpy as np
 
+from ..engine.records import COUNTS
 from ..engine.results import Results
 from ..metrics.columns import ratio
 from ..metrics.declarations import Protocol
@@ -45,8 +46,9 @@ def mean_over_runs(values: np.ndarray) -> np.ndarray:
 
 
 def subtract(second: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """Two infinite distances do not differ."""
-    return np.subtract(second, first, out=np.zeros(first.shape), where=first != second)
+    """Two infinite distances do not differ. Nor do sums of the same numbers that were only rounded differently."""
+    differ = ~np.isclose(second, first, rtol=1e-12, atol=0)
+    return np.subtract(second, first, out=np.zeros(first.shape), where=differ)
 
 
 def with_mean_column(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -54,12 +56,29 @@ def with_mean_column(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.concatenate([values, mean_over_classes(values, weights)[..., None]], axis=-1)
 
 
-def scores_over_runs(runs: Sequence[Results], metric: str) -> np.ndarray:
+def scores_over_runs(runs: Sequence[Results], metric: str, weights: np.ndarray) -> np.ndarray:
     """A model's score for each class, over the cases of all its runs, and then their mean over classes."""
     by_class = class_means(np.concatenate([run.values[metric] for run in runs]))
-    return with_mean_column(by_class, weights_of(runs[0].protocol))
+    return with_mean_column(by_class, weights)
 
 
-def weights_of(protocol: Protocol) -> np.ndarray:
-    """Each class's weight in the mean over classes."""
+def given_weights(protocol: Protocol) -> np.ndarray:
+    """Those of the option `class_weights`."""
     return np.array(list(cast(dict[str, float], protocol["class_weights"]).values()))
+
+
+def weights_of(*reports: Results) -> np.ndarray:
+    """Each class's weight in the mean over classes. Reports that are compared share them.
+
+    A class that is in no mask has no Dice, but its counts are 0. It has no weight, so that it lowers no mean.
+    """
+    protocol = reports[0].protocol
+    given = given_weights(protocol)
+    if protocol["both_empty"] == "perfect" or all(one.counts_absent_classes for one in reports):
+        return given
+    occurs = np.zeros(len(given), bool)
+    for one in reports:
+        counts = one.records.columns(COUNTS)
+        occurs |= (counts["predicted"] + counts["reference"]).any(axis=0)
+    weights = given * occurs
+    return weights if weights.any() else given

@@ -28,7 +28,7 @@ from .changes import (
     with_pooled_values,
 )
 from .compatibility import Named, check_options
-from .patients import patient_names
+from .patients import shared_patients
 from .selection import is_about_a_selection
 
 
@@ -63,6 +63,7 @@ def merge(named: Sequence[Named]) -> Results:
         failures=_still_failed(failures, cast(list[str], records.ids)),
         worst_cases=max(part.worst_cases for part in parts),
         version=_each_once(part.version for part in parts),
+        counts_absent_classes=all(part.counts_absent_classes for part in parts),
     )
     merged = _sorted_by_id(merged)
     merged.records.pictures = _worst_pictures(merged)
@@ -206,10 +207,7 @@ def _lists_objects(records: Records) -> bool:
 
 def _note_on_shared_patients(parts: Sequence[Results]) -> list[str]:
     """In a cross-validation, such a patient was in the training data of the model that was tested on them."""
-    counted: Counter[str] = Counter()
-    for part in parts:
-        counted.update({patient for patient in patient_names(part.records) if patient})
-    shared = sorted(patient for patient, count in counted.items() if count > 1)
+    shared = shared_patients(parts)
     return [f"These patients have cases in more than one of the merged reports: {listed(shared)}."] if shared else []
 
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
 from ..engine.records import METADATA, Records
+from ..engine.results import Results
 from ..metrics.columns import ratio
 
 PATIENT = "patient"
 
-Patients = np.ndarray | None  # each case's patient, numbered from 0. None if every case stands alone
+Patients = np.ndarray  # each case's patient, numbered from 0 in the order of their first cases
 
 
 def patient_names(records: Records) -> list[str]:
@@ -27,8 +30,8 @@ def patient_names(records: Records) -> list[str]:
 
 def patients_of(records: Records) -> Patients:
     """A case whose patient is not known counts as a patient of its own."""
-    if PATIENT not in records.columns(METADATA):
-        return None
+    if not has_patients(records):
+        return np.arange(len(records.ids))
     numbers: dict[str | int, int] = {}
     patients = []
     for row, patient in enumerate(patient_names(records)):
@@ -36,22 +39,25 @@ def patients_of(records: Records) -> Patients:
     return np.array(patients, int)
 
 
-def patients_of_runs(patients: Patients, cases: int, runs: int) -> Patients:
-    """For the cases of several runs, one run after another. All values of one case are drawn together."""
-    if runs == 1:
-        return patients
-    return np.tile(np.arange(cases) if patients is None else patients, runs)
+def has_patients(records: Records) -> bool:
+    return PATIENT in records.columns(METADATA)
 
 
-def count_patients(patients: Patients, cases: int) -> int:
-    return cases if patients is None else int(patients.max(initial=-1)) + 1
+def shared_patients(parts: Iterable[Results]) -> list[str]:
+    """Those who have cases in more than one part."""
+    counted = Counter(patient for part in parts for patient in set(patient_names(part.records)) if patient)
+    return sorted(patient for patient, count in counted.items() if count > 1)
+
+
+def count_patients(patients: Patients) -> int:
+    return int(patients.max(initial=-1)) + 1
 
 
 def sum_by_patient(values: np.ndarray, patients: Patients) -> np.ndarray:
     """From `(cases, columns)` to `(patients, columns)`."""
-    if patients is None:
+    if count_patients(patients) == len(values):
         return values
-    sums = np.zeros((count_patients(patients, len(values)), values.shape[1]))
+    sums = np.zeros((count_patients(patients), values.shape[1]))
     with np.errstate(invalid="ignore"):  # a patient may have infinite differences of both signs
         np.add.at(sums, patients, values)
     return sums
@@ -59,8 +65,6 @@ def sum_by_patient(values: np.ndarray, patients: Patients) -> np.ndarray:
 
 def mean_by_patient(values: np.ndarray, patients: Patients) -> np.ndarray:
     """The mean over those of a patient's cases in which the value is defined."""
-    if patients is None:
-        return values
     defined = ~np.isnan(values)
     return ratio(sum_by_patient(np.where(defined, values, 0), patients), sum_by_patient(defined, patients))
 

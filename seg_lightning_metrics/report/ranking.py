@@ -9,16 +9,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import stats
 
-from ..metrics.columns import ratio
-from .bootstrap import Estimator, draws, mean_estimator
-from .differences import holm
-from .means import mean_over_classes, mean_over_runs, subtract
-from .patients import Patients, count_patients, mean_by_patient, patients_of_runs
+from ..metrics.columns import ratio, weighted_sums
+from .bootstrap import draws
+from .estimates import ALPHA
+from .means import mean_over_classes, mean_over_runs
+from .pairing import Side, by_patient, differences, paired
+from .patients import Patients, count_patients, sum_by_patient
+from .significance import holm
 
+Estimator = Callable[[np.ndarray], np.ndarray]  # from how often each patient was drawn, a row for each resample
 Method = Literal["mean", "median", "mean_rank", "significance"]
 Correction = Literal["none", "holm"]
 
-ALPHA = 0.05
 RESAMPLES = 1000
 
 
@@ -28,16 +30,12 @@ class Scores(NamedTuple):
     values: list[np.ndarray]  # by model: (runs, cases, classes)
     weights: np.ndarray  # of the classes
     patients: Patients
-    if_absent: np.ndarray  # (cases, models): the perfect value where neither mask holds any of the classes, else NaN
+    sides: list[Side]  # by model, to compare them within each case
 
     @property
     def by_case(self) -> np.ndarray:
         """`(cases, models)`: the mean over each case's classes, and then over the runs."""
         return np.column_stack([mean_over_runs(mean_over_classes(runs, self.weights)) for runs in self.values])
-
-    @property
-    def patient_count(self) -> int:
-        return count_patients(self.patients, self.values[0].shape[1])
 
 
 class Ranking(NamedTuple):
@@ -48,13 +46,14 @@ class Ranking(NamedTuple):
 
 def rank(scores: Scores, method: Method, correction: Correction = "none") -> Ranking:
     estimator = _significance(scores, correction) if method == "significance" else _ESTIMATORS[method](scores)
-    return rank_by(estimator, scores.patient_count)
+    return rank_by(estimator, scores.patients)
 
 
-def rank_by(estimator: Estimator, patients: int) -> Ranking:
+def rank_by(estimator: Estimator, patients: Patients) -> Ranking:
     """The estimator has a column for each model, and higher is better."""
-    statistic = estimator(np.ones((1, patients)))
-    resampled = np.concatenate([estimator(drawn) for drawn in draws(patients, RESAMPLES)])
+    count = count_patients(patients)
+    statistic = estimator(np.ones((1, count)))
+    resampled = np.concatenate([estimator(drawn) for drawn in draws(count, RESAMPLES)])
     return Ranking(statistic[0], ranks_of(statistic)[0], ranks_of(resampled))
 
 
@@ -85,35 +84,24 @@ def mean_kendall_tau(ranking: Ranking) -> float:
     return float(taus.mean()) if len(taus) else np.nan
 
 
-def wins(scores: Scores) -> np.ndarray:
-    """`[i, j]` is whether model i is significantly better than model j, after Holm's correction over all pairs."""
-    differences = _pair_differences(scores)
-    return _wins(differences, len(scores.values), np.ones((1, scores.patient_count)), "holm")[0]
-
-
-def significant(p_values: np.ndarray) -> np.ndarray:
-    """After Holm's correction over all of them."""
-    return holm(p_values.ravel()).reshape(p_values.shape) <= ALPHA
+def _mean_estimator(values: np.ndarray, patients: Patients) -> Estimator:
+    """The mean of each column, over the cases in which it is defined."""
+    sums = sum_by_patient(np.where(np.isnan(values), 0.0, values), patients)
+    counts = sum_by_patient(~np.isnan(values), patients).astype(float)
+    if (counts == counts[:, :1]).all():  # then one column does for all, which halves the work
+        counts = counts[:, :1]
+    return lambda drawn: ratio(weighted_sums(drawn, sums), drawn @ counts)
 
 
 def _means(scores: Scores) -> Estimator:
     """As in a report: first over cases, then over classes."""
-    estimators = []
-    for values in scores.values:
-        runs, cases, classes = values.shape
-        patients = patients_of_runs(scores.patients, cases, runs)
-        estimators.append(mean_estimator(values.reshape(runs * cases, classes), patients, keep_order=True))
+    estimators = [_mean_estimator(np.concatenate(runs), np.tile(scores.patients, len(runs))) for runs in scores.values]
     return lambda drawn: np.column_stack([mean_over_classes(means(drawn), scores.weights) for means in estimators])
 
 
 def _medians(scores: Scores) -> Estimator:
     by_case = scores.by_case
-
-    def medians(drawn: np.ndarray) -> np.ndarray:
-        counts = drawn if scores.patients is None else drawn[:, scores.patients]
-        return np.column_stack([_median(values, counts) for values in by_case.T])
-
-    return medians
+    return lambda drawn: np.column_stack([_median(values, drawn[:, scores.patients]) for values in by_case.T])
 
 
 def _median(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -130,51 +118,38 @@ def _median(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 def _mean_ranks(scores: Scores) -> Estimator:
     """Only cases with a value for every model can be ranked. The sign is changed, as a low rank is better."""
-    by_case = scores.by_case
+    by_case = mean_over_classes(paired(scores.sides), scores.weights).T
     complete = ~np.isnan(by_case).any(axis=1, keepdims=True)
     ranks = np.where(complete, ranks_of(by_case), np.nan)
-    return mean_estimator(-ranks, scores.patients, keep_order=True)
+    return _mean_estimator(-ranks, scores.patients)
 
 
 def _significance(scores: Scores, correction: Correction) -> Estimator:
-    """The share of the other models that each one beats."""
-    differences = _pair_differences(scores)
+    """The share of the other models that each one beats, in challengeR's own tests."""
     models = len(scores.values)
-    return lambda drawn: _wins(differences, models, drawn, correction).sum(axis=2) / max(models - 1, 1)
-
-
-def _pair_differences(scores: Scores) -> dict[tuple[int, int], np.ndarray]:
-    """For each pair of models, the first minus the second, by patient.
-
-    A model that rightly predicts nothing has no score. Against one that has a false positive, it counts as perfect.
-    """
-    by_case = scores.by_case
-    is_undefined = np.isnan(by_case)
-    filled = np.where(is_undefined, scores.if_absent, by_case)
-    differences = {}
-    for first, second in itertools.combinations(range(by_case.shape[1]), 2):
-        difference = subtract(filled[:, [first]], filled[:, [second]])
-        difference[is_undefined[:, first] & is_undefined[:, second]] = np.nan
-        differences[first, second] = mean_by_patient(difference, scores.patients)[:, 0]
-    return differences
+    leads = {}
+    for first, second in itertools.combinations(range(models), 2):
+        by_case = differences(scores.sides[first], scores.sides[second])
+        leads[first, second] = by_patient(by_case, scores.weights, scores.patients)
+    return lambda drawn: _wins(leads, models, drawn, correction).sum(axis=2) / max(models - 1, 1)
 
 
 def _wins(
-    differences: dict[tuple[int, int], np.ndarray], models: int, drawn: np.ndarray, correction: Correction
+    leads: dict[tuple[int, int], np.ndarray], models: int, drawn: np.ndarray, correction: Correction
 ) -> np.ndarray:
     """`(resamples, models, models)`, from one-sided Wilcoxon tests."""
     counts = np.ascontiguousarray(drawn.T)
     excess = np.full((len(drawn), models, models), np.nan)
     deviation = np.full_like(excess, np.nan)
-    for (first, second), difference in differences.items():
-        own_excess, own_deviation = _signed_ranks(difference, counts)
+    for (first, second), lead in leads.items():
+        own_excess, own_deviation = _signed_ranks(lead, counts)
         excess[:, first, second] = own_excess
         excess[:, second, first] = -own_excess
         deviation[:, first, second] = own_deviation
         deviation[:, second, first] = own_deviation
     p_values = stats.norm.sf(ratio(excess - 0.5, deviation, -np.inf))  # 0.5 is the continuity correction
     if correction == "holm":
-        return np.array([significant(one) for one in p_values])
+        p_values = np.array([holm(one.ravel()) for one in p_values]).reshape(p_values.shape)
     return p_values <= ALPHA
 
 

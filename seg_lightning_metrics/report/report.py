@@ -209,8 +209,45 @@ class Report(ReportData):
 
         return {value: type(self)(results) for value, results in split(self.results, column).items()}
 
+    def compare_groups(
+        self,
+        column: str,
+        *,
+        metrics: str | Iterable[str] | None = None,
+        classes: str | int | Iterable[str | int] | None = None,
+    ) -> pd.DataFrame:
+        """Compare the scores of groups of cases, such as sites or scanners, with Welch's interval and t-test.
+
+        Args:
+            column: The column of `metadata` whose values are the groups. Cases without a value are left out, with a
+                warning.
+            metrics: As for `compare`.
+            classes: As for `compare`.
+
+        Returns:
+            The table of `compare` for each pair of groups, `group_a` and `group_b`, which are sorted by name.
+            `difference` is b - a, and `n` counts the cases of both. Holm's correction is over all pairs.
+
+        Raises:
+            InputError: If there is only one group, or if a `patient` is in two.
+
+        Example:
+            >>> import pandas as pd
+            >>> from seg_lightning_metrics import evaluate
+            >>> report = evaluate([[[1, 0, 0]]] * 2 + [[[1, 1, 1]]] * 2, [[[1, 1, 1]]] * 4, metrics=["dice"])
+            >>> sites = pd.DataFrame({"case": [0, 1, 2, 3], "site": ["Lima", "Lima", "Oslo", "Oslo"]})
+            >>> table = report.with_metadata(sites).compare_groups("site")
+            >>> table[["group_a", "group_b", "class", "difference"]].values.tolist()
+            [['Lima', 'Oslo', '1', 0.5], ['Lima', 'Oslo', 'mean', 0.5]]
+        """
+        from .groups import compare_groups
+
+        return compare_groups(self.results, column, metrics, classes)
+
     def to_markdown(self, intervals: bool = True) -> str:
         """A table with a row for each class and a column for each metric. The notes and failures follow it.
+
+        If a class is missed or spurious in any case, a column counts those cases.
 
         Args:
             intervals: Whether each mean is followed by its 95% interval.

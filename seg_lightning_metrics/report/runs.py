@@ -3,38 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from os import PathLike
-from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.records import METADATA, Records, object_array
 from ..engine.results import Results
-from ..engine.tables import CaseTable
 from ..errors import InputError, listed
-from .bootstrap import resample
-from .changes import take_metrics
 from .compatibility import Named
 from .data import ReportData
-from .intervals import interval_limits, intervals_of
-from .means import mean_over_runs, scores_over_runs
+from .intervals import interval_of
+from .means import scores_over_runs
 from .merging import merge
-from .patients import PATIENT, count_patients, patients_of, patients_of_runs
-from .pooled import can_be_paired, estimator_of
+from .misses import count_by_class, missed, spurious
 from .storage import results_of
 
 type OneReport = ReportData | str | PathLike[str]
 type ModelReports = OneReport | Sequence[OneReport] | Sequence[Sequence[OneReport]]
-
-
-class ModelScores(NamedTuple):
-    """Of one metric. Each has an entry for each class, and then one for the mean over classes."""
-
-    mean: np.ndarray
-    ci_low: np.ndarray
-    ci_high: np.ndarray
-    seed_std: np.ndarray  # the standard deviation of the runs' scores
 
 
 def runs_of(model: str, given: ModelReports) -> list[Named]:
@@ -57,37 +41,21 @@ def runs_of(model: str, given: ModelReports) -> list[Named]:
     return runs
 
 
-def averaged_by_case(runs: Sequence[Results]) -> Results:
-    """The runs must be aligned. Only the values are averaged: the records are those of the first run."""
-    values = {name: mean_over_runs(np.array([run.values[name] for run in runs])) for name in runs[0].metrics}
-    return replace(runs[0], values=values)
-
-
-def scores_of(runs: Sequence[Results]) -> dict[str, ModelScores]:
-    """By metric. With one run, these are the means and intervals of its report."""
-    by_case = [name for name, metric in runs[0].metrics.items() if not metric.pooled]
-    together = _one_after_another(runs)
-    intervals = intervals_of(take_metrics(together, by_case))
-
-    scores = {}
-    for name in runs[0].metrics:
-        mean = scores_over_runs(runs, name)
-        low, high = intervals[name] if name in by_case else _pooled_limits(runs, together, name)
-        by_run = np.array([scores_over_runs([run], name) for run in runs])
-        with np.errstate(invalid="ignore"):  # a distance may be infinite
-            seed_std = by_run.std(axis=0, ddof=1) if len(runs) > 1 else np.full(len(mean), np.nan)
-        scores[name] = ModelScores(mean, low, high, seed_std)
-    return scores
-
-
-def _pooled_limits(runs: Sequence[Results], together: Results, metric: str) -> np.ndarray:
-    """Those of the mean over the runs. Without a formula, they are the mean of the stored ones."""
-    patients = patients_of(together.records)
-    count = count_patients(patients, len(together.cases))
-    if len(runs) == 1 or count < 2 or not can_be_paired([runs], metric):
-        return np.mean([intervals_of(take_metrics(run, [metric]))[metric] for run in runs], axis=0)
-    (resampled,) = resample(count, [estimator_of(runs, metric)])
-    return interval_limits(together.metrics[metric], together, resampled, patients)
+def scores_of(runs: Sequence[Results], metric: str, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """Columns of a study's summary, by class and then for the mean. With one run, they are those of its report."""
+    low, high = interval_of(runs, metric, weights)
+    by_run = np.array([scores_over_runs([run], metric, weights) for run in runs])
+    with np.errstate(invalid="ignore"):  # a distance may be infinite
+        seed_std = by_run.std(axis=0, ddof=1) if len(runs) > 1 else np.full(len(low), np.nan)
+    return {
+        "mean": scores_over_runs(runs, metric, weights),
+        "ci_low": low,
+        "ci_high": high,
+        "seeds": np.full(len(low), len(runs)),
+        "seed_std": seed_std,
+        "missed": np.mean([count_by_class(missed(run)) for run in runs], axis=0),
+        "spurious": np.mean([count_by_class(spurious(run)) for run in runs], axis=0),
+    }
 
 
 def _is_one_report(given: object) -> bool:
@@ -121,18 +89,3 @@ def _check_same_cases(model: str, first: Results, other: Results) -> None:
             f"({listed(sorted(repeated), 4) or 'none'}) than others ({listed(sorted(uneven), 4)}). Folds must share "
             "no case, and each seed needs all folds. If the cases were only numbered, score them with ids."
         )
-
-
-def _one_after_another(runs: Sequence[Results]) -> Results:
-    """The cases of all runs. So a class that is spurious in one run of three counts a third as much as in all three."""
-    first = runs[0]
-    if len(runs) == 1:
-        return first
-    records = Records.concat([replace(run.records, discovered=False, pictures={}) for run in runs])
-    patients = patients_of_runs(patients_of(first.records), len(first.cases), len(runs))
-    records.tables[METADATA] = CaseTable({PATIENT: object_array(np.asarray(patients).tolist())}, by_class=False)
-    values = {}
-    for name, metric in first.metrics.items():
-        by_run = np.array([run.values[name] for run in runs])
-        values[name] = mean_over_runs(by_run) if metric.pooled else np.concatenate(by_run)
-    return replace(first, records=records, values=values)

@@ -11,7 +11,7 @@ from ..engine.results import Results
 from ..errors import InputError, listed, suggestion
 from ..metrics import Metric
 from .changes import ON_FIGURES, take_cases, take_metrics, with_classes, with_pooled_values
-from .means import weights_of
+from .means import given_weights
 from .names import as_unicode
 
 Names = str | int | Iterable[str | int]  # one or several. A number stands for its text
@@ -80,7 +80,7 @@ def _select_classes(whole: Results, names: list[str]) -> Results:
     part = with_classes(whole, classes)
     if len(names) == len(old.names):
         return part
-    if not weights_of(part.protocol).any():
+    if not given_weights(part.protocol).any():
         raise InputError(f"The classes {listed(names)} all have the weight 0. Choose one that has a weight too.")
 
     notes = [*whole.notes, f"A selection: {len(names)} of {len(old.names)} classes."]

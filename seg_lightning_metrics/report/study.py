@@ -29,6 +29,7 @@ class Study(StudyData):
             direction, such as `reference_volume`.
         classes: Those to compare. By default, all.
         metadata: A table as for `Report.with_metadata`, to give each case's `patient`.
+        test: 't' or 'wilcoxon', as for `compare`. The marks, the figures and the text all follow it.
 
     Raises:
         InputError: If the reports cannot be compared. The message names the difference.
@@ -58,6 +59,8 @@ class Study(StudyData):
         intervals: bool = True,
     ) -> str:
         """A table with a row for each model. The best is bold, and † marks those that are not significantly worse.
+
+        The notes under it count each model's missed and spurious structures.
 
         Args:
             metrics: Those to show. By default, all.

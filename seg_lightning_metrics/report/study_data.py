@@ -16,15 +16,17 @@ from ..options.postprocess import Checked, methods_sentence
 from .alignment import align
 from .changes import ON_FIGURES
 from .compatibility import Named, check_options
-from .contest import MEAN, Contest
+from .contest import Contest
 from .data import ReportData
-from .differences import paired_table
+from .differences import Differences
+from .estimates import ALPHA
 from .metadata import MetadataTable, join, read_table
 from .names import as_unicode
 from .patients import PATIENT
-from .pooled import can_be_paired
+from .pooled import can_be_tested
 from .ranking import Correction, Method, mean_kendall_tau, ranks_of
 from .runs import ModelReports, runs_of, scores_of
+from .significance import COLUMNS, MEAN, Test, row_names
 
 
 class StudyData:
@@ -37,6 +39,7 @@ class StudyData:
         metrics: str | Iterable[str] | None = None,
         classes: str | int | Iterable[str | int] | None = None,
         metadata: MetadataTable | None = None,
+        test: Test = "t",
     ) -> None:
         if not isinstance(models, Mapping) or not models:
             raise InputError('A study takes the models by name. Write Study({"unet": report, "swin": [fold0, fold1]}).')
@@ -53,7 +56,9 @@ class StudyData:
             for seed in other_seeds:
                 check_options(first_seed, seed, self.metrics)
         self._all_classes = {model: {name for _, run in runs for name in run.classes} for model, runs in given.items()}
-        self._contest = Contest(list(self.runs.values()))
+        self._differences = Differences(list(self.runs.values()), test)
+        self._contest = Contest(self._differences.models, self._differences.weights)
+        self.test = test
 
     @property
     def models(self) -> list[str]:
@@ -74,7 +79,7 @@ class StudyData:
     def testable_metrics(self) -> list[str]:
         """The metrics that can rank the models: those that are better in one direction, and keep their cases."""
         metrics = self.first.results.metrics
-        return [name for name, metric in metrics.items() if metric.better and can_be_paired(self._contest.models, name)]
+        return [name for name, metric in metrics.items() if metric.better and can_be_tested(self._contest.models, name)]
 
     @cached_property
     def notes(self) -> list[str]:
@@ -98,36 +103,21 @@ class StudyData:
     def summary(self) -> pd.DataFrame:
         """A row for each `metric`, `class` and `model`, and for the class `mean`.
 
-        `mean`, `ci_low` and `ci_high` are as in a report. `seed_std` is the standard deviation of the score over the
-        model's `seeds`. `best` marks the best mean, and `not_worse` the other models that it does not beat in
-        `significance`.
+        `mean`, `ci_low`, `ci_high`, `missed` and `spurious` are as in a report, on average over the model's `seeds`.
+        `seed_std` is the standard deviation of the score over them. `best` marks the best mean, and `not_worse` the
+        other models that were tested against it in `pairs`, and that it does not beat.
         """
-        by_model = [scores_of(runs) for runs in self.runs.values()]
-        seeds = [len(runs) for runs in self.runs.values()]
         frames = []
         for name, metric in self.first.results.metrics.items():
-            classes = [MEAN] if metric.overall else [*self.classes, MEAN]
-            scores = np.array([own[name] for own in by_model])[..., -len(classes) :]
-            mean, low, high, seed_std = scores.transpose(1, 2, 0)  # each is (classes, models)
-            best = (ranks_of(metric.better * mean) == 1) & ~np.isnan(mean) & bool(metric.better)
-            not_worse = np.zeros_like(best)
-            if name in self.testable_metrics:
-                for row, class_name in enumerate(classes):
-                    beaten = self._contest.wins(name, class_name)[best[row]].any(axis=0)
-                    not_worse[row] = ~beaten & ~best[row] & ~np.isnan(mean[row])
-            columns = {
-                "model": self.models * len(classes),
-                "class": [as_unicode(class_name) for class_name in classes for _ in seeds],
-                "metric": name,
-                "mean": mean.ravel(),
-                "ci_low": low.ravel(),
-                "ci_high": high.ravel(),
-                "seeds": seeds * len(classes),
-                "seed_std": seed_std.ravel(),
-                "best": best.ravel(),
-                "not_worse": not_worse.ravel(),
-            }
-            frames.append(pd.DataFrame(columns))
+            classes = row_names(self.first.results, name)
+            scores = [scores_of(runs, name, self._differences.weights) for runs in self.runs.values()]
+            columns = {key: np.column_stack([own[key][-len(classes) :] for own in scores]) for key in scores[0]}
+            has_mean = ~np.isnan(columns["mean"]) & bool(metric.better)  # by class and model
+            best = has_mean & (ranks_of(metric.better * columns["mean"]) == 1)
+            may_be_beaten = ((self._wins(name) != 0) & best[:, :, None]).any(axis=1)
+            columns |= {"best": best, "not_worse": has_mean & ~best & ~may_be_beaten}
+            labels = {"model": self.models * len(classes), "class": np.repeat(classes, len(scores)), "metric": name}
+            frames.append(pd.DataFrame(labels | {key: cells.ravel() for key, cells in columns.items()}))
         return pd.concat(frames, ignore_index=True)
 
     @cached_property
@@ -142,15 +132,12 @@ class StudyData:
     def pairs(self) -> pd.DataFrame:
         """The table of `compare` for each pair of models, `model_a` and `model_b`. Differences are b - a.
 
-        `p_value` is corrected over all rows of this table. `false_win` is the chance that the model with the better
-        mean is not the better one: Student's t distribution at -√n |mean difference| / SD of the differences.
-        For a pooled metric, it is the one-sided p-value of the paired bootstrap.
+        For each metric, `p_value` is corrected over all pairs: once for the rows `mean`, and once for the classes.
+        `false_win` is the one-sided p-value of the t-test for the model that has the better score.
         """
-        pairs = list(itertools.combinations(range(len(self.models)), 2))
-        table = paired_table(self._contest.models, pairs)
-        names = np.array(self.models, object)[np.array(pairs, int).reshape(-1, 2)[table.pop("pair").to_numpy(int)]]
-        table.insert(0, "model_a", names[:, 0].tolist())
-        table.insert(1, "model_b", names[:, 1].tolist())
+        table = self._tests[[*COLUMNS, "false_win"]]
+        table.insert(0, "model_a", [self.models[place] for place in self._tests["a"]])
+        table.insert(1, "model_b", [self.models[place] for place in self._tests["b"]])
         return table
 
     def ranking(
@@ -167,7 +154,7 @@ class StudyData:
             metric: Its name. With several metrics or classes, each is ranked alone, and the mean rank decides.
             method: 'mean' or 'median' of the values; 'mean_rank', the mean of the ranks within each case; or
                 'significance', the share of the other models that are beaten in a one-sided Wilcoxon test, p ≤ 0.05.
-                A pooled metric has only 'mean', which ranks its score.
+                These are challengeR's tests, not those of `pairs`. A pooled metric is ranked only by 'mean'.
             classes: One or several classes. 'mean' stands for the mean over classes.
             correction: For 'significance', whether the tests get Holm's correction.
 
@@ -229,13 +216,11 @@ class StudyData:
         return table
 
     def significance(self, metric: str = "dice", class_name: str | int = MEAN) -> pd.DataFrame:
-        """Which model beats which, in one-sided Wilcoxon tests with Holm's correction over all pairs, at p ≤ 0.05.
-
-        For a pooled metric, the tests are paired bootstraps.
+        """Which model beats which, by the corrected two-sided tests of `pairs`, at p ≤ 0.05.
 
         Args:
             metric: Its name.
-            class_name: A class, or 'mean' for each case's mean over its classes.
+            class_name: A class, or 'mean' for the mean over classes.
 
         Returns:
             True where the row's model is significantly better than the column's.
@@ -248,7 +233,8 @@ class StudyData:
             [[False, False], [True, False]]
         """
         ((name, column),) = self._contest.tasks([metric], [class_name])
-        return pd.DataFrame(self._contest.wins(name, column), index=self.models, columns=self.models)
+        wins = self._wins(name)[row_names(self.first.results, name).index(as_unicode(column))]
+        return pd.DataFrame(wins == 1, index=self.models, columns=self.models)
 
     def scores_by_case(self, metric: str) -> pd.DataFrame:
         """A row for each case and a column for each model: the mean over the case's classes and the model's seeds.
@@ -264,6 +250,21 @@ class StudyData:
         ((name, column),) = self._contest.tasks([metric], MEAN)
         values = self.first.results.metrics[name].better * self._contest.scores(name, column).by_case
         return pd.DataFrame(values, index=self.first.metadata["case"], columns=self.models)
+
+    @cached_property
+    def _tests(self) -> pd.DataFrame:
+        return self._differences.table()
+
+    def _wins(self, metric: str) -> np.ndarray:
+        """`[class, i, j]` is 1 if model i is significantly better than model j, 0 if not, and NaN without a test."""
+        classes = row_names(self.first.results, metric)
+        wins = np.full((len(classes), len(self.models), len(self.models)), np.nan)
+        better = self.first.results.metrics[metric].better
+        for (a, b), rows in self._tests[self._tests["metric"] == metric].groupby(["a", "b"]):
+            is_significant = np.where(rows["p_value"].isna(), np.nan, rows["p_value"] <= ALPHA)
+            wins[:, b, a] = is_significant * (better * rows["direction"] > 0)
+            wins[:, a, b] = is_significant * (better * rows["direction"] < 0)
+        return wins
 
 
 def attributed(by_model: Mapping[str, list[str]]) -> list[str]:

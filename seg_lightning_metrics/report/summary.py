@@ -8,49 +8,58 @@ import numpy as np
 import pandas as pd
 
 from ..engine.results import Results
-from .intervals import intervals_of
+from .intervals import interval_of
 from .means import weights_of, with_mean_column
+from .misses import count_by_class, missed, spurious
 from .names import as_unicode
 
 
 def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]]) -> pd.DataFrame:
-    predicted = results.counts.predicted > 0
-    in_reference = results.counts.reference > 0
-    missed = (in_reference & ~predicted).sum(axis=0)
-    spurious = (predicted & ~in_reference).sum(axis=0)
     names = [*map(as_unicode, results.classes), "mean"]
-    intervals = intervals_of(results)
+    weights = weights_of(results)
+    misses = count_by_class(missed(results))
+    false_alarms = count_by_class(spurious(results))
     frames = []
     for name, metric in results.metrics.items():
         mean, scores = means[name]
-        std, median, sizes = _spread(results, name)
-        low, high = intervals[name]
-        rows = slice(-1 if metric.overall else 0, None)  # a metric of all classes together has only the row `mean`
+        values = with_mean_column(results.values[name], weights)
+        sizes = (~np.isnan(values)).sum(axis=0)
+        if metric.pooled:
+            values = np.full(values.shape, np.nan)
+            sizes[:] = len(results.cases)
+        low, high = interval_of([results], name, weights)
         columns = {
-            "class": names[rows],
-            "metric": name,
-            "mean": [*scores, mean],
-            "std": std[rows],
-            "median": median[rows],
-            "ci_low": low[rows],
-            "ci_high": high[rows],
-            "n": sizes[rows],
-            "missed": [*missed, missed.sum()][rows],
-            "spurious": [*spurious, spurious.sum()][rows],
+            "mean": np.append(scores, mean),
+            **_spread(values),
+            "ci_low": low,
+            "ci_high": high,
+            "n": sizes,
+            "missed": misses,
+            "spurious": false_alarms,
         }
-        frames.append(pd.DataFrame(columns, index=range(len(names))[rows]))
+        rows = slice(-1 if metric.overall else 0, None)  # a metric of all classes together has only the row `mean`
+        table = {"class": names[rows], "metric": name} | {column: cells[rows] for column, cells in columns.items()}
+        frames.append(pd.DataFrame(table, index=range(len(names))[rows]))
     return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
 
 
-def _spread(results: Results, metric: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The standard deviation, the median and the number of cases, for each class and then for the mean."""
-    values = with_mean_column(results.values[metric], weights_of(results.protocol))
-    if results.metrics[metric].pooled:
-        undefined = np.full(values.shape[1], np.nan)
-        return undefined, undefined, np.full(values.shape[1], len(results.cases))
+def _spread(values: np.ndarray) -> dict[str, np.ndarray]:
+    """Of each column."""
     ordered = np.sort(np.ascontiguousarray(values.T))  # so that the order of the cases cannot change a sum
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # a class may be defined in one case, or in none
-        std = np.nanstd(ordered, axis=1, ddof=1)
-        median = np.nanmedian(ordered, axis=1)
-    return std, median, (~np.isnan(ordered)).sum(axis=1)
+        return {
+            "std": np.nanstd(ordered, axis=1, ddof=1),
+            "median": np.nanmedian(ordered, axis=1),
+            "q1": _percentile(ordered, 25),
+            "q3": _percentile(ordered, 75),
+        }
+
+
+def _percentile(values: np.ndarray, percent: int) -> np.ndarray:
+    """Of each row. NumPy's interpolation gives NaN beside an infinite value; the mean of the neighbours is right."""
+    interpolated = np.nanpercentile(values, percent, axis=1)
+    if not np.isinf(values).any():
+        return interpolated
+    neighbours = [np.nanpercentile(values, percent, axis=1, method=method) for method in ("lower", "higher")]
+    return np.where(np.isnan(interpolated), np.mean(neighbours, axis=0), interpolated)

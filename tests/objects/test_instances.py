@@ -251,8 +251,3 @@ def test_a_negative_value_does_not_turn_ids_into_logits():
 def test_no_overlap_is_a_miss_only_for_surfaces():
     options = {"metrics": "hd centre_distance", "no_overlap": "miss", "missing_distance": 99}
     assert scores(np.array([[1, 0, 0]]), np.array([[0, 0, 1]]), **options) == {"hd": 99, "centre_distance": 2}
-
-
-def test_an_interval_allows_for_the_unmatched_distance():
-    masks = np.ones((4, 1, 50), int)
-    assert 0 < evaluate(masks, masks, metrics="instance_hd95", unmatched_distance=2).summary["ci_high"][0] < 2

@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import scenes
 
@@ -12,6 +13,7 @@ from seg_lightning_metrics import Report, evaluate
 from seg_lightning_metrics.metrics import find_metric
 from seg_lightning_metrics.report.storage import to_json
 
+LIMITS = ["ci_low", "ci_high"]
 ODD_CLASSES = ["background", "<b>x</b> | $_&%", "=肝\x1b"]
 ODD_IDS = ["=1+1|' x'!A0", "007", "NA"]
 
@@ -56,6 +58,24 @@ def with_values(values, missed=None, ids=None, size=1, **options):
     return Report(replace(results, metrics=metrics, values={name: np.array(values[name]) for name in values}))
 
 
+def with_patients(report, patients):
+    return report.with_metadata(pd.DataFrame({"case": report.results.cases, "patient": list(patients)}))
+
+
+def jackknife(values, patients, weights):
+    """The weighted mean of the classes' means, its standard error and its degrees of freedom, the slow way."""
+    weights = pd.Series(weights)[lambda weights: weights > 0]
+    table = pd.DataFrame(values, index=patients)[weights.index].dropna(how="all")
+
+    def score(rows):
+        means = rows.mean().dropna()
+        return np.average(means, weights=weights[means.index])
+
+    without = [score(table.drop(index=patient)) for patient in set(table.index)]
+    freedom = len(without) - 1
+    return score(table), np.sqrt(freedom * np.var(without)), freedom
+
+
 def reopened(report, folder):
     """As `save` and `load`, without the time for the figures."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -73,9 +93,9 @@ def compile_latex(table, folder):
     assert done.returncode == 0, done.stdout[-1000:]
 
 
-def released(data, name):
-    """The folder of a report that release 0.1.0 saved."""
-    folder = data.parent / "released" / "format_1" / name
+def released(data, name, version=1):
+    """The folder of a report that release 0.1.0 saved in format 1, or release 0.2.0 in format 3."""
+    folder = data.parent / "released" / f"format_{version}" / name
     if not folder.is_dir():
         pytest.skip("needs the folder `released` beside SEG_METRICS_DATA")
     return folder

@@ -33,14 +33,18 @@ def test_two_models_give_the_table_of_differences(capsys):
         assert words in printed
 
 
-def test_a_test_that_disagrees_with_the_mean_is_explained(capsys):
+def test_wilcoxons_test_is_explained_and_misses_are_counted(capsys):
     hits = np.random.default_rng(0).integers(10, 18, (40, 1))
     with_misses = hits + 1
     with_misses[:3] = 0
     reopened(with_dice(hits), Path("steady"))
     reopened(with_dice(with_misses), Path("missing"))
-    assert main(["compare", "steady", "missing"]) == 0
-    assert "which misses can decide" in capsys.readouterr().out
+    assert main(["compare", "steady", "missing", "--test", "wilcoxon", "--out", "table.csv"]) == 0
+    expected = compare(with_dice(hits), with_dice(with_misses), test="wilcoxon")
+    pd.testing.assert_frame_equal(pd.read_csv("table.csv"), expected)
+    printed = capsys.readouterr().out
+    assert "So the two can disagree" in printed
+    assert "Missed, of 40 structures: steady 0; missing 3 (class 1: 3)." in printed
 
 
 @pytest.mark.slow

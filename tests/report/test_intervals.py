@@ -1,146 +1,194 @@
-"""How often the 95% intervals hold the true mean. In a simulation, each class of a report is one study."""
+"""Means with their intervals, quartiles and misses, against SciPy and against leaving out each patient by hand."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from sample_reports import with_dice, with_values
+from sample_reports import LIMITS, jackknife, reopened, with_dice, with_patients, with_values
 from scipy import stats
 
-from seg_lightning_metrics import compare, evaluate
-from seg_lightning_metrics.report import differences
+from seg_lightning_metrics import Study, evaluate, metric, ratio
+from seg_lightning_metrics.report.render.methods import methods
 from seg_lightning_metrics.report.render.page import page_of
+from seg_lightning_metrics.report.render.study_page import page_of as study_page_of
 
-STUDIES = 2000
-MISSING_DISTANCE = 300
-SIZES = [2, 3, 4, 5, 7, 10, 20, 30, 100, 300]
+FEW = "With fewer than 30 cases, an interval is approximate, and a rare failure may not have shown."
 
 
-def simulated(metric, miss_rate, shape, seed):
-    """A report of a skewed score with rare misses, and the score's true mean."""
+def t_interval(values):
+    return np.array(stats.ttest_1samp(values, 0, nan_policy="omit").confidence_interval()).T
+
+
+@pytest.mark.parametrize("cases", [2, 3, 10, 31, 5000])
+def test_intervals_and_quartiles_are_those_of_scipy_and_numpy(cases):
+    values = np.random.default_rng(cases).normal(5, 3, (cases, 3))
+    summary = with_values({"volume_error": values}, spacing=1).summary
+    with_mean = np.column_stack([values, values.mean(axis=1)])
+    np.testing.assert_allclose(summary[LIMITS], t_interval(with_mean), rtol=1e-10)
+    np.testing.assert_allclose(summary[["q1", "q3"]].T, np.percentile(with_mean, [25, 75], axis=0), rtol=1e-12)
+
+
+def test_a_class_has_the_interval_of_the_cases_in_which_it_is_defined():
+    values = np.random.default_rng(0).beta(8, 8, (40, 2))
+    values[7:, 1] = np.nan
+    row = with_values({"dice": values}).summary.iloc[1]
+    assert row[LIMITS].tolist() == approx(t_interval(values[:7, 1]), rel=1e-10)
+    assert [row["q1"], row["q3"]] == approx(np.percentile(values[:7, 1], [25, 75]))
+
+
+def test_five_close_scores_have_a_close_interval():
+    summary = with_values({"dice": np.array([[0.987], [0.989], [0.990], [0.991], [0.993]])}).summary
+    assert summary.loc[0, LIMITS].tolist() == approx([0.98722, 0.99278], abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_uneven_patients_and_classes_have_the_jackknifes_standard_error(seed):
     random = np.random.default_rng(seed)
-    missed = random.random(shape) < miss_rate
-    if metric == "dice":
-        values = np.where(missed, 0, random.beta(8, 2, shape))
-        mean = 0.8 * (1 - miss_rate)
-    else:
-        values = np.where(missed, MISSING_DISTANCE, random.lognormal(1, 0.6, shape))
-        mean = stats.lognorm(0.6, scale=np.e).mean() * (1 - miss_rate) + MISSING_DISTANCE * miss_rate
-    return with_values({metric: values}, missed, missing_distance=MISSING_DISTANCE), mean
+    values = np.where(random.random((40, 3)) < [0, 0.3, 0.7], np.nan, random.normal(size=(40, 3)))
+    patients = random.integers(12, size=40)
+    report = with_patients(with_values({"volume_error": values}, spacing=1, class_weights=[1, 2, 5]), patients)
+    for row, weights in enumerate([*np.eye(3), [1, 2, 5]]):
+        mean, error, freedom = jackknife(values, patients, weights)
+        assert report.summary["mean"][row] == approx(mean)
+        assert report.summary.loc[row, LIMITS].tolist() == approx(stats.t.interval(0.95, freedom, mean, error))
 
 
-def coverage(table, truth):
-    """Of the intervals that are shown, which must be nearly all."""
-    shown = table.dropna(subset="ci_low")
-    assert len(shown) > 0.9 * len(table)
-    return ((shown["ci_low"] <= truth) & (truth <= shown["ci_high"])).mean()
+def test_with_equally_many_cases_the_interval_is_that_of_the_patients_means():
+    values = np.random.default_rng(0).beta(8, 8, (36, 1))
+    report = with_patients(with_values({"dice": values}), np.arange(36) % 12)
+    assert report.summary.loc[0, LIMITS].tolist() == approx(t_interval(values.reshape(3, 12).mean(axis=0)), rel=1e-10)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("metric", "miss_rate"), [("dice", 0), ("dice", 0.05), ("hd95", 0.05), ("hd95", 0.2)])
-def test_intervals_cover_the_true_mean_at_every_size(metric, miss_rate):
-    for cases in SIZES:
-        report, mean = simulated(metric, miss_rate, (cases, STUDIES), seed=cases)
-        assert coverage(report.summary[:-1], mean) >= 0.93, cases
+@pytest.mark.parametrize("name", ["dice", "dice_pooled"])
+def test_slices_of_one_patient_do_not_narrow_an_interval(name):
+    hits = np.random.default_rng(0).integers(0, 21, (12, 2))
+    slices = with_dice(hits.repeat(16, axis=0), metrics=name)
+    patients = with_patients(slices, np.arange(12).repeat(16))
+    expected = with_dice(hits, metrics=name).summary[LIMITS]
+    np.testing.assert_allclose(patients.summary[LIMITS], expected)
+    assert (np.diff(slices.summary[LIMITS]) < np.diff(expected) / 3).all()
+    assert "Intervals are over 12 patients." in patients.to_markdown()
 
 
-@pytest.mark.slow
-def test_intervals_of_many_cases_are_no_wider_than_needed():
-    report, mean = simulated("dice", 0, (300, STUDIES), seed=0)
-    assert 0.935 < coverage(report.summary[:-1], mean) < 0.965
+def test_where_a_pooled_score_is_a_mean_its_interval_is_near_the_t_interval():
+    hits = np.random.default_rng(0).integers(5, 15, (12, 1))
+    found = with_dice(hits, metrics="sensitivity_pooled").summary.loc[0, LIMITS].to_numpy(float)
+    expected = t_interval(hits[:, 0] / 20)
+    assert found.mean() == approx(expected.mean())
+    assert np.diff(found) == approx(np.diff(expected), rel=0.04)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("metric", "first_rate"), [("dice", 0.05), ("dice", 0), ("hd95", 0.05), ("hd95", 0)])
-def test_intervals_cover_the_true_difference(metric, first_rate, monkeypatch):
-    monkeypatch.setattr(differences, "_wilcoxon", lambda values: np.ones(values.shape[1]))  # to save time
-    for cases in (2, 3, 5, 10, 30, 100):
-        first, first_mean = simulated(metric, first_rate, (cases, STUDIES), seed=cases)
-        second, second_mean = simulated(metric, 0.05, (cases, STUDIES), seed=1000 + cases)
-        assert coverage(compare(first, second)[:-1], second_mean - first_mean) >= 0.93, cases
+def test_intervals_are_cut_to_the_declared_range():
+    summary = with_dice([[2], [19]], metrics="dice hd95 relative_volume_error").summary[:3].set_index("metric")
+    assert summary["ci_low"].tolist() == [0, 0, -1]
+    assert summary["ci_high"]["dice"] == 1
+    assert summary["ci_high"]["relative_volume_error"] == approx(t_interval([-0.9, -0.05])[1])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("miss_rate", [0.02, 0.05, 0.2])
-def test_intervals_cover_a_small_gain_that_rare_misses_undo(miss_rate, monkeypatch):
-    """The second model is nearly the first, so that the differences hardly vary unless it misses."""
-    monkeypatch.setattr(differences, "_wilcoxon", lambda values: np.ones(values.shape[1]))  # to save time
-    for cases in (2, 3, 5, 10, 30, 100):
-        random = np.random.default_rng(cases)
-        first = 0.9 * random.beta(8, 2, (cases, STUDIES))
-        missed = random.random(first.shape) < miss_rate
-        second = np.where(missed, 0, first + random.normal(0.01, 0.01, first.shape))
-        table = compare(with_values({"dice": first}), with_values({"dice": second}, missed))
-        assert coverage(table[:-1], 0.73 * (1 - miss_rate) - 0.72) >= 0.93, cases
+@metric("counts", value_range=(0, 1), long_name="the overlap of our lab")
+def lab_dice(counts):
+    return ratio(2 * counts.tp, counts.predicted + counts.reference)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("rare_cases", [1, 2, 4])
-def test_the_mean_over_classes_is_covered_when_one_class_is_rare(rare_cases):
-    """A volume error has no allowance for misses, which would hide a fault here."""
-    rows = []
-    for seed in range(300):
-        values = np.random.default_rng(seed).normal(size=(30, 2))
-        values[rare_cases:, 1] = np.nan
-        rows.append(with_values({"relative_volume_error": values}).summary[-1:])
-    assert coverage(pd.concat(rows), 0) >= 0.93
+def test_a_users_metric_has_the_interval_of_the_same_built_in_formula(tmp_path):
+    report = with_dice([[20], [20], [19], [12]], metrics="dice lab_dice dice_pooled lab_dice_pooled")
+    for one in (report, reopened(report, tmp_path)):
+        limits = one.summary[LIMITS].to_numpy()
+        np.testing.assert_array_equal(limits[::2], limits[1::2])
+        assert (limits[:, 1] == 1).all()
+        assert "the overlap of our lab (lab_dice)" in " ".join(methods(one))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("cases", [2, 3, 10, 30])
-def test_a_pooled_score_is_covered(cases):
-    hits = np.random.default_rng(cases).binomial(20, np.random.default_rng(0).beta(8, 2, (cases, 1000)))
-    assert coverage(with_dice(hits, metrics="sensitivity_pooled").summary[:-1], 0.8) >= 0.93
+def test_one_case_has_no_interval_and_equal_values_have_one_of_no_width():
+    assert with_dice([[5]], metrics="dice dice_pooled").summary[LIMITS].isna().all(axis=None)
+    summary = with_dice([[3]] * 7).summary
+    assert summary["ci_low"].equals(summary["mean"])
+    assert summary["ci_high"].equals(summary["mean"])
 
 
-def test_without_a_miss_an_interval_reaches_as_far_as_the_binomial_limit():
-    row = with_dice([[20]] * 30).summary.iloc[0]
-    highest_rate = stats.binomtest(0, 30, alternative="less").proportion_ci(0.96).high
-    assert [row["ci_low"], row["ci_high"]] == approx([1 - highest_rate, 1])
-
-
-def test_intervals_stay_within_what_a_metric_can_be():
-    summary = with_dice([[2], [19]], metrics="dice fnr hd95 specificity").summary
-    assert summary["ci_low"].min() == 0
-    assert summary.query("metric != 'hd95'")["ci_high"].max() == 1
-
-
-def test_a_score_that_a_miss_does_not_harm_keeps_a_narrow_interval():
-    target = np.zeros((12, 1, 1000), int)
-    target[..., :20] = 1
-    pred = np.arange(1000) < np.arange(20, 32)[:, None, None]
-    assert evaluate(pred, target, metrics="specificity").summary["ci_low"].min() > 0.99
-
-
-def test_no_interval_is_shown_for_one_case_or_for_values_without_spread():
-    assert with_dice([[5]]).summary["ci_low"].isna().all()
-    assert with_dice([[0], [0], [0]]).summary["ci_low"].isna().all()
-    assert with_dice([[5], [6]], metrics="reference_volume").summary["ci_low"].isna().all()
-
-
-def test_the_report_says_which_classes_have_too_few_cases():
-    target = np.ones((12, 1, 4), int)
-    target[:3, 0, 0] = 2
-    report = evaluate(target, target, classes=["background", "liver", "cyst"], metrics="dice")
-    for text in (report.to_markdown(), report.to_latex(), page_of(report, {})):
-        assert "Too few cases for a useful interval: cyst (3)." in text
-    assert "Too few" not in report.select(classes="liver").to_markdown()
+@pytest.mark.filterwarnings("error")
+def test_an_infinite_mean_has_quartiles_but_no_interval():
+    values = np.array([[1, 2, 3, 4, np.inf], [1, 2, 3, np.inf, np.inf], [1, 2, 3, 4, 5]]).T
+    summary = with_values({"hd95": values}).summary
+    assert summary["q3"].tolist() == [4, np.inf, 4, np.inf]
+    assert summary["ci_low"].notna().tolist() == [False, False, True, False]
 
 
 def test_intervals_depend_neither_on_the_order_of_cases_nor_on_the_other_metrics():
     hits = np.random.default_rng(0).integers(0, 21, (30, 2))
     report = with_dice(hits, metrics="dice tp iou_pooled")
-    pd.testing.assert_frame_equal(report.summary, with_dice(hits[::-1], metrics="dice tp iou_pooled").summary)
-    pd.testing.assert_frame_equal(report.select(metrics="dice").summary, with_dice(hits).summary)
+    assert report.summary.equals(with_dice(hits[::-1], metrics="dice tp iou_pooled").summary)
+    assert report.select(metrics="dice").summary.equals(with_dice(hits).summary)
 
 
-@pytest.mark.parametrize("metric", ["dice", "dice_pooled"])
-def test_slices_of_one_patient_do_not_narrow_an_interval(metric):
-    hits = np.random.default_rng(0).integers(0, 21, (12, 2))
-    slices = with_dice(hits.repeat(16, axis=0), metrics=metric)
-    patients = pd.DataFrame({"case": range(12 * 16), "patient": np.arange(12).repeat(16)})
-    limits = ["ci_low", "ci_high"]
-    expected = with_dice(hits, metrics=metric).summary[limits]
-    np.testing.assert_allclose(slices.with_metadata(patients).summary[limits], expected)
-    assert (np.diff(slices.summary[limits]) < np.diff(expected) / 3).all()
-    assert "Intervals are over 12 patients." in slices.with_metadata(patients).to_markdown()
+@pytest.mark.parametrize("cases", [2, 29, 30])
+def test_one_sentence_says_that_there_are_few_cases(cases):
+    report = with_dice(np.arange(cases)[:, None] % 9 + 1)
+    study = Study({"a": report, "b": report})
+    for text in (report.to_markdown(), page_of(report, {}), study.to_markdown()):
+        assert (FEW in text) == (cases < 30)
+
+
+def test_the_sentence_names_a_class_that_is_in_few_cases():
+    target = np.ones((40, 1, 4), int)
+    target[:3, 0, 0] = 2
+    report = evaluate(target, target, classes=["background", "liver", "cyst"], metrics="dice")
+    assert "With fewer than 30 cases (cyst: 3), an interval is approximate" in report.to_markdown()
+    assert "fewer" not in report.select(classes="liver").to_markdown()
+    assert "fewer than 30 patients," in with_patients(report.select(classes="liver"), np.arange(40) // 2).to_markdown()
+
+
+def with_misses():
+    """The liver is missed in 2 of 4 cases. The cyst is found in its one case, and is spurious in another."""
+    target = [[[1, 2]], [[1, 0]], [[1, 0]], [[1, 0]]]
+    pred = [[[1, 2]], [[1, 2]], [[0, 0]], [[0, 0]]]
+    return [evaluate(own, target, classes=["background", "liver", "cyst"], metrics="dice") for own in (pred, target)]
+
+
+def test_every_table_of_a_report_has_the_misses_beside_the_means():
+    report, flawless = with_misses()
+    assert report.to_markdown(intervals=False).splitlines() == [
+        "| class | dice | missed | spurious |",
+        "| :-- | --: | --: | --: |",
+        "| liver | 0.5000 | 2 of 4 | 0 |",
+        "| cyst | 0.5000 | 0 of 1 | 1 |",
+        "| mean | 0.5000 | 2 of 5 | 1 |",
+    ]
+    for text in (repr(report), report._repr_html_(), report.to_latex(), page_of(report, {})):
+        assert "2 of 4" in text
+    assert "missed" not in flawless.to_markdown()
+
+
+def test_every_table_of_a_study_has_the_misses_under_the_means():
+    report, flawless = with_misses()
+    study = Study({"a": report, "b": flawless})
+    for text in (repr(study), study._repr_html_(), study.to_markdown(), study.to_latex()):
+        assert "Missed, of 5 structures: a 2 (liver: 2); b 0." in text
+        assert "Spurious: a 1 (cyst: 1); b 0." in text
+    assert "(2 missed)" in study_page_of(study, {}, None)
+    assert study.summary.query("model == 'a'")["missed"].tolist() == [2, 0, 2]
+    assert "Spurious per seed: seeds 0.5." in Study({"seeds": [report, flawless]}).to_markdown(classes="mean")
+
+
+def test_the_methods_name_the_interval_and_where_its_standard_error_comes_from():
+    hits = [[3, 4], [5, 9], [7, 7]]
+    plain = "The 95% intervals are Student's t intervals over cases, and are cut to each metric's range."
+    assert methods(with_dice(hits))[-1] == plain
+    assert "the bootstrap for a pooled score" in methods(with_dice(hits, metrics="dice_pooled"))[-1]
+    assert (
+        "over patients, with standard errors from the jackknife" in methods(with_patients(with_dice(hits), "aab"))[-1]
+    )
+    assert "the jackknife for a mean over classes" in methods(with_misses()[0])[-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cases", "least"), [(10, 0.8), (30, 0.88), (100, 0.92)])
+def test_intervals_hold_the_mean_of_real_dice_scores_as_often_as_the_docs_say(data, cases, least):
+    """Each class of the report is one study."""
+    scores = pd.read_csv(data / "expected/real_scores.csv")
+    random = np.random.default_rng(cases)
+    held = []
+    for _, dice in scores.groupby(["model", "class"])["dice"]:
+        summary = with_values({"dice": random.choice(dice, (cases, 500))}).summary[:-1]
+        held.append((summary["ci_low"] <= dice.mean()) & (dice.mean() <= summary["ci_high"]))
+    assert least < np.mean(held) < 0.95

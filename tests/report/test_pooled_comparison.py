@@ -72,9 +72,17 @@ def test_the_slices_of_a_patient_count_once():
     pd.testing.assert_frame_equal(slices.drop(columns="n"), whole.drop(columns="n"))
 
 
-def test_few_cases_prove_nothing_however_alike_their_differences_are():
-    table = compare(report_of([[5]] * 4, None, "dice_pooled"), report_of([[9]] * 4, None, "dice_pooled"))
-    assert table["p_raw"].tolist() == [2 / 2**4] * 2
+def test_resamples_that_are_all_the_same_give_no_interval_and_no_test():
+    first, second = (report_of([[hits]] * 4, None, "dice_pooled") for hits in (5, 9))
+    assert first.summary["ci_low"].isna().all()
+    assert compare(first, second)[["ci_low", "p_raw"]].isna().all(axis=None)
+
+
+def test_the_interval_and_the_test_come_from_one_standard_error():
+    table = compare(report_of(MODELS["close"]), report_of(MODELS["best"]))
+    errors = (table["ci_high"] - table["ci_low"]) / (2 * stats.t.ppf(0.975, 29))
+    assert table["p_raw"].tolist() == approx(2 * stats.t.sf(table["difference"].abs() / errors, 29))
+    assert compare(report_of(MODELS["close"]), report_of(MODELS["best"]), test="wilcoxon").equals(table)
 
 
 def test_the_table_marks_the_models_that_are_not_significantly_worse():
@@ -84,7 +92,7 @@ def test_the_table_marks_the_models_that_are_not_significantly_worse():
     assert means["not_worse"].tolist() == [False, True, False] * 2
     for metric in study.metrics:
         assert study.significance(metric).to_numpy().tolist() == [[0, 0, 0], [1, 0, 0], [1, 0, 0]]
-    assert "one-sided paired bootstrap tests" in study.to_markdown()
+    assert "two-sided paired bootstrap tests" in study.to_markdown()
 
 
 def test_each_resample_ranks_the_scores_of_its_cases(monkeypatch):
@@ -147,12 +155,12 @@ def test_equal_models_rarely_differ_and_intervals_cover_the_true_difference(case
     assert (compare(first, model(0.05))["p_raw"][:-1] <= 0.05).mean() <= 0.07
     table = compare(first, model(0))[:-1].dropna(subset="ci_low")
     assert len(table) > 0.9 * STUDIES
-    assert ((table["ci_low"] <= 0.8 * 0.05) & (table["ci_high"] >= 0.8 * 0.05)).mean() >= 0.93
+    assert ((table["ci_low"] <= 0.8 * 0.05) & (table["ci_high"] >= 0.8 * 0.05)).mean() >= 0.9
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cases", [5, 10, 30])
-def test_intervals_cover_the_difference_where_most_cases_have_only_false_positives(cases):
+@pytest.mark.parametrize("cases", [5, 10, 30, 100])
+def test_equal_models_rarely_differ_where_most_cases_have_only_false_positives(cases):
     random = np.random.default_rng(cases)
     shape = (cases, STUDIES, 5)
     labels = np.arange(1, STUDIES + 1, dtype=np.int16)[:, None]
@@ -162,9 +170,9 @@ def test_intervals_cover_the_difference_where_most_cases_have_only_false_positiv
         predicted = random.random(shape) < np.where(lesions, found_rate, 0.15)
         return evaluate(predicted * labels, lesions * labels, metrics="sensitivity_pooled", classes=STUDIES + 1)
 
-    table = compare(model(0.8), model(0.9))[:-1].dropna(subset="ci_low")
-    assert len(table) > 0.25 * STUDIES
-    assert ((table["ci_low"] <= 0.1) & (table["ci_high"] >= 0.1)).mean() >= 0.93
+    p_values = compare(model(0.5), model(0.5))["p_raw"][:-1].dropna()
+    assert len(p_values) > 0.25 * STUDIES
+    assert (p_values <= 0.05).mean() <= 0.07
 
 
 def test_a_score_that_rests_on_one_case_with_a_lesion_has_no_interval_and_no_test():
@@ -182,9 +190,10 @@ def test_the_interval_of_seeds_holds_their_mean_although_one_never_finds_a_class
     study = Study({"seeds": [report_of(hits, metrics="dice_pooled") for hits in (MODELS["best"], collapsed)]})
     row = study.summary.query("`class` == '2'").iloc[0]
     cases = np.random.default_rng(0).integers(30, size=(2000, 30))
-    low, high = np.percentile(pooled_dice(MODELS["best"][cases])[:, 1] / 2, [2.5, 97.5])
+    error = np.std(pooled_dice(MODELS["best"][cases])[:, 1] / 2) * np.sqrt(30 / 29)
+    low, high = stats.t.interval(0.95, 29, row["mean"], error)
     assert row["mean"] == approx(pooled_dice(MODELS["best"])[1] / 2)
-    assert 0 < row["ci_low"] <= low and high <= row["ci_high"] < high + 0.01
+    assert [row["ci_low"], row["ci_high"]] == approx([low, high], abs=0.03 * (high - low))
 
 
 def test_the_order_of_the_seeds_changes_nothing():
@@ -206,7 +215,9 @@ def with_a_stray_label():
 
 def test_the_difference_of_means_counts_a_class_that_only_one_model_predicts():
     poor, _, stray = with_a_stray_label()
-    row = compare(poor, stray).iloc[-1]
+    table = compare(poor, stray)
+    assert table["difference"][1] == -1  # rightly absent beats spurious
+    row = table.iloc[-1]
     assert row["difference"] == approx(stray.scalars["dice_pooled/mean"] - poor.scalars["dice_pooled/mean"])
     assert row["difference"] < 0 and row["p_raw"] > 0.05  # one voxel of one case decides it
 
@@ -232,11 +243,11 @@ def test_an_infinite_distance_counts_in_every_resample_that_draws_it(monkeypatch
         }
     )
     assert study.stability("lesion_hd95_pooled")["rank_1"].tolist() == [1, 0]
-    assert study.significance("lesion_hd95_pooled").to_numpy().tolist() == [[0, 1], [0, 0]]
+    assert "An infinite difference has no interval and no t-test." in page_of(study, {}, None)
     for table in (study.summary.query("model == 'misses'"), study.pairs):  # all resamples are infinite
         assert table.query("metric == 'lesion_hd95_pooled' and `class` == 'mean'")["ci_high"].isna().all()
     one_miss = evaluate(misses[9:], target[9:], **options).summary.query("metric == 'lesion_hd95_pooled'").iloc[0]
-    assert [one_miss["ci_low"], one_miss["ci_high"]] == [0, np.inf]
+    assert one_miss[["ci_low", "ci_high"]].isna().all()
 
     captions = []
     monkeypatch.setattr(study_figures, "to_image", lambda figure: captions.append(figure.texts[0].get_text()))

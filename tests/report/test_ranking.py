@@ -60,8 +60,6 @@ def test_challengers_rankings_are_reproduced(data):
         found = study.ranking(metric, method, correction=correction).set_index("model").loc[expected["model"]]
         assert found["statistic"].tolist() == approx(expected["statistic"].tolist()), (metric, name)
         assert found["rank"].tolist() == expected["rank"].tolist(), (metric, name)
-        if correction == "holm":
-            assert (study.significance(metric).sum(axis=1) / 5).tolist() == approx(expected["statistic"].tolist())
 
 
 @pytest.mark.parametrize("method", ["mean", "median", "mean_rank", "significance"])

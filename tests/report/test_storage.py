@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import scenes
 from pytest import approx
-from sample_reports import ODD_IDS, released, reopened, rich_report, with_dice, with_values
+from sample_reports import LIMITS, ODD_IDS, released, reopened, rich_report, with_dice, with_values
 
 from seg_lightning_metrics import InputError, Report, __version__
 from seg_lightning_metrics.engine.records import GEOMETRY
@@ -86,6 +86,16 @@ def test_a_report_of_format_2_opens():
     assert [picture.case for picture in report.results.pictures] == ["b"]
     assert report.by("site")["Lima"].results.cases == ["007"]
     assert "Predicted parts were counted." in report.results.methods
+    assert report.notes == ["These keep the bootstrap intervals of an earlier release: part_size_pooled."]
+
+
+def test_a_report_of_format_4_opens():
+    """`percent_recall` is a user's metric, which is not declared here. Its cases have 100 and 50 for the liver."""
+    report = Report.load(Path(__file__).with_name("format_4.json"))
+    metric = report.results.metrics["percent_recall"]
+    assert (metric.value_range, metric.perfect, metric.long_name) == ((0, 100), 100, "the recall in percent")
+    assert report.summary.loc[0, ["mean", *LIMITS]].tolist() == [75, 0, 100]
+    assert report.scalars["fn/mean"] == report.scalars["fn/liver"] == 0.5  # no mask has the cyst
 
 
 def test_format_1_opens_with_a_metric_that_is_not_declared(tmp_path):
@@ -99,20 +109,36 @@ def test_format_1_opens_with_a_metric_that_is_not_declared(tmp_path):
         assert "my_score_pooled" in copy.to_markdown()
 
 
+def assert_same_summary(report, folder):
+    """Intervals are not stored. They are computed when they are read, by the method of the release that reads."""
+    summary = read_csv(folder / "summary.csv").drop(columns=LIMITS)
+    pd.testing.assert_frame_equal(report.summary[summary.columns], summary, rtol=1e-12)
+    assert report.summary.query("metric in ('dice', 'hd95') and n > 1 and mean < inf")[LIMITS].notna().all(axis=None)
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize("name", ["callback", "detection", "lesions", "organs"])
+def test_reports_of_the_second_release_open_with_the_same_means(data, tmp_path, name, saved_again):
+    """In `lesions`, the means of the counts include a class that is in no mask."""
+    folder = released(data, name, version=3)
+    report = Report.load(folder)
+    if saved_again:
+        report = reopened(report, tmp_path)
+    pd.testing.assert_frame_equal(report.cases, read_csv(folder / "cases.csv"), check_exact=True)
+    assert_same_summary(report, folder)
+    assert report.notes == json.loads((folder / "report.json").read_text())["notes"]
+
+
 @pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.parametrize("name", ["callback", "lesions", "organs"])
 def test_reports_of_the_first_release_open_whole(data, tmp_path, name, saved_again):
-    """Intervals are not stored. They are computed when they are read, by the method of the release that reads."""
     folder = released(data, name)
     report = Report.load(folder)
     if saved_again:
         report = reopened(report, tmp_path)
 
     pd.testing.assert_frame_equal(report.cases, read_csv(folder / "cases.csv"), check_exact=True)
-    intervals = ["ci_low", "ci_high"]
-    summary = read_csv(folder / "summary.csv")
-    pd.testing.assert_frame_equal(report.summary.drop(columns=intervals), summary.drop(columns=intervals), rtol=1e-12)
-    assert report.summary.query("metric in ('dice', 'hd95') and n > 1 and missed < n")[intervals].notna().all(axis=None)
+    assert_same_summary(report, folder)
     stored = json.loads((folder / "report.json").read_text())
     assert {kind: curve.to_dict("list") for kind, curve in report.curves.items()} == stored["curves"]
     pictures = {(picture.case, picture.class_name): picture for picture in report.results.pictures}

@@ -111,7 +111,8 @@ def test_all_pairs_have_differences_holms_correction_and_the_chance_of_a_false_w
     multipletests = pytest.importorskip("statsmodels.stats.multitest").multipletests
     pairs = three_models("dice").pairs
     assert len(pairs) == 3 * 3
-    assert pairs["p_value"].tolist() == approx(multipletests(pairs["p_raw"], method="holm")[1])
+    for _, family in pairs.groupby(pairs["class"] == "mean"):
+        assert family["p_value"].tolist() == approx(multipletests(family["p_raw"], method="holm")[1])
     for (a, b), rows in pairs.groupby(["model_a", "model_b"]):
         expected = compare(with_dice(MODELS[a], IDS), with_dice(MODELS[b], IDS))
         columns = ["difference", "ci_low", "ci_high", "p_raw", "n"]
@@ -119,6 +120,65 @@ def test_all_pairs_have_differences_holms_correction_and_the_chance_of_a_false_w
         differences = dice_of(MODELS[b]) - dice_of(MODELS[a])
         test = stats.ttest_1samp(np.column_stack([differences, differences.mean(axis=1)]), 0)
         assert rows["false_win"].tolist() == approx(test.pvalue / 2)
+
+
+@pytest.mark.parametrize("test", ["t", "wilcoxon"])
+def test_the_marks_and_the_map_follow_the_tests_of_the_pairs(test):
+    random = np.random.default_rng(0)
+    hits = {f"m{gain}": random.integers(5, 12, (20, 4)) + gain for gain in range(4)}
+    study = Study({model: with_dice(own, metrics="dice fn dice_pooled") for model, own in hits.items()}, test=test)
+    is_significant = study.pairs["p_value"] <= 0.05
+    assert 0.2 < is_significant.mean() < 0.8
+    assert (is_significant != (study.pairs["p_raw"] <= 0.05)).any()
+    for (metric, name), rows in study.pairs.groupby(["metric", "class"]):
+        expected = pd.DataFrame(False, index=study.models, columns=study.models)
+        for row in rows[rows["p_value"] <= 0.05].itertuples():
+            b_wins = (row.difference > 0) == (metric != "fn")
+            expected.loc[(row.model_b, row.model_a) if b_wins else (row.model_a, row.model_b)] = True
+        pd.testing.assert_frame_equal(study.significance(metric, name), expected)
+        marks = study.summary.query("metric == @metric and `class` == @name").set_index("model")
+        assert marks["not_worse"].tolist() == (~expected[marks["best"]].any() & ~marks["best"]).tolist()
+
+
+def test_wilcoxons_winner_is_that_of_the_ranks_and_not_that_of_the_mean():
+    hits = np.random.default_rng(0).integers(10, 18, (40, 1))
+    with_misses = np.where(np.arange(40)[:, None] < 3, 0, hits + 1)
+    models = {"steady": with_dice(hits), "missing": with_dice(with_misses)}
+    study = Study(models, test="wilcoxon")
+    assert study.pairs["difference"][0] < 0
+    assert study.significance("dice").to_numpy().tolist() == [[False, False], [True, False]]
+    assert not Study(models).significance("dice").any(axis=None)
+
+
+@pytest.mark.parametrize(("test", "name"), [("t", "paired t-tests"), ("wilcoxon", "Wilcoxon signed-rank tests")])
+def test_the_table_and_the_methods_name_the_test(test, name):
+    study = Study({model: with_dice(hits) for model, hits in MODELS.items()}, test=test)
+    assert f"(two-sided {name}, Holm-corrected, 5%)" in study.to_markdown()
+    assert f"paired t intervals and two-sided {name}, with" in page_of(study, {}, None).partition('id="methods"')[2]
+
+
+def test_a_model_that_could_not_be_tested_is_not_marked_as_not_worse():
+    finite = np.linspace(1, 2, 12)[:, None]
+    infinite = np.where(finite > 1.8, np.inf, finite + 1)
+    models = {"a": with_values({"hd95": finite}), "b": with_values({"hd95": infinite})}
+    assert not Study(models).summary["not_worse"].any()
+    assert "could not be tested: hd95/1." in Study(models).to_markdown()
+    assert Study(models, test="wilcoxon").significance("hd95").loc["a", "b"]
+
+
+def test_a_spurious_class_cannot_lower_a_models_mean_count():
+    target = [[[1, 1, 0, 0, 0]]] * 2
+    plain, stray = (evaluate([[[1, 1, 1, 1, last]]] * 2, target, metrics="fp") for last in (0, 2))
+    study = Study({"plain": plain, "stray": stray})
+    assert study.table["fp/mean"].tolist() == [1, 1.5]
+    assert study.pairs["difference"].tolist() == [0, 1, 0.5]
+    assert study.ranking("fp")["statistic"].tolist() == [1, 1.5]
+
+
+def test_a_seed_in_which_a_class_is_rightly_absent_counts_as_perfect():
+    target = [[[1]], [[0]]]
+    right, wrong = (evaluate(pred, target, metrics="dice") for pred in (target, [[[1]], [[1]]]))
+    assert Study({"a": right, "b": [right, right, wrong]}).pairs["difference"][0] == approx((0 - 1 / 3) / 2)
 
 
 def test_models_may_differ_in_their_post_processing_and_the_methods_say_so():
@@ -139,7 +199,7 @@ def test_metadata_without_patients_is_refused():
         Study({"a": with_dice(HITS, IDS)}, metadata=pd.DataFrame({"case": IDS, "patient_id": IDS}))
 
 
-def test_false_positives_in_healthy_cases_count_in_the_tests_and_are_named_beside_the_pairs():
+def test_false_positives_in_healthy_cases_count_in_the_tests_and_the_rankings():
     """The eager model overlaps a little better, but finds a tumour in every healthy case."""
     target = np.ones((30, 1, 20), int) * (np.arange(30) >= 15)[:, None, None]
     hits = np.random.default_rng(0).integers(14, 18, (30, 1, 1))
@@ -148,9 +208,12 @@ def test_false_positives_in_healthy_cases_count_in_the_tests_and_are_named_besid
     study = Study({"careful": careful, "eager": eager})
     assert study.significance("dice", 1).to_numpy().tolist() == [[False, True], [False, False]]
     assert not study.summary["not_worse"].any()
-    assert "For dice/1, dice/mean, the paired difference favours" in page_of(study, {}, None)
-    with pytest.warns(UserWarning, match="favours the model with the worse score.*both_empty='perfect'"):
-        assert (compare(careful, eager)["difference"] > 0).all()
+    assert (study.pairs["ci_high"] < 0).all()
+    for method in ("significance", "mean_rank"):
+        assert study.ranking("dice", method)["statistic"].tolist() == (
+            [1, 0] if method == "significance" else [1.5] * 2
+        )
+    assert "rightly absent counts as perfect against a spurious one" in page_of(study, {}, None)
 
 
 def test_an_undefined_score_of_a_miss_does_not_count_as_perfect():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scenes
-from sample_reports import compile_latex, rich_report, with_dice
+from sample_reports import compile_latex, reopened, rich_report, with_dice
 
 from seg_lightning_metrics import Report, Study, evaluate
 from seg_lightning_metrics.report.names import key_names
@@ -20,13 +20,30 @@ def test_the_tables_have_their_documented_columns_and_values():
     assert list(report.cases) == ["case", "class", "dice", "hd95"]
     assert report.cases[["case", "class"]].values[:3].tolist() == [["0", "liver"], ["0", "tumour"], ["1", "liver"]]
     summary = report.summary.set_index(["class", "metric"])
-    assert list(summary) == ["mean", "std", "median", "ci_low", "ci_high", "n", "missed", "spurious"]
+    assert list(summary) == ["mean", "std", "median", "q1", "q3", "ci_low", "ci_high", "n", "missed", "spurious"]
     expected = report.cases.groupby("class")["hd95"].agg(["mean", "std", "median"])
     np.testing.assert_allclose(summary.xs("hd95", level="metric").loc[expected.index, list(expected)], expected)
     means = {f"{metric}/{name}": mean for (name, metric), mean in summary["mean"].items()}
     assert means | {"cases": 5} == report.scalars
     assert (summary["ci_low"] < summary["mean"]).all()
     assert (summary["mean"] < summary["ci_high"]).all()
+
+
+@pytest.mark.parametrize("name", ["instance_fn", "lesion_tp", "fp", "fp_volume", "reference_volume", "fn_pooled"])
+def test_a_class_that_is_in_no_mask_changes_no_mean(tmp_path, name):
+    target = [[[1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1]], [[1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]]]
+    pred = [[[1, 1, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0]], [[1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]]]
+    alone, wider = (evaluate(pred, target, classes=classes, metrics=name) for classes in (2, 3))
+    assert alone.scalars[f"{name}/mean"] > 0
+    for report in (wider, reopened(wider, tmp_path)):
+        assert report.scalars[f"{name}/2"] == 0
+        pd.testing.assert_series_equal(report.summary.iloc[-1], alone.summary.iloc[-1], check_names=False)
+    perfect = evaluate(pred, target, classes=3, metrics=name, both_empty="perfect")
+    assert perfect.scalars[f"{name}/mean"] == alone.scalars[f"{name}/mean"] / 2
+
+
+def test_without_any_structure_the_mean_of_a_count_is_0():
+    assert evaluate([[[0, 0]]], [[[0, 0]]], classes=3, metrics="fp").scalars["fp/mean"] == 0
 
 
 def test_names_stay_text_in_every_table():

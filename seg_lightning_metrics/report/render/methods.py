@@ -8,7 +8,9 @@ from collections import defaultdict
 from ...metrics import MetricInfo
 from ...options import DEFAULT_THRESHOLD
 from ..data import ReportData
+from ..means import given_weights
 from . import remarks, tables
+from .statistics import on_means
 from .words import counted, joined
 
 _SKIPPED_WITHOUT_REFERENCE = "Where the reference lacks a class, only its false positives are counted."
@@ -32,11 +34,7 @@ def methods(report: ReportData) -> list[str]:
         *_on_input(report),
     ]
     if cases > 1:
-        sentences.append(
-            f"The 95% intervals come from a bootstrap over {remarks.what_is_resampled(report)}, and each limit is the "
-            "wider of a t limit and an expanded percentile. Where the score of a miss is known, the interval of a mean "
-            "is widened to allow for as many misses as an exact binomial limit does."
-        )
+        sentences.append(on_means(report.results))
     return sentences
 
 
@@ -67,7 +65,7 @@ def _class_score(report: ReportData) -> str:
 
 def _weights(report: ReportData) -> str:
     by_weight = defaultdict(list)
-    for name, weight in zip(report.classes, report.weights.tolist(), strict=True):
+    for name, weight in zip(report.classes, given_weights(report.protocol).tolist(), strict=True):
         by_weight[weight].append(name)
     if len(by_weight) < 2:
         return ""

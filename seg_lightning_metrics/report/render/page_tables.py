@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from ..data import ReportData
-from ..means import with_mean_column
+from ..misses import count_by_class, missed, spurious
 from . import tables
 from .mix_ups import MixUp
 from .size_bins import bin_edges, found_and_total, reference_lesions
-from .status import metrics_by_row, missed, spurious
+from .status import metrics_by_row
 from .tables import Grid
 from .words import percent
 
@@ -18,12 +18,12 @@ _AGREEMENT_DIGITS = 3
 
 def summary(report: ReportData) -> Grid:
     """The table of means, with n and the misses. A mean of another number of cases than n says so."""
-    results = report.results
-    headings, *rows = tables.grid(report, intervals=True)
-    by_metric = {metric.name: _sizes(report, metric.name) for metric in metrics_by_row(results)}
-    sizes = next(iter(by_metric.values()), [len(results.cases)] * len(rows))
-    misses = _with_total(missed(results))
-    false_alarms = _with_total(spurious(results))
+    headings, *rows = tables.means_grid(report, intervals=True)
+    all_sizes = report.summary.groupby("metric")["n"].agg(list)
+    by_metric = {metric.name: all_sizes[metric.name] for metric in metrics_by_row(report.results)}
+    sizes = next(iter(by_metric.values()), [len(report.results.cases)] * len(rows))
+    misses = count_by_class(missed(report.results))
+    false_alarms = count_by_class(spurious(report.results))
     grid = [["class", "n", "missed", "spurious", *headings[1:]]]
     for place, (name, *cells) in enumerate(rows):
         for column, metric in enumerate(report.metrics):
@@ -65,13 +65,3 @@ def agreement(report: ReportData) -> Grid:
         cells = [tables.number(volume, digits) for volume in volumes]
         rows.append([name, *cells, tables.number(icc, _AGREEMENT_DIGITS), str(cases)])
     return rows
-
-
-def _sizes(report: ReportData, metric: str) -> list[int]:
-    """The cases in which a metric is defined: for each class, and then for the mean."""
-    values = with_mean_column(report.results.values[metric], report.weights)
-    return (~np.isnan(values)).sum(axis=0).tolist()
-
-
-def _with_total(chosen: np.ndarray) -> list[int]:
-    return [*chosen.sum(axis=0).tolist(), int(chosen.sum())]

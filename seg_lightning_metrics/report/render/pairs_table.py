@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
-from ...metrics import MetricInfo
 from ..data import ReportData
 from ..differences import on_opposed_rows
-from ..ranking import ALPHA
+from ..study_data import StudyData
 from . import remarks, tables
+from .statistics import on_tests
 
-_LABELS = {"p_raw": "p (raw)", "p_value": "p (Holm)", "false_win": "false win"}
+_LABELS = {"p_raw": "p (raw)", "p_value": "p (Holm)"}
 
 
 def pair_rows(table: pd.DataFrame, report: ReportData, digits: int | None = None) -> tables.Grid:
     """`table` is that of `compare` or `Study.pairs`. `report` gives the units."""
     names = [column for column in ("model_a", "model_b", "class") if column in table]
-    chances = [column for column in _LABELS if column in table]
-    headings = [*names, "metric", "difference", "95% interval (raw)", *(_LABELS[column] for column in chances), "n"]
+    headings = [*names, "metric", "difference", "95% interval (raw)", *_LABELS.values(), "n"]
     rows = [headings]
     by_metric = {name: tables.digits_of(report, name) if digits is None else digits for name in report.metrics}
     for row in table.to_dict("records"):
@@ -29,39 +28,36 @@ def pair_rows(table: pd.DataFrame, report: ReportData, digits: int | None = None
         cells.append(tables.heading(report, row["metric"]))
         cells.append(tables.number(row["difference"], own_digits))
         cells.append(tables.interval(row["ci_low"], row["ci_high"], own_digits).strip() or "–")
-        cells += ["–" if math.isnan(row[column]) else f"{row[column]:.2g}" for column in chances]
+        cells += ["–" if math.isnan(row[column]) else f"{row[column]:.2g}" for column in _LABELS]
         rows.append([*cells, str(row["n"])])
     return rows
 
 
-def name_of_tests(metrics: Iterable[MetricInfo]) -> str:
-    """For use after "one-sided" or "two-sided"."""
-    pooled = [metric.pooled for metric in metrics]
-    if not any(pooled):
-        return "Wilcoxon tests"
-    return "paired bootstrap tests" if all(pooled) else "Wilcoxon tests, or paired bootstraps for pooled metrics"
-
-
-def explanation(table: pd.DataFrame, report: ReportData) -> list[str]:
-    tests = table["p_raw"].count()
-    metrics = [report.results.metrics[name] for name in table["metric"].unique()]
+def explanation(study: StudyData) -> list[str]:
+    table = study.pairs
+    metrics = [study.first.results.metrics[name] for name in table["metric"].unique()]
     lines = [
-        f"Differences are B minus A. The p-values are from two-sided {name_of_tests(metrics)}. p (Holm) is corrected "
-        f"for all {tests} tests; the intervals and p (raw) are not."
+        "Differences are B minus A.",
+        on_tests(metrics, study.test),
+        "The intervals and p (raw) are not corrected.",
     ]
-    if ((table["p_value"] <= ALPHA) & (table["ci_low"] < 0) & (table["ci_high"] > 0)).any():
+    lines = [" ".join(lines)]
+    if study.test == "wilcoxon":
         lines.append(
-            "Some tests are significant although the interval holds 0. A Wilcoxon test looks only at ranks, and a "
-            "bootstrap only at these cases. The interval is of the score, which misses can decide, even ones too rare "
-            "to show in these cases."
+            "A Wilcoxon test is about the ranks of the differences, and the interval about their mean. So the two can "
+            "disagree, as when a model wins most cases but has some misses."
         )
-    if "false_win" in table:
-        lines.append("False win is the chance that the model with the better mean is not the better one.")
+    if (np.isinf(table["difference"]) & table["p_raw"].isna()).any():
+        lines.append("An infinite difference has no interval and no t-test. Give `missing_distance` a number.")
     if table.attrs["unpaired"]:
-        lines.append(
-            f"{table.attrs['unpaired']} values are defined for only one model of a pair, as for a spurious class, and "
-            "are left out."
-        )
+        lines.append(f"{table.attrs['unpaired']} values are defined for only one model of a pair, and are left out.")
     if table.attrs["opposed"]:
         lines.append(on_opposed_rows(table))
-    return lines + remarks.on_intervals(report)
+    return lines + on_absent_classes(study) + remarks.on_intervals(study.first)
+
+
+def on_absent_classes(study: StudyData) -> list[str]:
+    """The rule for pairing, if any model has a spurious class."""
+    if not study.summary["spurious"].any() or study.first.protocol.get("empty_reference") == "skip":
+        return []
+    return ["In a comparison, a class that is rightly absent counts as perfect against a spurious one."]

@@ -5,15 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from ...engine.records import METADATA
+from ...engine.results import Results
 from ...errors import listed
 from ...inputs.csv_tables import column_key
 from ..changes import ON_FIGURES, has_formula
 from ..data import ReportData
-from ..patients import PATIENT, count_patients, patient_names, patients_of, sample_sizes
-from .status import missed, spurious
-from .words import counted
+from ..misses import missed, spurious
+from ..patients import count_patients, has_patients, patient_names, patients_of, sample_sizes
+from .words import class_in_words, counted
 
-FEW = 10  # cases or patients. With fewer, an interval is too wide to tell much
+FEW = 30  # cases or patients. With fewer, the intervals of skewed scores hold their mean less often than they claim
 _LIKE_PATIENT = ("patient", "patientid", "subject", "subjectid")
 
 
@@ -56,25 +57,27 @@ def on_failures(report: ReportData) -> list[str]:
 
 
 def on_intervals(report: ReportData) -> list[str]:
-    """Whether the intervals are over patients, and which classes have too few cases."""
-    results = report.results
+    """Whether the intervals are over patients, and whether there are too few."""
+    records = report.results.records
+    if not has_patients(records):
+        advice = "Intervals are over cases. To resample patients, rename the column {!r} to 'patient'."
+        lines = [advice.format(column) for column in records.columns(METADATA) if column_key(column) in _LIKE_PATIENT]
+        return lines + _on_few(report.results, "cases")
+    lines = [f"Intervals are over {counted(count_patients(patients_of(records)), 'patient')}."]
+    unknown = patient_names(records).count("")
+    if unknown:
+        lines.append(f"The patient is not known for {counted(unknown, 'case')}. Each such case counts as one.")
+    return lines + _on_few(report.results, "patients")
+
+
+def _on_few(results: Results, unit: str) -> list[str]:
+    """It names the classes that are in fewer cases than the report has."""
     patients = patients_of(results.records)
-    lines = []
-    if patients is not None:
-        lines.append(f"Intervals are over {counted(count_patients(patients, len(results.cases)), 'patient')}.")
-        unknown = patient_names(results.records).count("")
-        if unknown:
-            lines.append(f"The patient is not known for {counted(unknown, 'case')}. Each such case counts as one.")
-    for column in results.records.columns(METADATA) if patients is None else ():
-        if column_key(column) in _LIKE_PATIENT:
-            lines.append(f"Intervals are over cases. To resample patients, rename the column {column!r} to 'patient'.")
+    total = count_patients(patients)
     sizes = sample_sizes(results.counts.predicted + results.counts.reference > 0, patients)
-    rare = np.flatnonzero((sizes > 0) & (sizes < FEW))
-    if len(rare) and len(results.cases) > 1:
-        classes = listed(f"{report.classes[index]} ({sizes[index]})" for index in rare)
-        lines.append(f"Too few {what_is_resampled(report)} for a useful interval: {classes}.")
-    return lines
-
-
-def what_is_resampled(report: ReportData) -> str:
-    return "patients" if PATIENT in report.results.records.columns(METADATA) else "cases"
+    by_class = zip(results.classes, sizes, strict=True)
+    rare = [f"{class_in_words(name)}: {size}" for name, size in by_class if 0 < size < min(FEW, total)]
+    if total < 2 or (total >= FEW and not rare):
+        return []
+    few = f"fewer than {FEW} {unit}" + (f" ({listed(rare)})" if rare else "")
+    return [f"With {few}, an interval is approximate, and a rare failure may not have shown."]

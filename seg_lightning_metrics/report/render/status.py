@@ -11,6 +11,7 @@ from ...engine.records import GEOMETRY
 from ...engine.results import Results
 from ...metrics import MetricInfo
 from ...metrics.columns import ratio
+from ..misses import missed, spurious
 
 _FENCE = 3  # interquartile ranges beyond the quartile: Tukey's "far out"
 _LEAST_PEERS = 5  # cases. A class with fewer is compared with all classes
@@ -35,16 +36,8 @@ class Status(IntEnum):
         return self.name.lower().replace("_", " ")
 
 
-def missed(results: Results) -> np.ndarray:
-    """By case and class, as all arrays here are."""
-    return (results.counts.predicted == 0) & (results.counts.reference > 0)
-
-
-def spurious(results: Results) -> np.ndarray:
-    return (results.counts.predicted > 0) & (results.counts.reference == 0)
-
-
 def in_both_masks(results: Results) -> np.ndarray:
+    """By case and class, as all arrays here are."""
     return (results.counts.predicted > 0) & (results.counts.reference > 0)
 
 

@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL.Image import Image
 
-from ..contest import MEAN
-from ..ranking import ALPHA, Method
+from ..estimates import ALPHA
+from ..ranking import Method
+from ..significance import MEAN
 from ..study_data import StudyData
 from .choice import MOST_METRICS
-from .pairs_table import name_of_tests
 from .spread import DotPanel, dot_figure
+from .statistics import name_of_tests
 from .style import PALETTE, Margins, add_caption, colours_of, label, panels, styled, to_image, width_of
 from .tables import heading
 from .words import not_shown
@@ -32,7 +33,7 @@ def ranked_metrics(study: StudyData) -> list[str]:
 
 
 def methods_for(study: StudyData, metric: str) -> tuple[Method, ...]:
-    """Those that can rank by it."""
+    """The ranking methods that work with this metric."""
     return ("mean",) if study.first.results.metrics[metric].pooled else get_args(Method)
 
 
@@ -72,7 +73,7 @@ def _scores(study: StudyData, metrics: list[str]) -> Figure:
 
 def _differences(study: StudyData, metrics: list[str]) -> Figure:
     pairs = study.pairs[study.pairs["class"] == MEAN]
-    caption = "Mean differences with 95% intervals. Filled: p ≤ 0.05 after Holm's correction."
+    caption = f"Mean differences with uncorrected 95% intervals. Filled: significant ({_tests(study, metrics)})."
     if (pairs["metric"] == metrics[0]).sum() > _MOST_PAIRS:
         best = study.ranking(metrics[0])["model"][0]
         pairs = pairs[(pairs["model_a"] == best) | (pairs["model_b"] == best)]
@@ -148,9 +149,13 @@ def _significance(study: StudyData, metrics: list[str]) -> Figure:
         axes.set_xticks(range(count), [label(model) for model in order], rotation=90, size=8)
         axes.set_title(metric)
         _name_rows(axes, order, shown=True)
-    tests = name_of_tests(study.first.results.metrics[metric] for metric in metrics)
-    add_caption(figure, f"Blue: the row's model beats the column's (one-sided {tests}, Holm, 5%).")
+    add_caption(figure, f"Blue: the row's model beats the column's ({_tests(study, metrics)}).")
     return figure
+
+
+def _tests(study: StudyData, metrics: list[str]) -> str:
+    tests = name_of_tests([study.first.results.metrics[metric] for metric in metrics], study.test)
+    return f"{tests}, Holm-corrected, 5%"
 
 
 def _name_rows(axes: Axes, models: list[str], shown: bool) -> None:

@@ -8,13 +8,14 @@ from typing import get_args
 import pandas as pd
 from PIL.Image import Image
 
-from ..contest import MEAN
 from ..data import ReportData
 from ..ranking import Method
+from ..significance import MEAN
 from ..study_data import StudyData, attributed
 from . import page, tables
 from .choice import MOST_METRICS
-from .pairs_table import explanation, pair_rows
+from .pairs_table import explanation, on_absent_classes, pair_rows
+from .statistics import on_tests
 from .study_figures import methods_for, ranked_metrics
 from .study_table import ModelTable
 
@@ -42,7 +43,7 @@ def page_of(study: StudyData, figures: Mapping[str, Image], digits: int | None) 
         figures={name: page.data_url(image) for name, image in figures.items()},
         not_drawn=ranked_metrics(study)[MOST_METRICS:],
         pairs=pair_rows(pairs, study.first, digits) if len(pairs) else [],
-        about_pairs=explanation(study.pairs, study.first),
+        about_pairs=explanation(study),
         only_means=len(pairs) < len(study.pairs),
         rankings=_ranking_rows(study),
         methods=_methods(study),
@@ -55,7 +56,11 @@ def _methods(study: StudyData) -> str:
         model: [sentence for run in runs for sentence in page.methods(ReportData(run))]
         for model, runs in study.runs.items()
     }
-    return " ".join(attributed(by_model))
+    sentences = attributed(by_model)
+    if len(study.pairs):
+        metrics = [study.first.results.metrics[name] for name in study.pairs["metric"].unique()]
+        sentences += [on_tests(metrics, study.test), *on_absent_classes(study)]
+    return " ".join(sentences)
 
 
 def _by_class(study: StudyData, digits: int | None) -> list[str]:

@@ -9,13 +9,14 @@ from html import escape
 import pandas as pd
 
 from ...errors import InputError, listed
-from ..contest import MEAN
 from ..names import as_unicode
 from ..selection import Names, find_names
+from ..significance import MEAN
 from ..study_data import StudyData
 from ..writing import to_csv
 from . import remarks, tables
-from .pairs_table import name_of_tests
+from .statistics import name_of_tests
+from .words import class_in_words, counted
 
 _MOST_COLUMNS = 8  # by default. With more, only the mean over classes is shown
 _MOST_DIGITS = 17
@@ -62,7 +63,10 @@ class ModelTable:
         """For one metric: a row for each class, and a column for each model."""
         metrics, classes = zip(*self.columns, strict=True)
         first_column = [tables.heading(self.study.first, metrics[0]), *classes]
-        columns = [list(map(escape, first_column)), *self._rows(escape, "<b>{}</b>")]
+        columns = [list(map(escape, first_column))]
+        for place, (model, *cells) in enumerate(self._rows(escape, "<b>{}</b>")):
+            misses = [_misses_in_words(rows.iloc[place]) for rows in self.columns.values()]
+            columns.append([model, *(cell + words for cell, words in zip(cells, misses, strict=True))])
         return tables.html([list(row) for row in zip(*columns, strict=True)], [], escaped=True)
 
     def latex(self) -> str:
@@ -111,19 +115,40 @@ class ModelTable:
         key += f" {best}: the best mean."
         if len(study.models) > 1:
             key += self._key_to_tests()
-        return [key, *study.notes, *(remarks.on_intervals(study.first) if self.intervals else [])]
+        on_intervals = remarks.on_intervals(study.first) if self.intervals else []
+        return [key, *self.on_misses(), *study.notes, *on_intervals]
+
+    def on_misses(self) -> list[str]:
+        """How many structures each model misses or invents: in all, and in each class that is shown."""
+        totals = self.study.summary[self.study.summary["class"] == MEAN].drop_duplicates("model")
+        by_class = {class_in_words(name): rows for (_, name), rows in self.columns.items() if name != MEAN}
+        structures = counted(int((self.study.first.results.counts.reference > 0).sum()), "structure")
+        per_seed = " per seed" if self._has_seeds else ""
+        lines = []
+        for kind, title in (("missed", f"Missed{per_seed}, of {structures}"), ("spurious", f"Spurious{per_seed}")):
+            models = []
+            for place, model in enumerate(self.study.models):
+                counts = {name: rows[kind].iloc[place] for name, rows in by_class.items()}
+                parts = listed(f"{name}: {_count(count)}" for name, count in counts.items() if count)
+                models.append(f"{model} {_count(totals[kind].iloc[place])}" + (f" ({parts})" if parts else ""))
+            if totals[kind].any():
+                lines.append(f"{title}: {'; '.join(models)}.")
+        return lines
 
     def _key_to_tests(self) -> str:
         study = self.study
         shown = [study.first.results.metrics[name] for name in dict.fromkeys(name for name, _ in self.columns)]
         tested = [metric for metric in shown if metric.name in study.testable_metrics]
         untested = [metric.name for metric in shown if metric.better and metric.name not in study.testable_metrics]
+        failed = study.pairs[study.pairs["p_value"].isna() & (study.pairs["n"] > 0)]
+        failed_columns = set(zip(failed["metric"], failed["class"], strict=True))
         key = ""
         if tested:
-            tests = name_of_tests(tested)
-            key += f" †: not significantly worse than it (one-sided {tests}, Holm-corrected within the column, 5%)."
+            key += f" †: not significantly worse than it ({name_of_tests(tested, study.test)}, Holm-corrected, 5%)."
         if untested:
             key += f" Not tested: {listed(untested)}."
+        if partly := [f"{metric}/{name}" for metric, name in self.columns if (metric, name) in failed_columns]:
+            key += f" Some pairs could not be tested: {listed(partly)}."
         return key
 
     @property
@@ -160,6 +185,16 @@ class ModelTable:
             interval = tables.interval(row["ci_low"], row["ci_high"], digits) if self.intervals else ""
             intervals.append(escape_signs(interval))
         return means, intervals
+
+
+def _misses_in_words(row: pd.Series) -> str:
+    """To follow a mean. It is empty if there are none."""
+    parts = [f"{_count(row[kind])} {kind}" for kind in ("missed", "spurious") if row[kind]]
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+def _count(mean_over_seeds: float) -> str:
+    return f"{mean_over_seeds:,.1f}".removesuffix(".0")
 
 
 def _default_classes(study: StudyData, metrics: int) -> list[str]:

@@ -14,6 +14,7 @@ import numpy as np
 from ...engine.formulas import MM3_PER_ML
 from ...engine.records import GEOMETRY
 from ..data import ReportData
+from ..misses import count_by_class, missed, spurious
 
 Grid = list[list[str]]  # a row of headings, then the other rows
 
@@ -93,6 +94,21 @@ def interval(low: float, high: float, digits: int) -> str:
 
 
 def grid(report: ReportData, intervals: bool = False) -> Grid:
+    """The table of means. If there are any, the missed and the spurious cases of each class follow."""
+    rows = means_grid(report, intervals)
+    results = report.results
+    references = count_by_class(results.counts.reference > 0)
+    misses = count_by_class(missed(results))
+    false_alarms = count_by_class(spurious(results))
+    columns = []
+    if misses.any():
+        columns.append(["missed", *(f"{count} of {total}" for count, total in zip(misses, references, strict=True))])
+    if false_alarms.any():
+        columns.append(["spurious", *map(str, false_alarms)])
+    return [[*row, *more] for row, *more in zip(rows, *columns, strict=True)]
+
+
+def means_grid(report: ReportData, intervals: bool) -> Grid:
     """A row for each class and for the mean, and a column for each metric."""
     names = [*report.classes, "mean"]
     columns = [["class", *names]]

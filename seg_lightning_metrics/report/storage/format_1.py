@@ -14,7 +14,7 @@ from ...engine.results import Results
 from ...engine.tables import CaseTable, Groups, PooledTable, Table
 from ...inputs.batch import Sources
 from ...inputs.spacing import Unit
-from ...metrics import Metric, MetricInfo, find_metric
+from ...metrics import Metric, MetricInfo, as_loaded, find_metric
 from ...metrics.confusion import agreement, confusion, rows_of
 from .json_arrays import Json, curve_tables, metric_values, read_array
 from .slice_pictures import with_slice_pictures
@@ -45,6 +45,7 @@ def decode(stored: Json) -> Results:
         failures=stored["failures"],
         worst_cases=len(stored["pictures"]),
         version="0.1.0",
+        counts_absent_classes=True,
         stored_curves=curve_tables(stored["curves"]),
     )
     _check(results)
@@ -65,7 +66,7 @@ def _check(results: Results) -> None:
     ).any():
         raise ValueError("the voxel counts contradict each other")
     for name, metric in results.metrics.items():
-        if isinstance(metric, Metric) and metric.built_in and metric.statistic.name == COUNTS:
+        if isinstance(metric, Metric) and metric.statistic.name == COUNTS:
             computed = values_of(metric, results.records, results.protocol)
             if not np.allclose(computed, results.values[name], rtol=1e-9, atol=1e-12, equal_nan=True):
                 raise ValueError(f"the values of {name} do not follow from the voxel counts")
@@ -74,10 +75,11 @@ def _check(results: Results) -> None:
 def _metric(name: str, rows: Json, classes: int) -> MetricInfo:
     """Only the name was saved. If a user's metric is not declared in this process, its values tell the rest."""
     try:
-        return find_metric(name)
+        declared = find_metric(name)
     except ValueError:
         overall = bool(rows) and len(rows[0]) < classes
         return MetricInfo(name=name, better=0, overall=overall, pooled=name.endswith("_pooled"))
+    return as_loaded(declared.described())
 
 
 def _records(stored: Json) -> Records:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...engine.records import Records
 from ...engine.results import Results
-from . import format_3
+from . import format_4
 from .json_arrays import Json
 from .slice_pictures import with_slice_pictures
 
@@ -14,4 +14,4 @@ def decode(stored: Json) -> Results:
         records = Records.from_plain(plain | {"pictures": []})
         return with_slice_pictures(records, dict(plain["pictures"]), stored["protocol"]["unit"])
 
-    return format_3.decode(stored, read_records)
+    return format_4.decode(stored, read_records)

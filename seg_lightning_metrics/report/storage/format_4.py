@@ -1,4 +1,7 @@
-"""Format 4: the values, the records from which reports can be cut and merged, and a checksum of it all."""
+"""Format 4: the values, the records from which reports can be cut and merged, and a checksum of it all.
+
+Format 3, of release 0.2.0, only lacks `counts_absent_classes` and each metric's range, perfect value and long name.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +14,11 @@ import numpy as np
 
 from ...engine.records import Records
 from ...engine.results import Results
+from ...errors import listed
 from ...metrics import MetricInfo, as_loaded
 from ..changes import has_formula
-from ..intervals import intervals_of
+from ..intervals import interval_of
+from ..means import weights_of
 from .json_arrays import Json, compress, curve_tables, decompress, metric_values, to_lists
 
 _MOST_READABLE = 100_000  # values of one metric. More are compressed, because reading so much text takes seconds
@@ -26,7 +31,7 @@ def encode(results: Results) -> dict[str, Json]:
     metrics = {name: _plain_metric(metric) for name, metric in results.metrics.items()}
     loaded = [_metric(name, plain) for name, plain in metrics.items()]
     without_formula = [metric.name for metric in loaded if metric.pooled and not has_formula(metric)]
-    intervals = intervals_of(results) if without_formula else {}
+    intervals = {name: interval_of([results], name, weights_of(results)) for name in without_formula}
     stored = {
         "format_version": 4,
         "written_by": f"seg_lightning_metrics {results.version}",
@@ -37,6 +42,7 @@ def encode(results: Results) -> dict[str, Json]:
         "notes": results.notes,
         "failures": results.failures,
         "worst_cases": results.worst_cases,
+        "counts_absent_classes": results.counts_absent_classes,
         "classes": results.classes,
         "cases": results.cases,
         "metrics": metrics,
@@ -44,7 +50,7 @@ def encode(results: Results) -> dict[str, Json]:
             name: to_lists(values) if values.size <= _MOST_READABLE else compress(values)
             for name, values in results.values.items()
         },
-        "intervals": {name: to_lists(intervals[name]) for name in without_formula},
+        "intervals": {name: to_lists(limits) for name, limits in intervals.items()},
         "curves": {
             kind: {column: to_lists(table[column].to_numpy()) for column in table}
             for kind, table in results.stored_curves.items()
@@ -64,6 +70,9 @@ def decode(stored: Json, read_records: Callable[[Json], Records] = Records.from_
     metrics = {name: _metric(name, info) for name, info in stored["metrics"].items()}
     cases = len(records.ids)
     classes = len(records.classes.names)
+    notes = stored["notes"]
+    if stored["format_version"] < 4 and stored["intervals"]:
+        notes.append(f"These keep the bootstrap intervals of an earlier release: {listed(stored['intervals'])}.")
     return Results(
         records=records,
         metrics=metrics,
@@ -72,10 +81,11 @@ def decode(stored: Json, read_records: Callable[[Json], Records] = Records.from_
         methods=stored["methods"],
         sources=stored["sources"],
         prediction_format=stored["prediction_format"],
-        notes=stored["notes"],
+        notes=notes,
         failures=stored["failures"],
         worst_cases=stored["worst_cases"],
         version=stored["written_by"].removeprefix("seg_lightning_metrics "),
+        counts_absent_classes=stored.get("counts_absent_classes", True),  # earlier formats keep their means
         stored_intervals={name: np.array(intervals, float) for name, intervals in stored["intervals"].items()},
         stored_curves=curve_tables(stored["curves"]),
     )

@@ -107,6 +107,8 @@ def _with_shared_entries(aligned: Sequence[Named], originals: Sequence[Results])
         if with_patients:
             patients = with_patients[0].results.records.columns(METADATA)[PATIENT]
             tables[METADATA] = CaseTable({PATIENT: patients}, by_class=False)
+            if not has_patients(results.records):
+                results = replace(results, stored_intervals={})  # they were over cases
         protocol = results.protocol | {"class_weights": {name: weights[name] for name in results.classes}}
         shared.append(replace(results, records=replace(results.records, tables=tables), protocol=protocol))
     return shared

@@ -99,6 +99,12 @@ def test_a_users_metric_has_the_interval_of_the_same_built_in_formula(tmp_path):
         assert "the overlap of our lab (lab_dice)" in " ".join(methods(one))
 
 
+def test_a_saved_interval_over_cases_is_not_shown_as_one_over_patients(tmp_path):
+    report = with_dice([[20], [20], [19], [12]], metrics="lab_dice_pooled")
+    study = Study({"patients": with_patients(report, "aabb"), "saved": reopened(report, tmp_path)})
+    assert study.summary["ci_low"].notna().tolist() == [True, False] * 2
+
+
 def test_one_case_has_no_interval_and_equal_values_have_one_of_no_width():
     assert with_dice([[5]], metrics="dice dice_pooled").summary[LIMITS].isna().all(axis=None)
     summary = with_dice([[3]] * 7).summary

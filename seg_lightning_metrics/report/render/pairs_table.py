@@ -36,12 +36,7 @@ def pair_rows(table: pd.DataFrame, report: ReportData, digits: int | None = None
 def explanation(study: StudyData) -> list[str]:
     table = study.pairs
     metrics = [study.first.results.metrics[name] for name in table["metric"].unique()]
-    lines = [
-        "Differences are B minus A.",
-        on_tests(metrics, study.test),
-        "The intervals and p (raw) are not corrected.",
-    ]
-    lines = [" ".join(lines)]
+    lines = ["Differences are B minus A. The intervals and p (raw) are not corrected.", on_tests(metrics, study.test)]
     if study.test == "wilcoxon":
         lines.append(
             "A Wilcoxon test is about the ranks of the differences, and the interval about their mean. So the two can "

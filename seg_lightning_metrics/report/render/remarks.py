@@ -71,13 +71,12 @@ def on_intervals(report: ReportData) -> list[str]:
 
 
 def _on_few(results: Results, unit: str) -> list[str]:
-    """It names the classes that are in fewer cases than the report has."""
+    """If the report has enough, some of its classes may not."""
+    sentence = "With fewer than {} {}, an interval is approximate, and a rare failure may not have shown."
     patients = patients_of(results.records)
-    total = count_patients(patients)
+    if count_patients(patients) < FEW:
+        return [sentence.format(FEW, unit)] if len(results.cases) > 1 else []
     sizes = sample_sizes(results.counts.predicted + results.counts.reference > 0, patients)
     by_class = zip(results.classes, sizes, strict=True)
-    rare = [f"{class_in_words(name)}: {size}" for name, size in by_class if 0 < size < min(FEW, total)]
-    if total < 2 or (total >= FEW and not rare):
-        return []
-    few = f"fewer than {FEW} {unit}" + (f" ({listed(rare)})" if rare else "")
-    return [f"With {few}, an interval is approximate, and a rare failure may not have shown."]
+    rare = listed(f"{class_in_words(name)}: {size}" for name, size in by_class if 0 < size < FEW)
+    return [sentence.format(FEW, f"{unit} ({rare})")] if rare else []

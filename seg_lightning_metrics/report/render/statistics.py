@@ -32,7 +32,7 @@ def on_means(results: Results) -> str:
 def on_tests(metrics: Iterable[MetricInfo], test: str) -> str:
     """One sentence on the comparison of models."""
     return (
-        f"Differences between models have paired t intervals and {name_of_tests(metrics, test)}, with Holm's "
+        f"Models are compared with paired t intervals and {name_of_tests(metrics, test)}, with Holm's "
         "correction within each metric, separately for the mean over classes and for the classes."
     )
 

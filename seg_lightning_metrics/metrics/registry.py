@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Literal, TypeVar
+
+import numpy as np
 
 from ..errors import InputError, suggestion
 from ..options import OPTIONS
@@ -268,10 +269,10 @@ def _ordinal(number: str) -> str:
 
 
 def _checked_range(given: Range) -> Range:
-    match given:
-        case [Real() as lowest, Real() as highest] if lowest < highest:
-            return float(lowest), float(highest)
-    raise InputError(f"value_range={given!r} is not valid. Give the lowest and the highest value, such as (0, 1).")
+    limits = np.asarray(given)
+    if limits.shape != (2,) or limits.dtype.kind not in "iuf" or not limits[0] < limits[1]:
+        raise InputError(f"value_range={given!r} is not valid. Give the lowest and the highest value, such as (0, 1).")
+    return float(limits[0]), float(limits[1])
 
 
 def _find_statistic(given: str | Callable[..., object]) -> Statistic:

@@ -56,7 +56,7 @@ def values_of(metric: Metric, records: Records, protocol: Protocol, weights: np.
     elif np.count_nonzero(counts["tp"]) < counts["tp"].size:  # else no mask is empty
         values = _with_empty_rules(metric, values, records.counts, records, protocol)
 
-    values = _without_unscored(metric, values, counts, protocol, weights)
+    values = _with_rules_of_cases(metric, values, records, protocol, weights)
 
     if metric.unit == "volume" and protocol["volume_unit"] == "mL":
         return values / MM3_PER_ML
@@ -71,7 +71,7 @@ def values_of_added_classes(metric: MetricInfo, records: Records, protocol: Prot
     weights = np.ones((1, len(records.ids))) if metric.pooled else None
     shape = (1 if metric.pooled else len(records.ids), len(records.classes.names))
     values = _where_absent(metric, np.full(shape, np.nan), np.full(shape, True), protocol)
-    return _without_unscored(metric, values, records.columns(COUNTS), protocol, weights)
+    return _with_rules_of_cases(metric, values, records, protocol, weights)
 
 
 def perfect_where_absent(
@@ -162,7 +162,22 @@ def _with_empty_rules(
     return _where_absent(metric, values, no_prediction & no_reference, protocol)
 
 
-def _missing_distances(metric: Metric, records: Records, protocol: Protocol) -> np.ndarray | float:
+def _with_failures(
+    metric: MetricInfo, values: np.ndarray, rows: list[int], records: Records, protocol: Protocol
+) -> np.ndarray:
+    """Every class of these cases gets the metric's worst value, or that of a miss if the metric has no worst."""
+    lowest, highest = metric.value_range
+    worst = {1: lowest, -1: highest, 0: np.inf}[metric.better]
+    if np.isinf(worst) and metric.one_empty is None:  # the empty prediction's value stands
+        return values
+    has_failed = np.isin(np.arange(len(values)), rows)[:, None]
+    if not np.isinf(worst):
+        return np.where(has_failed, worst, values)
+    missed = _missing_distances(metric, records, protocol) if metric.one_empty == "missing" else metric.one_empty
+    return np.where(has_failed, cast(np.ndarray | float, missed), values)
+
+
+def _missing_distances(metric: MetricInfo, records: Records, protocol: Protocol) -> np.ndarray | float:
     if protocol["missing_distance"] != "diagonal":
         return cast(float, protocol["missing_distance"])
     geometry = records.columns(GEOMETRY)
@@ -178,17 +193,16 @@ def _where_absent(metric: MetricInfo, values: np.ndarray, absent: np.ndarray, pr
     return np.where(absent, metric.perfect if protocol["both_empty"] == "perfect" else np.nan, values)
 
 
-def _without_unscored(
-    metric: MetricInfo,
-    values: np.ndarray,
-    counts: Mapping[str, np.ndarray],
-    protocol: Protocol,
-    weights: np.ndarray | None,
+def _with_rules_of_cases(
+    metric: MetricInfo, values: np.ndarray, records: Records, protocol: Protocol, weights: np.ndarray | None
 ) -> np.ndarray:
-    """NaN where a class is not annotated, and where `empty_reference` skips it."""
+    """For the references that `empty_reference` skips, failed cases, and classes that are not annotated."""
+    counts = records.columns(COUNTS)
     if protocol.get("empty_reference") == "skip" and metric.perfect is not None and not metric.pooled:
         no_reference = counts["reference"] == 0
         values = np.where(no_reference.all(axis=1, keepdims=True) if metric.overall else no_reference, np.nan, values)
+    if not metric.pooled and (failures := records.failures):
+        values = _with_failures(metric, values, list(failures), records, protocol)
     if counts["voxels"].ndim == 2 and not metric.overall:  # a class without voxels was not annotated
         annotated_voxels = counts["voxels"] if weights is None else weights @ counts["voxels"]
         values = np.where(annotated_voxels == 0, np.nan, values)

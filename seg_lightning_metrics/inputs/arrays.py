@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeGuard
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.backend import is_tensor
+from ..kernels.backend import is_tensor, usable_tensor
 from ..kernels.types import Array
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def plain_array(value: object, role: str) -> Array:
 
         tensor = value.as_subclass(torch.Tensor).detach()
         if not tensor.is_cpu or (tensor.is_floating_point() and tensor.element_size() < 4):
-            return tensor
+            return usable_tensor(tensor)
         value = tensor.numpy()
     try:
         array = np.asarray(value)
@@ -97,7 +97,17 @@ def sample_values(array: Array, count: int) -> np.ndarray:
     """For each case, up to `count` values as float32. Their places depend only on the shape of a case."""
     places = _sample_places(tuple(array.shape[1:]), count)
     index: tuple = (slice(None), *places)
-    values = array[index]
+    return _as_float32(array[index])
+
+
+def sample_voxels(array: Array, count: int) -> np.ndarray:
+    """As `sample_values`, but with all channels of each voxel: `(cases, channels, count)`."""
+    places = _sample_places(tuple(array.shape[2:]), count)
+    index: tuple = (slice(None), slice(None), *places)
+    return _as_float32(array[index])
+
+
+def _as_float32(values: Array) -> np.ndarray:
     return values.astype(np.float32) if isinstance(values, np.ndarray) else values.float().cpu().numpy()
 
 

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
 from ..engine.evaluator import Evaluator
 from ..engine.plan import plan_for
 from ..engine.processes import Processes
-from ..engine.slices import SliceStacker
+from ..engine.slices import SliceStacker, as_slices
 from ..errors import InputError
 from ..files.volume import Grid
+from ..inputs.format.detection import NO_EVIDENCE
 from ..options import Options, Settings
 from ..report.report import Report
 from .adapter import AdaptedBatch, BatchAdapter, Keys, Step
-from .adapter.reference import Doubt
+from .adapter.reference import Doubt, Verdict
 from .sampling import Sampling
 
 if TYPE_CHECKING:
@@ -61,12 +62,24 @@ def key_list(keys: Sequence[str] | str | None) -> tuple[str, ...]:
     return (keys,) if isinstance(keys, str) else tuple(keys or ())
 
 
+class Learnt(TypedDict):
+    """What the passes over a loader have shown for certain, as plain data for a checkpoint."""
+
+    evidence: dict[str, object]
+    verdict: Verdict
+
+
+NOTHING_LEARNT: Learnt = {"evidence": NO_EVIDENCE.lasting(), "verdict": ""}
+
+
 class Epoch:
     """With several processes, an error in one is kept until the end, where all can be told of it.
 
     Args:
         trial: Whether this is a sanity check or another run that sees only a few batches.
         saver: It gets the predictions as they are scored.
+        verdict: What earlier passes have shown about a second tensor that the step returns.
+        keeps_errors: Whether to keep an error until the end even in a single process.
     """
 
     def __init__(
@@ -77,6 +90,8 @@ class Epoch:
         processes: Processes,
         trial: bool = False,
         saver: PredictionSaver | None = None,
+        verdict: Verdict = "",
+        keeps_errors: bool = False,
     ) -> None:
         self.step_options = step_options
         self.evaluator = evaluator
@@ -86,9 +101,19 @@ class Epoch:
         self.saver = saver
         if saver:
             evaluator.before_measuring = saver.write_drafts
-        self.adapter = BatchAdapter(step_options.keys, step_options.settings, sampling.loader, step_options.upsample)
-        self.stacker = None if step_options.keys.slice_key is None else SliceStacker(evaluator, complete=not trial)
+        keys = step_options.keys
+        self.adapter = BatchAdapter(keys, step_options.settings, sampling.loader, step_options.upsample, verdict)
+        self.stream = evaluator if keys.slice_key is None else SliceStacker(evaluator, complete=not trial)
+        self._keeps_errors = keeps_errors or processes.size > 1
         self._error: Exception | None = None
+        # While the step's tensor may be either, a second stream takes it for the reference.
+        self._rival: Evaluator | SliceStacker | None = None
+        self._error_unless_rival: InputError | None = None
+
+    @property
+    def learnt(self) -> Learnt:
+        """Complete after `report`."""
+        return {"evidence": self.stream.state.evidence.lasting(), "verdict": self.adapter.chooser.doubt.verdict}
 
     def update(self, step: Step, restore: Callable[[object], object] = lambda value: value) -> None:
         """`restore` undoes a cast of the batch to half precision."""
@@ -102,33 +127,62 @@ class Epoch:
         try:
             yield
         except Exception as error:
-            if self.processes.size == 1:
+            if not self._keeps_errors:
                 raise
             self._error = self._error or error
 
-    def report(self) -> Report:
+    def report(self, check_labels: bool = True) -> Report:
         """Every process must call this."""
-        doubts = self.processes.gather_results(self._raise_error_or_give_doubt)
-        if not self.trial:
-            Doubt.raise_if_unresolved(doubts)
-        report = Report((self.stacker or self.evaluator).results(self.processes))
+        doubts, rivals = zip(*self.processes.gather_results(self._raise_error_or_give_doubt), strict=True)
+        verdict = Doubt.verdict_of(doubts, must_decide=not self.trial)
+        self.adapter.chooser.doubt = self.adapter.chooser.doubt._replace(verdict=verdict)
+        if any(rivals):  # without a verdict, the network has predicted one label everywhere, and scores accordingly
+            self.processes.gather_results(lambda: self._end_rivalry(verdict or ("reference" if self.trial else "")))
+        report = Report(self.stream.results(self.processes, check_labels))
         if self.sampling.left_out:
             report.notes.append(self.sampling.left_out)
         return report
 
     def _score(self, batch: AdaptedBatch) -> None:
         order, keys = self.sampling.real_rows(batch, self.adapter.count_references)
+        if verdict := self.adapter.chooser.doubt.verdict:
+            self._end_rivalry(verdict)
         if not order:
             return
+        if batch.rival and not self._rival:
+            self._rival = self.stream.fork()
+        if not self._rival:
+            self._update(self.stream, batch, order, keys)
+            return
+        self._update(self._rival, batch.rival or batch, order, keys)
+        try:
+            self._update(self.stream, batch, order, keys)
+        except InputError as error:
+            self._error_unless_rival = self._error_unless_rival or error
+
+    def _end_rivalry(self, verdict: Verdict) -> None:
+        if self._rival and verdict == "reference":
+            self.stream = self._rival
+        elif self._rival and self._error_unless_rival:
+            raise self._error_unless_rival
+        self._rival = None
+
+    def _update(
+        self,
+        stream: Evaluator | SliceStacker,
+        batch: AdaptedBatch,
+        order: Sequence[int],
+        keys: Sequence[Hashable] | None,
+    ) -> None:
         real = slice(len(order))
         arrays = batch.arrays.take(real) if len(order) < len(batch.arrays.cases.ids) else batch.arrays
         arrays = arrays._replace(cases=arrays.cases._replace(order=order, keys=keys))
         if not self.evaluator.worst_cases and not self.trial:  # a trial shows early if the scans do not fit
             arrays = arrays._replace(image=None)
-        if self.stacker:
+        if isinstance(stream, SliceStacker):
             if batch.ids is None:
                 raise InputError("`slice_key` needs each slice's patient. Add a 'case_id', or set `case_id_key`.")
-            self.stacker.update(arrays, batch.slice_numbers[real])
+            stream.update(as_slices(arrays, batch.slice_numbers[real]))
         elif self.step_options.space == "original":
             from .original_space import on_original_grids
 
@@ -136,19 +190,19 @@ class Epoch:
             restored = on_original_grids(arrays, batch.metadata, self.step_options.settings, in_voxels)
             for row, (case, grid) in enumerate(restored):
                 self._note_origin(batch, row, order[row], grid)
-                self.evaluator.update(case)
+                stream.update(case)
         else:
             for row, place in enumerate(order):
                 self._note_origin(batch, row, place)
-            self.evaluator.update(arrays)
+            stream.update(arrays)
 
     def _note_origin(self, batch: AdaptedBatch, row: int, order: int, file_grid: Grid | None = None) -> None:
         if self.saver and batch.metadata:
             self.saver.note_origin(order, batch.metadata[row], file_grid)
 
-    def _raise_error_or_give_doubt(self) -> Doubt:
+    def _raise_error_or_give_doubt(self) -> tuple[Doubt, bool]:
         if self._error:
             raise self._error
-        if self.stacker and not self.trial and self.sampling.left_out:
+        if isinstance(self.stream, SliceStacker) and not self.trial and self.sampling.left_out:
             raise InputError(f"The patients lack slices. {self.sampling.left_out}")
-        return self.adapter.chooser.doubt
+        return self.adapter.chooser.doubt, self._rival is not None

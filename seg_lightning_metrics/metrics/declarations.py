@@ -12,8 +12,6 @@ import numpy as np
 from .columns import Columns
 
 if TYPE_CHECKING:
-    from ..classes import Classes
-    from ..inputs.prediction_format import PredictionFormat
     from ..kernels.types import Histograms
 
 Rows = Literal["case", "object", "pooled"]
@@ -50,8 +48,8 @@ class Statistic:
     needs_both_masks: bool = False  # it is undefined where one mask is empty
     is_absent: Callable[..., np.ndarray] | None = None  # where a class counts as absent, if not where masks are empty
     also_keep: tuple[str, ...] = ()  # statistics that the report must have too
-    # For a statistic of scores: its rows for cases whose scores were all 0 or 1, and so were read as masks.
-    from_masks: Callable[[Columns, Classes, PredictionFormat, float], Histograms] | None = None
+    # For a statistic of scores: its rows for cases whose prediction is a mask, from their counts.
+    from_masks: Callable[[Columns], Histograms] | None = None
 
     @property
     def needs_scores(self) -> bool:
@@ -69,6 +67,7 @@ class MetricInfo:
     unit: MetricUnit = ""
     value_range: Range = ANY_NUMBER
     perfect: float | None = None  # under both_empty="perfect"; None if the formula holds for empty masks
+    one_empty: float | Literal["missing"] | None = None  # for a miss or a spurious class; None if the formula holds
     overall: bool = False  # it has one value for all classes together
     pooled: bool = False  # it has one value for all cases together
     options: tuple[str, ...] = ()  # those that it and its statistic read
@@ -85,7 +84,6 @@ class Metric(MetricInfo):
     statistic: Statistic
     formula: Formula
     formula_options: Mapping[str, object] = field(default_factory=dict)  # as `Statistic.options`
-    one_empty: float | Literal["missing"] | None = None  # for a miss or a spurious class; None if the formula holds
     needs: tuple[str, ...] | None = None  # the costly columns that it reads; None for all
     percentile: float | None = None
     methods: tuple[Sentence, ...] = ()

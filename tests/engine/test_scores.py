@@ -11,7 +11,7 @@ from scipy.integrate import trapezoid
 from scipy.special import expit, logsumexp, softmax
 from sklearn import metrics as sk
 
-from seg_lightning_metrics import InputError, SegmentationMetrics, evaluate
+from seg_lightning_metrics import SegmentationMetrics, evaluate
 
 KINDS = {  # share of positives, logits from the truth and unit noise, and the error allowed
     "typical": (0.1, lambda truth, noise: 4 * truth - 3 + 2 * noise, 1e-5),
@@ -33,6 +33,30 @@ def test_auc_on_a_million_voxels(fast_backend, kind, form):
     pred = np.concatenate([np.zeros_like(scores), scores], axis=1) if form == "softmax" else scores
     found = evaluate(pred, truth, metrics="auc auc_pooled", backend=fast_backend).scalars
     assert found["auc/1"] == found["auc_pooled/1"] == approx(sk.roc_auc_score(truth.ravel(), scores.ravel()), abs=error)
+
+
+@pytest.mark.parametrize(("spread", "error"), [(0.1, 1e-5), (0.01, 1e-4), (0.001, 1e-2), (0.0001, 0.2)])
+@pytest.mark.parametrize("background_lead", [0, 5])
+def test_auc_of_nearly_constant_logits_errs_only_by_the_pairs_that_may_share_a_bin(
+    fast_backend, spread, error, background_lead
+):
+    """With five classes the log-odds lie near -1.4 or -5, where the bins are far wider than near 0."""
+    random = np.random.default_rng(0)
+    labels = random.integers(5, size=(1, 20, 100, 110))
+    hot = brute.one_hot(labels, 5)
+    logits = (spread * (hot + random.normal(size=hot.shape))).astype(np.float32)
+    logits[:, 0] += background_lead
+    log_odds = (logits[:, 1] - logsumexp(np.delete(logits, 1, axis=1).astype(float), axis=1)).ravel()
+    truth = (labels == 1).ravel()
+
+    negatives = np.sort(log_odds[~truth])
+    positives = log_odds[truth]
+    width = (np.abs(positives) + 2**-12) / 4096
+    close = np.searchsorted(negatives, positives + width) - np.searchsorted(negatives, positives - width)
+    bound = close.mean() / len(negatives) / 2
+
+    found = evaluate(logits, labels, metrics="auc", pred_type="logits", backend=fast_backend).scalars["auc/1"]
+    assert found == approx(sk.roc_auc_score(truth, log_odds), abs=min(bound, error))
 
 
 def expected_calibration_error(truth, chance):
@@ -190,20 +214,19 @@ def test_a_first_batch_of_zeros_has_the_probabilities_of_logits():
 def test_a_first_batch_of_zeros_does_not_turn_a_softmax_into_sigmoids():
     logits, target = logits_of_three_cases()
     logits[0] = 0
-    with pytest.raises(InputError, match="activation='sigmoid' and others as 'softmax'. Set `activation`"):
-        next(in_both_orders(logits, target, "dice", classes=None))
+    for scored in in_both_orders(logits, target, "dice", classes=None):
+        assert scored.report().scalars == evaluate(logits.argmax(1), target, metrics="dice").scalars
 
 
 @pytest.mark.parametrize(("metric", "gap"), [("lesion_ap", False), ("brier", True)])
-def test_a_first_batch_of_0_and_1_that_cannot_be_corrected_asks_for_the_type(metric, gap):
+def test_a_first_batch_of_0_and_1_is_scored_again_as_logits(metric, gap):
     logits, target = logits_of_three_cases()
     logits[0] = target[0] == np.arange(3)[:, None, None]
     if gap:
         logits[0, :, 0] = 0
-    first, last = in_both_orders(logits, target, metric)
-    assert np.isfinite(last.compute()[f"{metric}/1"].item())
-    with pytest.raises(InputError, match="later ones as logits. Set `pred_type`"):
-        first.compute()
+    expected = evaluate(logits, target, metrics=metric, classes=3, pred_type="logits")
+    for scored in in_both_orders(logits, target, metric):
+        assert scored.report().scalars == expected.scalars
 
 
 @pytest.mark.parametrize("fill", [-1e9, np.finfo(np.float32).min, -np.inf])

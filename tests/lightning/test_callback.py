@@ -242,7 +242,7 @@ def test_resuming_keeps_the_history_and_scores_whole_runs(interval):
     whole, resumed = callbacks(), callbacks()
     fit(whole, max_epochs=3, **settings)
     checkpoint = sorted(whole[2].best_k_models)[0]
-    assert torch.load(checkpoint, weights_only=True)["callbacks"][whole[0].state_key]["format_version"] == 1
+    assert torch.load(checkpoint, weights_only=True)["callbacks"][whole[0].state_key]["format_version"] == 2
     with warnings.catch_warnings():  # of a folder in use, and of resuming within an epoch
         warnings.simplefilter("ignore")
         fit(resumed, ckpt_path=checkpoint, max_epochs=3, **settings)

@@ -94,6 +94,7 @@ def test_a_report_of_format_4_opens():
     report = Report.load(Path(__file__).with_name("format_4.json"))
     metric = report.results.metrics["percent_recall"]
     assert (metric.value_range, metric.perfect, metric.long_name) == ((0, 100), 100, "the recall in percent")
+    assert metric.one_empty == 0
     assert report.summary.loc[0, ["mean", *LIMITS]].tolist() == [75, 0, 100]
     assert report.scalars["fn/mean"] == report.scalars["fn/liver"] == 0.5  # no mask has the cyst
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeGuard, cast
 
@@ -9,6 +10,10 @@ from ...errors import InputError, listed
 from ...inputs.arrays import Images, is_array, is_case_list
 
 Key = str | int | None
+
+_SUBSCRIPT = re.compile(r"""\[(?:'(.*?)'|"(.*?)"|(-?\d+))\]""")
+_OTHER_OUTPUT = re.compile(r"^(?:\S+'s output|predict's result)")
+_REMARKS = re.compile(r"(?:, upsampled)?(?: \([^\]]*)?$")  # what the log line says after the source
 
 
 class Keys(NamedTuple):
@@ -77,7 +82,7 @@ class Part(NamedTuple):
         elif isinstance(value, list | tuple):
             names = getattr(value, "_fields", range(len(value)))
         else:
-            names = [] if is_array(value) else list(getattr(value, "__dict__", ()))
+            names = [] if is_array(value) else [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
         return (self.child(str(name)) for name in names)
 
     def named_images(self, names: Sequence[str]) -> list[Part]:
@@ -98,7 +103,10 @@ class Part(NamedTuple):
             return f"a dict of {listed(value)}"
         if is_array(value):
             return f"a tensor of shape {tuple(value.shape)}"
-        return "None" if value is None else f"a {type(value).__name__}"
+        if value is None:
+            return "None"
+        parts = listed(part.name for part in self.children())
+        return f"a {type(value).__name__}" + (f" of {parts}" if parts else "")
 
 
 class OtherOutput(NamedTuple):
@@ -141,12 +149,14 @@ class Step(NamedTuple):
 
     def find_all(self, key: str | int, option: str) -> list[Part]:
         """The parts at a path: first in the output, then in the batch, unless the path starts with one of the two."""
-        root, _, rest = str(key).partition(".")
+        path = dotted(key)
+        root, _, rest = path.partition(".")
         for place in (self.output, self.batch):
             part = place.follow(rest) if rest else place
-            if root == place.name and part.value is not None:
+            is_also_a_field = not rest and place.has_names and self.output.child(root).value is not None
+            if root == place.name and part.value is not None and not is_also_a_field:
                 return [part]
-        found = [place.follow(str(key)) for place in (self.output, self.batch)]
+        found = [place.follow(name) for name in dict.fromkeys([str(key), path]) for place in (self.output, self.batch)]
         found = [part for part in found if part.value is not None]
         if not found:
             raise InputError(
@@ -165,6 +175,14 @@ class Step(NamedTuple):
     def in_batch(self, name: str) -> Part | None:
         parts = (place.child(name) for place in self.named_places)
         return next((part for part in parts if part.value is not None), None)
+
+
+def dotted(key: str | int) -> str:
+    """A key may also be a source as the log line prints it: `batch['label']` is `batch.label`."""
+    source = _OTHER_OUTPUT.sub("output", str(key))
+    if not re.match(r"(output|batch)\b", source):
+        return source
+    return _SUBSCRIPT.sub(lambda match: f".{match[match.lastindex or 0]}", _REMARKS.sub("", source))
 
 
 def is_records(value: object) -> TypeGuard[list[Mapping[str, object]]]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ...errors import InputError, listed
+from ...inputs.array_batch import count_cases
 from ...inputs.arrays import Images
 from ...inputs.metadata import read_metadata
-from ...inputs.reader import count_cases
 from .lookup import Keys, Part, Step, several_candidates
 from .prediction import PRED_NAMES, TARGET_NAMES
 from .same_labels import (
@@ -26,6 +26,7 @@ IMAGE_NAMES = ("image", "images", "img", "imgs", "x", "input", "inputs", "data",
 _MAY_BE_A_FIELD_OF_VIEW = ("mask", "masks")
 
 Restore = Callable[[Part], Part]
+Verdict = Literal["", "reference", "prediction"]  # what the step's second tensor is, once a batch has shown it
 
 
 class Choice(NamedTuple):
@@ -33,29 +34,31 @@ class Choice(NamedTuple):
     reference: Part
     loaded: Part | None  # the batch's reference, which has the metadata
     move: Move = "none"  # how the step has moved its voxels
+    rival: Choice | None = None  # the right choice instead, if the step's tensor turns out to be the reference
 
 
 class Doubt(NamedTuple):
     """Whether a step's reference is its own prediction may show only after many batches, on any process."""
 
-    error: str = ""  # some batch could not tell
-    resolved: bool = False  # another showed that it is not
+    verdict: Verdict = ""
+    error: str = ""  # for the case that no batch shows it
 
     @staticmethod
-    def raise_if_unresolved(doubts: Sequence[Doubt]) -> None:
+    def verdict_of(doubts: Sequence[Doubt], must_decide: bool) -> Verdict:
+        verdicts = {doubt.verdict for doubt in doubts if doubt.verdict}
         errors = [doubt.error for doubt in doubts if doubt.error]
-        if errors and not any(doubt.resolved for doubt in doubts):
+        if errors and verdicts != {"reference"} and (verdicts or must_decide):
             raise InputError(errors[0])
+        return verdicts.pop() if verdicts else ""
 
 
 class ReferenceChooser:
     """Follows one epoch, because a step must treat the labels of all its batches alike."""
 
-    def __init__(self, keys: Keys) -> None:
+    def __init__(self, keys: Keys, verdict: Verdict = "") -> None:
         self.keys = keys
-        self.doubt = Doubt()
-        self._so_far = Likeness(is_constant=True)
-        self._step_returns_its_prediction = False
+        self.doubt = Doubt(verdict)
+        self._so_far = Likeness()
 
     def choose(self, step: Step, pred: Part, returned: list[Part], restore: Restore) -> Choice:
         """`returned` are the output's candidates. `restore` undoes a cast of the batch to half precision."""
@@ -70,7 +73,7 @@ class ReferenceChooser:
             if len(found) == 1 and found[0].holds_images:
                 return _as_told(step, pred, restore(found[0]), restore)
             returned = [part for part in found[:1] if part.holds_images]
-            loaded = [part for part in found[1:] if part.holds_images]
+            loaded = [step.as_loaded(part) for part in found[1:] if part.holds_images]
         returned = list(map(restore, returned))
         loaded = list(map(restore, loaded))
         if not returned and not loaded:
@@ -91,7 +94,7 @@ class ReferenceChooser:
 
     def _checked(self, pred: Part, returned: list[Part], loaded: list[Part]) -> Choice:
         matches = []
-        for candidate in returned if not self._step_returns_its_prediction else ():
+        for candidate in returned if self.doubt.verdict != "prediction" else ():
             likenesses = ((original, _likeness_of(original, candidate, pred)) for original in loaded)
             matches += [(candidate, original, found) for original, found in likenesses if found][:1]
         if not matches:
@@ -102,24 +105,28 @@ class ReferenceChooser:
         if candidate.name in _MAY_BE_A_FIELD_OF_VIEW and original.name in _MAY_BE_A_FIELD_OF_VIEW:
             _only_one(loaded)
 
+        of_step = Choice(pred, candidate, original, found.move)
+        is_open = not self.doubt.verdict
+        if is_open and found.is_constant and follows_from_prediction(pred.images, candidate.images):
+            # One label everywhere is what a collapsed network predicts, and what a step may make of any reference.
+            return Choice(pred, original, original, rival=of_step)
         joined = join(self._so_far, found)
         if joined is None:
             raise _not_the_reference(candidate, [original])
         self._so_far = joined
-        if found.merges_labels and not self.doubt.resolved:
-            resolved = not found.is_constant and not follows_from_prediction(pred.images, candidate.images)
-            self.doubt = Doubt(str(_not_the_reference(candidate, [original])), resolved)
-        return Choice(pred, candidate, original, found.move)
+        if is_open and found.merges_labels:
+            is_shown = not found.is_constant and not follows_from_prediction(pred.images, candidate.images)
+            self.doubt = Doubt("reference" if is_shown else "", str(_not_the_reference(candidate, [original])))
+        return of_step
 
     def _batch_reference_instead(self, pred: Part, returned: list[Part], loaded: list[Part]) -> Choice:
         """That is right only if what the step returns is plainly its prediction, in every batch."""
-        was_relabelled = self._so_far.merges_labels
-        is_prediction = self._step_returns_its_prediction or all(
+        is_prediction = self.doubt.verdict == "prediction" or all(
             follows_from_prediction(pred.images, candidate.images) for candidate in returned
         )
-        if was_relabelled or not is_prediction:
+        if self.doubt.verdict == "reference" or self._so_far.merges_labels or not is_prediction:
             raise _not_the_reference(returned[0], loaded)
-        self._step_returns_its_prediction = True
+        self.doubt = Doubt("prediction")
         reference = _only_one(loaded)
         return Choice(pred, reference, reference)
 
@@ -133,12 +140,12 @@ class ReferenceChooser:
             found = looks_like_labels(original.images) and likeness(original.images, candidate.images)
             if found and not found.merges_labels:
                 return Choice(pred, candidate, original, found.move)
-        if not self.doubt.resolved:
+        if not self.doubt.verdict:
             error = (
                 f"In every batch, {candidate.source} is exactly what the prediction decides, so it may not be the "
                 f"reference. If it is, set target_key={candidate.key!r}. If not, set `target_key` to the batch's."
             )
-            self.doubt = Doubt(error, resolved=not follows_from_prediction(pred.images, candidate.images))
+            self.doubt = Doubt("" if follows_from_prediction(pred.images, candidate.images) else "reference", error)
         return Choice(pred, candidate, None)
 
 
@@ -183,9 +190,11 @@ def _only_one(candidates: list[Part]) -> Part:
 
 def _as_told(step: Step, pred: Part, reference: Part, restore: Restore) -> Choice:
     """`target_key` decides. The batch's reference may still have the metadata that the step's has lost."""
-    if reference.path[0] == "batch":
+    in_batch = reference.path[0] == "batch"
+    if in_batch and step.as_loaded(reference).value is reference.value:
         return Choice(pred, reference, reference)
-    candidates = list(map(restore, batch_candidates(step, pred)))
+    current = [reference] if in_batch else batch_candidates(step, pred)
+    candidates = [restore(step.as_loaded(part)) for part in current]
     for original in candidates:
         if found := likeness(original.images, reference.images):
             return Choice(pred, reference, original, found.move)

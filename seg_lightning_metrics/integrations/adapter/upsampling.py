@@ -31,6 +31,12 @@ def _resized(scores: Array, reference_shape: tuple[int, ...], upsample: bool) ->
         return scores
     if any(own > wanted for own, wanted in zip(own_size, size, strict=True)):
         return scores
+    if dims == 3 and own_size[0] != size[0] and _may_have_an_extra_axis(scores, reference_shape, upsample):
+        raise InputError(
+            f"The prediction is {tuple(scores.shape)} and the reference {reference_shape}. If the prediction has an "
+            "extra axis, such as one of frames or prompts, choose one entry of it in the step. If both are volumes, "
+            "bring the prediction to the reference's grid."
+        )
     if not is_float(scores):
         if upsample:
             raise InputError(
@@ -48,3 +54,10 @@ def _resized(scores: Array, reference_shape: tuple[int, ...], upsample: bool) ->
     mode = "trilinear" if dims == 3 else "bilinear"
     resized = torch.nn.functional.interpolate(with_channels, size, mode=mode, align_corners=False)
     return resized.reshape(*tensor.shape[:-dims], *size)
+
+
+def _may_have_an_extra_axis(scores: Array, reference_shape: tuple[int, ...], upsample: bool) -> bool:
+    """Whether its first spatial axis may be no depth. Stretching that axis would give a wrong score, and no error."""
+    shares_axis_1 = scores.ndim > len(reference_shape) and scores.shape[1] == reference_shape[1]
+    differs_only_there = tuple(scores.shape[-2:]) == reference_shape[-2:]
+    return scores.shape[-3] == 1 or shares_axis_1 or (differs_only_there and not upsample)

@@ -19,6 +19,11 @@ def is_fitting(trainer: Trainer) -> bool:
     return trainer.state.fn == "fit"
 
 
+def is_training(trainer: Trainer) -> bool:
+    """Whether it is in `fit`, and past the sanity check."""
+    return is_fitting(trainer) and not trainer.sanity_checking
+
+
 def is_trial(trainer: Trainer) -> bool:
     """Whether it sees only a few batches, to check that the program works."""
     return trainer.sanity_checking or bool(vars(trainer)["fast_dev_run"])

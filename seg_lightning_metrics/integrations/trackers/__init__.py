@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
@@ -43,14 +43,14 @@ class Trackers:
         self.enabled = not vars(trainer)["fast_dev_run"]
         self.loggers = trainer.loggers if self.enabled else []
 
-    def mlflow_keys(self, prefix: str, report: Report) -> dict[str, str]:
+    def mlflow_keys(self, prefix: str, classes: Sequence[str], keys: Iterable[str]) -> dict[str, str]:
         """If MLflow is among the loggers, a replacement for each key that it would refuse."""
         if not any(_kind(logger) == "MLFlowLogger" for logger in self.loggers):
             return {}
-        names = key_names(tuple(report.classes))
+        names = key_names(tuple(classes))
         plain_names = dict(zip(names, key_names(names, plain=True), strict=True))
         replacements = {}
-        for key in report.scalars:
+        for key in keys:
             metric, slash, name = key.partition("/")
             plain_key = f"{plain_path(prefix)}/{metric}{slash}{plain_names.get(name, name)}"
             plain_key = shortened(plain_key, _LONGEST_MLFLOW_KEY)

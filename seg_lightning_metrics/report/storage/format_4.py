@@ -1,6 +1,7 @@
 """Format 4: the values, the records from which reports can be cut and merged, and a checksum of it all.
 
-Format 3, of release 0.2.0, only lacks `counts_absent_classes` and each metric's range, perfect value and long name.
+Format 3, of release 0.2.0, only lacks `counts_absent_classes` and each metric's range, long name and values for
+empty masks.
 """
 
 from __future__ import annotations
@@ -16,12 +17,14 @@ from ...engine.records import Records
 from ...engine.results import Results
 from ...errors import listed
 from ...metrics import MetricInfo, as_loaded
+from ...metrics.declarations import ANY_NUMBER
 from ..changes import has_formula
 from ..intervals import interval_of
 from ..means import weights_of
 from .json_arrays import Json, compress, curve_tables, decompress, metric_values, to_lists
 
 _MOST_READABLE = 100_000  # values of one metric. More are compressed, because reading so much text takes seconds
+_NUMBERS = ("perfect", "one_empty")
 
 
 def encode(results: Results) -> dict[str, Json]:
@@ -97,16 +100,14 @@ def _checksum(stored: Json) -> str:
 
 
 def _plain_metric(metric: MetricInfo) -> Json:
-    """JSON has no infinity, so these numbers are written as text."""
-    perfect = None if metric.perfect is None else str(metric.perfect)
-    return metric.as_dict() | {"value_range": [str(limit) for limit in metric.value_range], "perfect": perfect}
+    """JSON has neither infinity nor NaN, so these numbers are written as text."""
+    plain = metric.as_dict() | {"value_range": [str(limit) for limit in metric.value_range]}
+    return plain | {key: str(plain[key]) for key in _NUMBERS if plain[key] is not None}
 
 
 def _metric(name: str, plain: Json) -> MetricInfo:
     """What an earlier format lacks has its default."""
-    info = plain | {"options": tuple(plain["options"])}
-    if "value_range" in plain:
-        info["value_range"] = tuple(map(float, plain["value_range"]))
-    if plain.get("perfect") is not None:
-        info["perfect"] = float(plain["perfect"])
+    info = plain | {key: float(plain[key]) for key in _NUMBERS if plain.get(key) not in (None, "missing")}
+    info["options"] = tuple(plain["options"])
+    info["value_range"] = tuple(map(float, plain.get("value_range", ANY_NUMBER)))
     return as_loaded(MetricInfo(name=name, **info))

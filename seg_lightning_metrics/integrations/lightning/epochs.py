@@ -1,0 +1,72 @@
+"""Starts and ends the callback's passes over its loaders. Within a `fit`, each starts with what the last has learnt."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from ...engine.evaluator import Evaluator
+from ...errors import InputError
+from ...inputs.format.detection import Evidence
+from ...report.report import Report
+from ..epoch import NOTHING_LEARNT, Epoch, Learnt, StepOptions
+from ..sampling import Sampling
+from . import runs
+from .prediction_files import PredictionFiles
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
+
+
+class Epochs:
+    def __init__(self, files: PredictionFiles) -> None:
+        self.files = files
+        self.learnt: dict[str, Learnt] = {}  # in the current `fit`, by the prefix of the keys
+
+    def forget_fit(self) -> None:
+        self.files.forget_fit()
+        self.learnt = {}
+
+    def for_evaluation(
+        self, trainer: Trainer, options: StepOptions, stage: str, worst_cases: int, announce: Callable[[str], None]
+    ) -> dict[str, Epoch]:
+        """One for each loader, by the prefix of its keys. That starts with `stage`."""
+        trial = runs.is_trial(trainer)
+        if options.keys.slice_key is not None and not trial and (limit := runs.batch_limit(trainer)):
+            raise InputError(f"{limit} leaves slices out of the patients. Limit the patients in the data set instead.")
+        processes = runs.processes_of(trainer)
+        in_training = runs.is_training(trainer)
+        epochs = {}
+        for loader, sampling in runs.samplings(trainer, processes.size).items():
+            prefix = f"{stage}/{loader}" if loader else stage
+            learnt = self.learnt.get(prefix, NOTHING_LEARNT) if runs.is_fitting(trainer) else NOTHING_LEARNT
+            evaluator = Evaluator(
+                options.settings,
+                worst_cases,
+                with_confusion=True,
+                announce=announce,
+                known=Evidence.from_lasting(learnt["evidence"]),
+                in_training=in_training,
+            )
+            saver = self.files.saver(trainer, processes, prefix, loader)
+            epochs[prefix] = Epoch(
+                options, evaluator, sampling, processes, trial, saver, learnt["verdict"], keeps_errors=in_training
+            )
+        return epochs
+
+    def for_training(self, trainer: Trainer, options: StepOptions, prefix: str) -> Epoch:
+        """Every row counts, because a sampler may repeat cases on purpose."""
+        learnt = self.learnt.get(prefix, NOTHING_LEARNT)
+        known = Evidence.from_lasting(learnt["evidence"])
+        evaluator = Evaluator(options.settings, announce=lambda line: None, known=known, in_training=True)
+        sampling = Sampling(None, processes=1)
+        return Epoch(options, evaluator, sampling, runs.processes_of(trainer), verdict=learnt["verdict"])
+
+    def finish(self, trainer: Trainer, epochs: Mapping[str, Epoch], check_labels: bool) -> dict[str, Report]:
+        """Every process must call this."""
+        reports = {prefix: epoch.report(check_labels) for prefix, epoch in epochs.items()}
+        if runs.is_fitting(trainer):
+            self.learnt = self.learnt | {prefix: epoch.learnt for prefix, epoch in epochs.items()}
+        savers = {prefix: epoch.saver for prefix, epoch in epochs.items() if epoch.saver}
+        self.files.finish(trainer, runs.processes_of(trainer), savers, reports)
+        return reports

@@ -35,13 +35,13 @@ from .selection import is_about_a_selection
 def merge(named: Sequence[Named]) -> Results:
     if not named:
         raise InputError("There are no reports to merge. Give at least one.")
-    failures = {case: cause for _, part in named for case, cause in part.failures.items()}
+    failures = _still_failed([part for _, part in named])
     notes = _own_notes([part for _, part in named])
     named = [one for one in named if one.results.cases] or named[:1]  # a report without cases adds only its failures
     parts = in_common_unit([part for _, part in named])
     named = [Named(one.name, part) for one, part in zip(named, parts, strict=True)]
     if len(parts) == 1:
-        return replace(parts[0], notes=notes, failures=_still_failed(failures, parts[0].cases))
+        return replace(parts[0], notes=notes, failures=failures)
 
     _check_cases(named)
     metrics = _shared_metrics(parts)
@@ -60,7 +60,7 @@ def merge(named: Sequence[Named]) -> Results:
         sources={name: _each_once(part.sources[name] for part in parts) for name in parts[0].sources},
         prediction_format=_each_once(part.prediction_format for part in parts),
         notes=notes,
-        failures=_still_failed(failures, cast(list[str], records.ids)),
+        failures=failures,
         worst_cases=max(part.worst_cases for part in parts),
         version=_each_once(part.version for part in parts),
         counts_absent_classes=all(part.counts_absent_classes for part in parts),
@@ -215,10 +215,10 @@ def _each_once(texts: Iterable[str]) -> str:
     return " and ".join(sorted(set(texts)))
 
 
-def _still_failed(failures: dict[str, str], scored: list[str]) -> dict[str, str]:
-    """A case that one report could not score may be in another."""
-    known = set(scored)
-    return {case: cause for case, cause in failures.items() if case not in known}
+def _still_failed(parts: Sequence[Results]) -> dict[str, str]:
+    """A case that one report could not score may have been scored in another."""
+    scored = {case for part in parts for case in part.cases if case not in part.failures}
+    return {case: cause for part in parts for case, cause in part.failures.items() if case not in scored}
 
 
 def _sorted_by_id(results: Results) -> Results:

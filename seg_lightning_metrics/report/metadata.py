@@ -92,10 +92,12 @@ def split(results: Results, column: str) -> dict[Hashable, Results]:
     for row, value in enumerate(columns[column]):
         rows[tuple(value) if isinstance(value, list) else plain_value(value)].append(row)
     notes = list(results.notes)
-    if results.failures:
-        notes.append(f"These cases were not scored, and may belong to this group: {listed(results.failures)}.")
+    if without_group := sorted(results.failures.keys() - results.cases):
+        notes.append(f"These cases were not scored, and may belong to this group: {listed(without_group)}.")
     groups = {}
     for value in sorted(rows, key=lambda value: (value is None, natural(str(value)))):
-        whole = replace(results, notes=list(notes), failures={})
+        cases = [results.cases[row] for row in rows[value]]
+        failures = {case: results.failures[case] for case in cases if case in results.failures}
+        whole = replace(results, notes=list(notes), failures=failures)
         groups[value] = select_rows(whole, rows[value], f"The group {column} = {value}")
     return groups

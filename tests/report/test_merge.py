@@ -8,6 +8,8 @@ import scenes
 from sample_reports import released, reopened, with_dice
 
 from seg_lightning_metrics import InputError, Report, compare, evaluate, evaluate_files, metric, ratio, statistic
+from seg_lightning_metrics.engine.records import FAILURES
+from seg_lightning_metrics.engine.tables import CaseTable
 from seg_lightning_metrics.report.changes import with_classes
 
 METRICS = "dice hd95 nsd tn auc ece auc_pooled dice_pooled pixel_accuracy generalized_dice lesion_f1 volume_error"
@@ -65,7 +67,7 @@ def spill_plus_one(spill):
     return spill.voxels + 1
 
 
-@metric(spill, perfect=7)
+@metric(spill, perfect=7, value_range=(0, 7))
 def tightness(spill):
     return 7 / (1 + spill.voxels)
 
@@ -161,6 +163,20 @@ def test_failures_stay_unless_another_report_scored_the_case():
     first = with_dice([[5]], ["a"])
     first.failures.update({"b": "Damaged.", "c": "Damaged."})
     assert Report.merge([first, with_dice([[6]], ["b"])]).failures == {"c": "Damaged."}
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_failed_case_misses_a_class_that_its_fold_lacks_and_stays_a_failure(tmp_path, saved):
+    failed, sound = (
+        with_dice(hits, ids, metrics="dice tightness") for hits, ids in (([[0]], ["a"]), ([[20, 20]], ["b"]))
+    )
+    failed.results.records.tables[FAILURES] = CaseTable({"cause": np.array(["NaN."], object)}, by_class=False)
+    failed.failures["a"] = "NaN."
+    merged = Report.merge([reopened(failed, tmp_path) if saved else failed, sound])
+    assert [merged.scalars["dice/2"], merged.scalars["tightness/2"]] == [0.5, 3.5]
+    assert "Not scored: 1 of 2 cases (a)." in merged.to_markdown()
+    groups = merged.with_metadata(pd.DataFrame({"case": ["a", "b"], "site": ["x", "y"]})).by("site")
+    assert [group.failures for group in groups.values()] == [{"a": "NaN."}, {}]
 
 
 def test_a_note_of_one_fold_is_not_shown_as_true_of_all():

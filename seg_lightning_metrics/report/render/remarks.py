@@ -52,7 +52,7 @@ def on_failures(report: ReportData) -> list[str]:
     failed = len(report.failures)
     if not failed:
         return []
-    total = counted(failed + len(report.results.cases), "case")
+    total = counted(len({*report.failures, *report.results.cases}), "case")  # a failure may count as a missed case
     return [f"Not scored: {failed:,} of {total} ({listed(report.failures)})."]
 
 

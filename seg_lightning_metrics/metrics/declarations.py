@@ -67,6 +67,7 @@ class MetricInfo:
     unit: MetricUnit = ""
     value_range: Range = ANY_NUMBER
     perfect: float | None = None  # under both_empty="perfect"; None if the formula holds for empty masks
+    one_empty: float | Literal["missing"] | None = None  # for a miss or a spurious class; None if the formula holds
     overall: bool = False  # it has one value for all classes together
     pooled: bool = False  # it has one value for all cases together
     options: tuple[str, ...] = ()  # those that it and its statistic read
@@ -83,7 +84,6 @@ class Metric(MetricInfo):
     statistic: Statistic
     formula: Formula
     formula_options: Mapping[str, object] = field(default_factory=dict)  # as `Statistic.options`
-    one_empty: float | Literal["missing"] | None = None  # for a miss or a spurious class; None if the formula holds
     needs: tuple[str, ...] | None = None  # the costly columns that it reads; None for all
     percentile: float | None = None
     methods: tuple[Sentence, ...] = ()
@@ -99,7 +99,12 @@ class Metric(MetricInfo):
     @property
     def uses_spacing(self) -> bool:
         reads_sizes = self.reads_tolerance or "large_volume" in self.formula_options
-        return self.statistic.uses_spacing or self.unit in ("distance", "volume") or reads_sizes
+        has_length = self.unit in ("distance", "volume") or self.one_empty == "missing"
+        return self.statistic.uses_spacing or has_length or reads_sizes
+
+    def described(self) -> MetricInfo:
+        """Without its formula."""
+        return MetricInfo(**{entry.name: getattr(self, entry.name) for entry in fields(MetricInfo)})
 
     def sentences(self, protocol: Protocol) -> list[str]:
         """What the methods paragraph says about it and its statistic."""

@@ -28,20 +28,20 @@ from .changes import (
     with_pooled_values,
 )
 from .compatibility import Named, check_options
-from .patients import patient_names
+from .patients import shared_patients
 from .selection import is_about_a_selection
 
 
 def merge(named: Sequence[Named]) -> Results:
     if not named:
         raise InputError("There are no reports to merge. Give at least one.")
-    failures = {case: cause for _, part in named for case, cause in part.failures.items()}
+    failures = _still_failed([part for _, part in named])
     notes = _own_notes([part for _, part in named])
     named = [one for one in named if one.results.cases] or named[:1]  # a report without cases adds only its failures
     parts = in_common_unit([part for _, part in named])
     named = [Named(one.name, part) for one, part in zip(named, parts, strict=True)]
     if len(parts) == 1:
-        return replace(parts[0], notes=notes, failures=_still_failed(failures, parts[0].cases))
+        return replace(parts[0], notes=notes, failures=failures)
 
     _check_cases(named)
     metrics = _shared_metrics(parts)
@@ -60,9 +60,10 @@ def merge(named: Sequence[Named]) -> Results:
         sources={name: _each_once(part.sources[name] for part in parts) for name in parts[0].sources},
         prediction_format=_each_once(part.prediction_format for part in parts),
         notes=notes,
-        failures=_still_failed(failures, cast(list[str], records.ids)),
+        failures=failures,
         worst_cases=max(part.worst_cases for part in parts),
         version=_each_once(part.version for part in parts),
+        counts_absent_classes=all(part.counts_absent_classes for part in parts),
     )
     merged = _sorted_by_id(merged)
     merged.records.pictures = _worst_pictures(merged)
@@ -193,7 +194,8 @@ def _notes_on_what_is_lost(parts: Sequence[Results], metrics: dict[str, MetricIn
         notes.append(f"{ON_FIGURES} the curves are left out, because reports of release 0.1.0 hold no histograms.")
     elif any(with_histograms) and not all(with_histograms):
         notes.append(f"{ON_FIGURES} the curves are left out, because only some merged reports have them.")
-    unknown = [name for name, metric in metrics.items() if not has_formula(metric) and not metric.overall]
+    need_formula = [metric for metric in metrics.values() if metric.perfect is None and not metric.overall]
+    unknown = [metric.name for metric in need_formula if not has_formula(metric)]
     if unknown and any(set(records.classes.names) - set(part.classes) for part in parts):
         notes.append(f"Undefined where a merged report lacks a class, as its formula was not saved: {listed(unknown)}.")
     return notes
@@ -205,10 +207,7 @@ def _lists_objects(records: Records) -> bool:
 
 def _note_on_shared_patients(parts: Sequence[Results]) -> list[str]:
     """In a cross-validation, such a patient was in the training data of the model that was tested on them."""
-    counted: Counter[str] = Counter()
-    for part in parts:
-        counted.update({patient for patient in patient_names(part.records) if patient})
-    shared = sorted(patient for patient, count in counted.items() if count > 1)
+    shared = shared_patients(parts)
     return [f"These patients have cases in more than one of the merged reports: {listed(shared)}."] if shared else []
 
 
@@ -216,10 +215,10 @@ def _each_once(texts: Iterable[str]) -> str:
     return " and ".join(sorted(set(texts)))
 
 
-def _still_failed(failures: dict[str, str], scored: list[str]) -> dict[str, str]:
-    """A case that one report could not score may be in another."""
-    known = set(scored)
-    return {case: cause for case, cause in failures.items() if case not in known}
+def _still_failed(parts: Sequence[Results]) -> dict[str, str]:
+    """A case that one report could not score may have been scored in another."""
+    scored = {case for part in parts for case in part.cases if case not in part.failures}
+    return {case: cause for part in parts for case, cause in part.failures.items() if case not in scored}
 
 
 def _sorted_by_id(results: Results) -> Results:

@@ -1,4 +1,8 @@
-"""Format 4: the values, the records from which reports can be cut and merged, and a checksum of it all."""
+"""Format 4: the values, the records from which reports can be cut and merged, and a checksum of it all.
+
+Format 3, of release 0.2.0, only lacks `counts_absent_classes` and each metric's range, long name and values for
+empty masks.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +15,16 @@ import numpy as np
 
 from ...engine.records import Records
 from ...engine.results import Results
+from ...errors import listed
 from ...metrics import MetricInfo, as_loaded
+from ...metrics.declarations import ANY_NUMBER
 from ..changes import has_formula
-from ..intervals import intervals_of
+from ..intervals import interval_of
+from ..means import weights_of
 from .json_arrays import Json, compress, curve_tables, decompress, metric_values, to_lists
 
 _MOST_READABLE = 100_000  # values of one metric. More are compressed, because reading so much text takes seconds
+_NUMBERS = ("perfect", "one_empty")
 
 
 def encode(results: Results) -> dict[str, Json]:
@@ -26,7 +34,7 @@ def encode(results: Results) -> dict[str, Json]:
     metrics = {name: _plain_metric(metric) for name, metric in results.metrics.items()}
     loaded = [_metric(name, plain) for name, plain in metrics.items()]
     without_formula = [metric.name for metric in loaded if metric.pooled and not has_formula(metric)]
-    intervals = intervals_of(results) if without_formula else {}
+    intervals = {name: interval_of([results], name, weights_of(results)) for name in without_formula}
     stored = {
         "format_version": 4,
         "written_by": f"seg_lightning_metrics {results.version}",
@@ -37,6 +45,7 @@ def encode(results: Results) -> dict[str, Json]:
         "notes": results.notes,
         "failures": results.failures,
         "worst_cases": results.worst_cases,
+        "counts_absent_classes": results.counts_absent_classes,
         "classes": results.classes,
         "cases": results.cases,
         "metrics": metrics,
@@ -44,7 +53,7 @@ def encode(results: Results) -> dict[str, Json]:
             name: to_lists(values) if values.size <= _MOST_READABLE else compress(values)
             for name, values in results.values.items()
         },
-        "intervals": {name: to_lists(intervals[name]) for name in without_formula},
+        "intervals": {name: to_lists(limits) for name, limits in intervals.items()},
         "curves": {
             kind: {column: to_lists(table[column].to_numpy()) for column in table}
             for kind, table in results.stored_curves.items()
@@ -64,6 +73,9 @@ def decode(stored: Json, read_records: Callable[[Json], Records] = Records.from_
     metrics = {name: _metric(name, info) for name, info in stored["metrics"].items()}
     cases = len(records.ids)
     classes = len(records.classes.names)
+    notes = stored["notes"]
+    if stored["format_version"] < 4 and stored["intervals"]:
+        notes.append(f"These keep the bootstrap intervals of an earlier release: {listed(stored['intervals'])}.")
     return Results(
         records=records,
         metrics=metrics,
@@ -72,10 +84,11 @@ def decode(stored: Json, read_records: Callable[[Json], Records] = Records.from_
         methods=stored["methods"],
         sources=stored["sources"],
         prediction_format=stored["prediction_format"],
-        notes=stored["notes"],
+        notes=notes,
         failures=stored["failures"],
         worst_cases=stored["worst_cases"],
         version=stored["written_by"].removeprefix("seg_lightning_metrics "),
+        counts_absent_classes=stored.get("counts_absent_classes", True),  # earlier formats keep their means
         stored_intervals={name: np.array(intervals, float) for name, intervals in stored["intervals"].items()},
         stored_curves=curve_tables(stored["curves"]),
     )
@@ -87,16 +100,14 @@ def _checksum(stored: Json) -> str:
 
 
 def _plain_metric(metric: MetricInfo) -> Json:
-    """JSON has no infinity, so these numbers are written as text."""
-    perfect = None if metric.perfect is None else str(metric.perfect)
-    return metric.as_dict() | {"value_range": [str(limit) for limit in metric.value_range], "perfect": perfect}
+    """JSON has neither infinity nor NaN, so these numbers are written as text."""
+    plain = metric.as_dict() | {"value_range": [str(limit) for limit in metric.value_range]}
+    return plain | {key: str(plain[key]) for key in _NUMBERS if plain[key] is not None}
 
 
 def _metric(name: str, plain: Json) -> MetricInfo:
     """What an earlier format lacks has its default."""
-    info = plain | {"options": tuple(plain["options"])}
-    if "value_range" in plain:
-        info["value_range"] = tuple(map(float, plain["value_range"]))
-    if plain.get("perfect") is not None:
-        info["perfect"] = float(plain["perfect"])
+    info = plain | {key: float(plain[key]) for key in _NUMBERS if plain.get(key) not in (None, "missing")}
+    info["options"] = tuple(plain["options"])
+    info["value_range"] = tuple(map(float, plain.get("value_range", ANY_NUMBER)))
     return as_loaded(MetricInfo(name=name, **info))

@@ -5,7 +5,7 @@ OLDEST_VENV ?= .venv-oldest
 PY = $(if $(VENV),$(VENV)/bin/python,$(PYTHON))
 with = $(if $(VENV),$(VENV)/installed-$(1))
 
-.PHONY: demo test test-quick test-oldest api lint bench test-gpu bench-gpu
+.PHONY: demo test test-quick test-trainings test-oldest api lint bench test-gpu bench-gpu
 
 demo: $(call with,core)
 	$(PY) -m seg_lightning_metrics demo
@@ -15,6 +15,9 @@ test: $(call with,test)
 
 test-quick: $(call with,test)
 	$(PY) -m pytest -n 2 -m "not slow" -k "not cuda"
+
+test-trainings: $(call with,test)
+	SEG_METRICS_TRAININGS=360 OMP_NUM_THREADS=1 $(PY) -m pytest -n auto tests/lightning/test_trainings.py
 
 # The tests on the oldest packages that are supported.
 test-oldest: $(OLDEST_VENV)/installed

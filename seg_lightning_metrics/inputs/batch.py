@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -40,7 +39,7 @@ class Cases(NamedTuple):
     order: Sequence[int]  # a report's cases are sorted by it or, if it is negative, by id
     sources: Sources
     keys: Sequence[Hashable] | None = None  # cases with one key are repeats, and count once. None if there are none
-    metadata: Mapping[str, Sequence[object]] = MappingProxyType({})  # such as the site, with a value for each case
+    metadata: Mapping[str, Sequence[object]] = {}  # such as the site, with a value for each case
     may_be_padding: bool = False  # they have no keys, and a sampler may have repeated them on another process
     failure: str = ""  # why their predictions could not be scored. Empty ones stand in for them
 

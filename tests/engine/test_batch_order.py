@@ -112,7 +112,9 @@ def test_forward_gives_each_batch_a_value_and_the_epoch_the_right_one():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("ending", [lambda logits: logits, torch.relu, torch.nn.functional.softplus, torch.tanh])
+@pytest.mark.parametrize(
+    "ending", [lambda logits: logits, torch.relu, torch.nn.functional.softplus, torch.nn.functional.relu6]
+)
 def test_young_and_collapsed_networks_are_never_refused(dtype, ending):
     random = np.random.default_rng(1)
     for _ in range(60):
@@ -137,6 +139,14 @@ def test_sharp_probabilities_that_were_resampled_are_probabilities_in_any_order(
     expected = evaluate(resampled, masks, pred_type="probabilities").scalars
     for order in (range(5), range(4, -1, -1)):
         assert streamed(resampled, masks, order).report().scalars == expected
+
+
+def test_in_half_precision_only_probabilities_are_rounded_past_1():
+    blended = torch.tensor(1.01 * expit(3 * logits_of(LESIONS))).bfloat16()
+    assert "probabilities" in evaluate(blended, LESIONS).sources["prediction"]
+    young = torch.tensor(np.random.default_rng(0).normal(0, 0.25, LESIONS.shape)).relu().bfloat16()
+    young[0, 0, 0, 0] = 1.01
+    assert "logits" in evaluate(young, LESIONS).sources["prediction"]
 
 
 def test_a_sum_of_sigmoids_is_refused_and_a_doubt_is_a_warning():

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import shutil
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import brute
 import pytest
 import scenes
+import torch
 
 from seg_lightning_metrics import Report
 
@@ -51,6 +53,8 @@ def test_each_case_counts_once(by_size, kind, subtests):
     [
         ("fewer cases than ranks", 1),
         ("objects", 5),
+        ("collapsed on one rank", 5),
+        ("failing in fit", 5),
         ("crops", 10),
         ("crops with ids of their own", 10),
         ("crops of one item a batch", 10),
@@ -150,3 +154,21 @@ def test_two_nodes_that_compile_at_once_from_a_read_only_install(tmp_path):
         "import seg_lightning_metrics as s; print(s.evaluate([[[0, 1]]], [[[1, 1]]], metrics='iou').scalars['iou/1'])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], env=environment, cwd=tmp_path) == b"0.5\n"
+
+
+def test_a_rank_learns_from_the_others_that_its_values_are_logits(by_size):
+    for report in everywhere(by_size, "young on one rank"):
+        brute.assert_same_report(report, by_size[1][0]["young, with the type stated"])
+
+
+def test_a_failed_case_counts_once_although_the_sampler_repeats_it(by_size):
+    for report in everywhere(by_size, "failing in fit"):
+        assert list(report.failures) == ["case0"]
+
+
+def test_all_ranks_stop_with_the_name_of_one_checkpoint(by_size):
+    for ranks, steps in ((1, 5), (3, 2)):
+        (message,) = {outcomes["stopping in fit"] for outcomes in by_size[ranks]}
+        assert "case4: The reference holds unknown labels" in message
+        path = re.search("ckpt_path='(.*)'", message)[1]
+        assert torch.load(path, weights_only=True)["global_step"] == steps

@@ -32,6 +32,7 @@ def run(loader, module=None, fit=False, options=(), **settings):
     else:
         trainer.validate(module or scenes.Module(), loader, verbose=False)
     logged = {key.removeprefix("val/"): value.item() for key, value in trainer.callback_metrics.items()}
+    assert logged.pop("failures", 0) == len(callback.report.failures)
     assert str(logged) == str({key: float(value) for key, value in callback.report.scalars.items()})
     return callback.report
 
@@ -80,6 +81,30 @@ def ranks_that_disagree():
             [item | {"image": item["image"].softmax(0)} if index % 3 == 1 else item for index, item in enumerate(CASES)]
         )
     )
+
+
+def young_on_one_rank(**options):
+    """The logits of some ranks lie between 0 and 1."""
+    items = [item | {"image": item["image"][1:2], "label": item["label"] == 1} for item in NAMED]
+    items = [item | {"image": 0.7 * item["image"].sigmoid()} if index % 3 else item for index, item in enumerate(items)]
+    return run(DataLoader(items), options={"classes": None} | options)
+
+
+def collapsed_on_one_rank():
+    nothing = torch.tensor([0, -99.0, -99]).view(3, 1, 1, 1)
+    items = [item | {"image": item["image"] + nothing * bool(index % 3)} for index, item in enumerate(NAMED)]
+    return run(DataLoader(items), scenes.Module(lambda batch: (batch["image"], batch["image"].argmax(1))), fit=True)
+
+
+def failing_in_fit():
+    items = [item | {"image": item["image"] * (torch.nan if item is NAMED[0] else 1)} for item in NAMED]
+    return run(DataLoader(items), fit=True, num_sanity_val_steps=0)
+
+
+def stopping_in_fit():
+    items = [item | {"label": item["label"] + 7 * (item is NAMED[4])} for item in NAMED]
+    folder = {"enable_checkpointing": True, "default_root_dir": Path(sys.argv[1], "stopped")}
+    return run(DataLoader(items), fit=True, num_sanity_val_steps=0, **folder)
 
 
 def metric_class(items, metric=None):
@@ -224,6 +249,11 @@ SCENES = {
     "undecidable stream": lambda: run(DataLoader(Stream(CASES))),
     "undecidable batch sampler": lambda: run(DataLoader(CASES, batch_sampler=padded_batches()), **OWN_SAMPLER),
     "undecidable crops": lambda: run(DataLoader(crops(CASES), batch_size=2, collate_fn=flattened)),
+    "young on one rank": young_on_one_rank,
+    "young, with the type stated": lambda: young_on_one_rank(pred_type="logits"),
+    "collapsed on one rank": collapsed_on_one_rank,
+    "failing in fit": failing_in_fit,
+    "stopping in fit": stopping_in_fit,
     "NaN": nan_in_one_case,
     "ranks that disagree": ranks_that_disagree,
     "repeats that were pooled": lambda: with_early_pooling(NAMED[RANK : RANK + 3]),

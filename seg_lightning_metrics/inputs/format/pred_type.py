@@ -80,6 +80,8 @@ def with_values_of(pred: Values, known: ValueRange) -> ValueRange:
     own = _range_of(pred, pred.summary)
     if own.passes or not own.fractional or own.is_far_outside:
         return known.join(own)
+    if 1 < own.high <= 1 + pred.rounding and (known.is_confident or _has_more_at_1_than_halfway(pred)):
+        own = own._replace(high=1)  # the blending of sliding windows has rounded them past 1
     if own.in_unit_range:
         return known.join(own._replace(is_confident=known.is_confident or _is_confident(pred, own)))
     return known.join(own._replace(gathers_at_the_ends=known.gathers_at_the_ends or _gathers_at_the_ends(pred)))
@@ -87,10 +89,9 @@ def with_values_of(pred: Values, known: ValueRange) -> ValueRange:
 
 def _range_of(pred: Values, summary: ValueSummary) -> ValueRange:
     low = 0 if -1e-6 <= summary.low < 0 else summary.low
-    high = 2 - summary.high if 1 < summary.high <= 1 + pred.rounding else summary.high  # as close to 1, but inside
     is_empty = pred.channels > 1 and summary.low == summary.high == 0  # padding, beside a softmax
     totals = frozenset([] if is_empty else [_total(pred, summary)])
-    return ValueRange(low, high, pred.channels == 1 and not summary.fractional, summary.fractional, totals)
+    return ValueRange(low, summary.high, pred.channels == 1 and not summary.fractional, summary.fractional, totals)
 
 
 def _total(pred: Values, summary: ValueSummary) -> int:
@@ -104,6 +105,10 @@ def _total(pred: Values, summary: ValueSummary) -> int:
     is_shifted = total * pred.rounding >= 0.5 and summary.low > 0.5 * total / pred.channels
     is_padded = total == 1 and summary.least_sum == 0 and pred.sums_to_one_or_zero
     return total if (pred.sums_to(total, summary) or is_padded) and not is_shifted else NO_TOTAL
+
+
+def _has_more_at_1_than_halfway(pred: Values) -> bool:
+    return bool((pred.array > 1 - pred.rounding).sum() >= (abs(pred.array - 0.5) < pred.rounding).sum())
 
 
 def _is_confident(pred: Values, own: ValueRange) -> bool:
@@ -130,7 +135,8 @@ def pred_type_of(values: ValueRange, settings: Settings, must_be_scores: bool) -
     has_no_bad_label = (values.low >= 0 or values.low in settings.ignored_labels) and values.high < math.inf
     if values.may_be_labels and not must_be_scores and (has_no_bad_label or settings.has_ids):
         return "labels"
-    is_resampled = values.gathers_at_the_ends and not values.is_far_outside and values.is_centred
+    is_sharp = values.gathers_at_the_ends or values.is_confident
+    is_resampled = is_sharp and values.is_centred and not values.is_far_outside
     return "probabilities" if values.fractional and (values.passes or is_resampled) else "logits"
 
 

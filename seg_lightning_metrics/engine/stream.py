@@ -37,7 +37,9 @@ class StreamState(NamedTuple):
         if self.held is None:
             return self
         size = self.held_bytes + sum(part.nbytes for part in parts)
-        if size > HELD_BYTES:
+        # Masks as floats are common, and a network hardly ever gives exactly 1, so fewer of them are worth a copy.
+        are_likely_masks = self.reading.format.pred_type == "masks" and self.evidence.values.high == 1
+        if size > (HELD_BYTES // 16 if are_likely_masks else HELD_BYTES):
             return self._replace(held=None)
         return self._replace(held=(*self.held, *(part.copy() for part in parts)), held_bytes=size)
 

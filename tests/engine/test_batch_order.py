@@ -112,9 +112,7 @@ def test_forward_gives_each_batch_a_value_and_the_epoch_the_right_one():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
-@pytest.mark.parametrize(
-    "ending", [lambda logits: logits, torch.relu, torch.nn.functional.softplus, torch.nn.functional.relu6]
-)
+@pytest.mark.parametrize("ending", [torch.nn.Identity(), torch.nn.ReLU(), torch.nn.Softplus(), torch.nn.ReLU6()])
 def test_young_and_collapsed_networks_are_never_refused(dtype, ending):
     random = np.random.default_rng(1)
     for _ in range(60):

@@ -45,7 +45,7 @@ def log_scalars(trainer: Trainer, module: LightningModule, reports: Reports, by_
             trainer.logged_metrics[key] = tensor
         else:  # all processes have the same value, so their maximum is exact where their mean would round
             module.log(key, tensor, sync_dist=True, reduce_fx="max", batch_size=1, add_dataloader_idx=False)
-    compat.set_apart(trainer, scalars.keys() - unsent.keys())
+    compat.set_apart(trainer, [key for key in scalars if key not in unsent])
     return UnsentScalars(unsent, mlflow_keys)
 
 

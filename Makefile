@@ -17,7 +17,7 @@ test-quick: $(call with,test)
 	$(PY) -m pytest -n 2 -m "not slow" -k "not cuda"
 
 test-trainings: $(call with,test)
-	SEG_METRICS_TRAININGS=360 OMP_NUM_THREADS=1 $(PY) -m pytest -n auto tests/lightning/test_trainings.py
+	SEG_METRICS_TRAININGS=360 OMP_NUM_THREADS=1 $(PY) -m pytest -n auto tests/integrations/test_trainings.py
 
 # The tests on the oldest packages that are supported.
 test-oldest: $(OLDEST_VENV)/installed
@@ -38,7 +38,7 @@ bench: $(call with,bench)
 
 test-gpu: $(call with,test)
 	$(PY) -c "import torch; assert torch.cuda.is_available(), 'there is no GPU'"
-	$(PY) -m pytest -n auto --maxprocesses 8 -k "cuda or gpu" tests/engine tests/lightning/test_on_a_gpu.py tests/lightning/test_callback_on_devices.py
+	$(PY) -m pytest -n auto --maxprocesses 8 -k "cuda or gpu" tests/engine tests/inputs tests/kernels/test_cuda.py tests/metrics tests/integrations/test_on_a_gpu.py tests/integrations/test_callback_on_devices.py
 
 bench-gpu: $(call with,bench)
 	$(PY) -m benchmarks.gpu

@@ -7,7 +7,7 @@ import warnings
 
 import torch
 
-from seg_lightning_metrics.kernels.cpu.runtime import threads
+from seg_lightning_metrics.kernels.cpu.jit.threads import threads
 
 from . import callback, engine, features, interfaces, logits, objects, shapes, starting
 from .workloads import DATA

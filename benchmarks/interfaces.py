@@ -21,8 +21,8 @@ from seg_lightning_metrics import (
     evaluate_files,
 )
 from seg_lightning_metrics.engine.processes import ALONE
-from seg_lightning_metrics.kernels.cpu.runtime import threads
-from seg_lightning_metrics.report.render.study_page import all_rankings
+from seg_lightning_metrics.kernels.cpu.jit.threads import threads
+from seg_lightning_metrics.report.study.study_page import all_rankings
 
 from .release import both_packages, same_scalars
 from .timing import against, best_of, heading, peak_bytes, row, times

@@ -12,7 +12,7 @@ _MODULES = {
     "Columns": "metrics.columns",
     "Dice": "integrations.torchmetrics",
     "HD95": "integrations.torchmetrics",
-    "IncompleteError": "files.evaluation",
+    "IncompleteError": "files.file_evaluation",
     "InputError": "errors",
     "IoU": "integrations.torchmetrics",
     "MaskPair": "metrics.mask_pair",
@@ -22,10 +22,10 @@ _MODULES = {
     "SegmentationCallback": "integrations.lightning.callback",
     "SegmentationHandler": "integrations.ignite",
     "SegmentationMetrics": "integrations.torchmetrics",
-    "Study": "report.study",
-    "compare": "report.comparison",
+    "Study": "report.study.study",
+    "compare": "report.study.comparison",
     "evaluate": "evaluation",
-    "evaluate_files": "files.evaluation",
+    "evaluate_files": "files.file_evaluation",
     "metric": "metrics.registry",
     "ratio": "metrics.columns",
     "statistic": "metrics.registry",
@@ -34,8 +34,8 @@ _MODULES = {
 if TYPE_CHECKING:  # type checkers do not see `__getattr__`, so a mistyped name is an error for them too
     from .errors import InputError as InputError
     from .evaluation import evaluate as evaluate
-    from .files.evaluation import IncompleteError as IncompleteError
-    from .files.evaluation import evaluate_files as evaluate_files
+    from .files.file_evaluation import IncompleteError as IncompleteError
+    from .files.file_evaluation import evaluate_files as evaluate_files
     from .integrations.ignite import SegmentationHandler as SegmentationHandler
     from .integrations.lightning.callback import SegmentationCallback as SegmentationCallback
     from .integrations.torchmetrics import AUC as AUC
@@ -50,9 +50,9 @@ if TYPE_CHECKING:  # type checkers do not see `__getattr__`, so a mistyped name 
     from .metrics.registry import metric as metric
     from .metrics.registry import statistic as statistic
     from .options import Options as Options
-    from .report.comparison import compare as compare
     from .report.report import Report as Report
-    from .report.study import Study as Study
+    from .report.study.comparison import compare as compare
+    from .report.study.study import Study as Study
 else:
     __all__ = [name for name in _MODULES if name != "SegmentationHandler" or find_spec("ignite")]
 

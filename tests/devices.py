@@ -153,11 +153,11 @@ class Launches:
     """Counts the launches of kernels, and raises an error in place of one."""
 
     def __init__(self, patch):
-        from seg_lightning_metrics.kernels.cuda import labels
+        from seg_lightning_metrics.kernels.cuda import packing
 
         self.count = 0
         self._errors = {}
-        kernel_class = type(labels._find_labels)
+        kernel_class = type(packing._find_labels)
         launch = kernel_class.run
 
         def run(kernel, **arguments):

@@ -19,7 +19,7 @@ from ..errors import InputError, listed
 from ..metrics import METRICS
 from ..version import __version__
 from .flags import add_flags, read_options
-from .reports import add_report_commands, run_report_command
+from .report_commands import add_report_commands, run_report_command
 from .starting import import_for_scoring
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ def _save(report: Report, out: Path) -> None:
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
-    from ..files.evaluation import IncompleteError, evaluate_files
+    from ..files.file_evaluation import IncompleteError, evaluate_files
 
     options = read_options(arguments)
     out = arguments.out
@@ -150,9 +150,9 @@ def main(argv: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a class name that the terminal lacks must not cost the run
     try:
         if argv and argv[0] in _EXPERIMENTS:
-            from ..experiment import run
+            from ..experiment import commands
 
-            run.demo(argv[1:]) if argv[0] == "demo" else run.run(argv)
+            commands.demo(argv[1:]) if argv[0] == "demo" else commands.run(argv)
             return 0
         arguments = _parse(argv)
         if arguments.command != "evaluate":

@@ -90,7 +90,7 @@ def _value(name: str, given: str | list[str]) -> object:
     """A flag's text as a value of its option's type."""
     import jsonargparse
 
-    from ..files.settings import parse_yaml
+    from ..files.option_files import parse_yaml
 
     if name in _PATHS:
         return given
@@ -117,7 +117,7 @@ def read_options(arguments: argparse.Namespace) -> dict[str, object]:
 
 
 def _read_config(path: Path) -> dict[str, object]:
-    from ..files.settings import read_settings
+    from ..files.option_files import read_settings
 
     stored = read_settings(path)
     if not isinstance(stored, dict):

@@ -19,7 +19,7 @@ def import_for_scoring() -> None:
     gc.disable()
     for library, unused in _NOT_NEEDED_BY.items():
         _import_without(library, unused)
-    import_module("..files.evaluation", __package__)
+    import_module("..files.file_evaluation", __package__)
     gc.freeze()
     gc.enable()
     atexit.register(gc.freeze)

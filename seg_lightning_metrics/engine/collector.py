@@ -9,13 +9,13 @@ from functools import reduce
 from typing import NamedTuple
 
 from ..errors import InputError, listed
-from ..inputs.prediction_format import PredictionFormat
+from ..inputs.format.prediction_format import PredictionFormat
 from .fingerprints import Fingerprint
 from .processes import Processes
 from .records import GEOMETRY, Records
 from .repeats import ProcessCases, SeenCase, UnnamedCases, find_repeats, repeats_between
 from .tables import CaseTable
-from .worst_cases import KeptPictures
+from .worst_cases.choosing import KeptPictures
 
 SEPARATE_BYTES = 1 << 26  # of the newest cases' pooled rows, which stay separate because they may be padding
 

@@ -8,8 +8,8 @@ from typing import cast
 
 from ..errors import InputError
 from ..inputs.array_batch import ArrayBatch
-from ..inputs.batch import CaseBatch
-from ..inputs.format.detection import NO_EVIDENCE, Evidence
+from ..inputs.case_batch import CaseBatch
+from ..inputs.format.evidence import NO_EVIDENCE, Evidence
 from ..inputs.reader import ArrayReader
 from ..kernels.fallback import falling_back_to_cpu
 from ..kernels.types import Array
@@ -20,15 +20,15 @@ from .collector import Collector, ScoredBatch
 from .fingerprints import fingerprints_of
 from .finishing import check_void_label, describe_sources, finish
 from .formulas import by_case_table, values_of, values_of_pooled_rows
-from .pictures import Picture
 from .plan import Measurement, plan_for
 from .processes import ALONE, Processes
 from .records import Records
 from .results import Results
 from .stream import Advance, BatchStream, Checks
 from .tables import CaseTable, Groups, ObjectTable, PooledTable, Table
-from .taking_pictures import take_pictures
-from .worst_cases import Candidates, ranking_distance
+from .worst_cases.choosing import Candidates, ranking_distance
+from .worst_cases.picture import Picture
+from .worst_cases.taking_pictures import take_pictures
 
 logger = logging.getLogger("seg_lightning_metrics")
 

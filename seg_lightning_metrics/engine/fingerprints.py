@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inputs.arrays import sample_values
-from ..inputs.batch import CaseBatch
+from ..inputs.case_batch import CaseBatch
 
 _SAMPLED_SCORES = 32
 _SCORE_ERROR = 0.02  # as a share of the largest score. Half precision and another batch can change a score this much

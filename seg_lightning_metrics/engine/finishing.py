@@ -10,12 +10,12 @@ import numpy as np
 
 from ..classes import Classes
 from ..errors import InputError, listed
-from ..inputs.batch import Sources
-from ..inputs.prediction_format import PredictionFormat
-from ..inputs.spacing import Unit
+from ..inputs.case_batch import Sources
+from ..inputs.format.prediction_format import PredictionFormat
+from ..inputs.space.spacing import Unit
 from ..metrics import Metric
 from ..metrics.declarations import Protocol
-from ..metrics.objects import components_in_words
+from ..metrics.objects.object_pair import components_in_words
 from ..options import OPTIONS, Settings
 from ..options.postprocess import Checked, methods_sentence
 from .collector import Gathered
@@ -25,7 +25,7 @@ from .plan import Measurement, Plan
 from .records import COUNTS, GEOMETRY, Records
 from .results import Results
 from .tables import CaseTable, ObjectTable, PooledTable
-from .worst_cases import KeptPictures
+from .worst_cases.choosing import KeptPictures
 
 _USUAL_VOID_LABELS = (255, 65535)
 _FEWEST_IDS = 10

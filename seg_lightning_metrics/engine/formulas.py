@@ -8,11 +8,11 @@ from typing import cast
 import numpy as np
 
 from ..errors import InputError
-from ..inputs.geometry import diagonals
+from ..inputs.space.geometry import diagonals
 from ..metrics import Metric, MetricInfo, Statistic
 from ..metrics.columns import Columns, NoColumns, ObjectColumns, weighted_sums
-from ..metrics.counts import Counts
 from ..metrics.declarations import Protocol
+from ..metrics.voxels.counts import Counts
 from ..options import BY_CLASS_OPTIONS
 from .records import COUNTS, GEOMETRY, Records, by_case_and_class
 from .tables import CaseTable, ObjectTable

@@ -10,11 +10,11 @@ from typing import cast
 import numpy as np
 
 from ..classes import Classes
-from ..inputs.batch import CaseBatch, Sources
-from ..metrics.counts import Counts
-from .pictures import Picture
+from ..inputs.case_batch import CaseBatch, Sources
+from ..metrics.voxels.counts import Counts
 from .tables import CaseTable, Groups, Placed, PlainData, PooledTable, Table, table_from_plain
-from .worst_cases import CaseKey, case_key
+from .worst_cases.choosing import CaseKey, case_key
+from .worst_cases.picture import Picture
 
 # Each statistic has a table of its name. The other tables have a space in theirs, which no function's name has.
 COUNTS = "counts"

@@ -9,13 +9,13 @@ import numpy as np
 
 from ..kernels.types import Histograms
 from ..metrics import MetricInfo
-from ..metrics.confusion import confusion, matrix_of
-from ..metrics.counts import Counts
-from ..metrics.probabilities import histograms
+from ..metrics.voxels.confusion import confusion, matrix_of
+from ..metrics.voxels.counts import Counts
+from ..metrics.voxels.probabilities import histograms
 from ..version import __version__
-from .pictures import Picture
 from .records import Records
 from .tables import Groups
+from .worst_cases.picture import Picture
 
 if TYPE_CHECKING:
     import pandas as pd

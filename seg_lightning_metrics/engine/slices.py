@@ -11,17 +11,17 @@ import numpy as np
 
 from ..errors import InputError, listed
 from ..inputs.array_batch import ArrayBatch, batch_array
-from ..inputs.batch import CaseBatch, Cases, WholePrediction
+from ..inputs.case_batch import CaseBatch, Cases, WholePrediction
 from ..inputs.class_mapping import ClassMapping
-from ..inputs.format.detection import Evidence
-from ..inputs.frames import unknown_frame
-from ..inputs.geometry import Geometry
+from ..inputs.format.evidence import Evidence
 from ..inputs.postprocessing import whole_prediction
-from ..inputs.spacing import Spacing, Unit
+from ..inputs.space.coordinates import unknown_frame
+from ..inputs.space.geometry import Geometry
+from ..inputs.space.spacing import Spacing, Unit
 from ..kernels import host
 from ..kernels.backend import cpu_backend
 from ..kernels.objects import stack_runs
-from ..metrics.counts import counts
+from ..metrics.voxels.counts import counts
 from .collector import Collector, Gathered, ScoredBatch
 from .evaluator import Evaluator
 from .fingerprints import fingerprints_of

@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple, Self
 
 from ..errors import AxesError, InputError, PredictionError
 from ..inputs.array_batch import ArrayBatch
-from ..inputs.batch import CaseBatch
-from ..inputs.format.detection import Evidence, Reading
-from ..inputs.prediction_format import PredictionFormat
+from ..inputs.case_batch import CaseBatch
+from ..inputs.format.evidence import Evidence, Reading
+from ..inputs.format.prediction_format import PredictionFormat
 from ..inputs.reader import ArrayReader
 from ..kernels.fallback import falling_back_to_cpu
 from .collector import Collector, ScoredBatch

@@ -16,9 +16,9 @@ from monai.transforms import Transform
 from pytorch_lightning import LightningDataModule
 
 from ..errors import InputError, listed
-from .cases import Cases, DataSet, Split, read_datalist, read_folders, scans_in
-from .masks import are_black_and_white, white_to_one
+from .data_sets import Cases, DataSet, Split, read_datalist, read_folders, scans_in
 from .splits import SplitSettings, make_split, names_in
+from .white_masks import are_black_and_white, white_to_one
 
 SetName = Literal["train", "val", "test"]
 _KEYS = ["image", "label"]

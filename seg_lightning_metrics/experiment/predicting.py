@@ -14,7 +14,7 @@ from ..engine.evaluator import Evaluator
 from ..files.read import read_image
 from ..files.volume import Grid, Volume
 from ..inputs.array_batch import ArrayBatch
-from ..inputs.metadata import read_metadata
+from ..inputs.space.image_metadata import read_metadata
 from ..integrations.original_space import on_original_grids
 from ..integrations.saving import PredictionSaver, claim_folder
 from ..integrations.trackers.log_folder import log_folder

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from ..errors import InputError, listed
-from .cases import DataSet, Split, read_json
+from .data_sets import DataSet, Split, read_json
 
 _VAL_FRACTION = 0.2
 _TEST_FRACTION = 0.1

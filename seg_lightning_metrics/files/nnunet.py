@@ -10,10 +10,10 @@ import numpy as np
 
 from ..classes import is_sequence
 from ..metrics.columns import ratio
-from ..report.means import class_means
 from ..report.report import Report
+from ..report.stats.means import class_means
 from ..report.writing import write_whole
-from .layout.cases import Case, Parts
+from .layout.case_files import Case, Parts
 
 
 def _class_keys(report: Report, given_classes: object) -> list[str]:

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError, listed
-from . import grids
-from .align import is_blank
-from .layout.cases import Case, Parts
-from .names import name_key
+from .case_names import name_key
+from .grids import relations
+from .grids.align import is_blank
+from .layout.case_files import Case, Parts
 from .read import read_image, read_masks, structure_kind
 from .volume import Grid, KnownGrid, Structures, Volume, check_size
 
@@ -89,7 +89,7 @@ def _grid_of(masks: Masks) -> KnownGrid | None:
 def _grid_of_scans(images: Sequence[Path]) -> KnownGrid:
     first, *others = (read_image(path).grid for path in images)
     for other in others:
-        place = grids.placement(other, first) if first.placed and other.placed else None
+        place = relations.placement(other, first) if first.placed and other.placed else None
         if not (place and place.covers(first)):
             raise InputError(
                 f"Its scans lie on different grids: {listed(path.name for path in images)}. "

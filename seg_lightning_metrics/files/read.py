@@ -12,8 +12,8 @@ from importlib import import_module
 from pathlib import Path
 
 from ..errors import InputError, listed
+from .case_names import ending
 from .formats.dicom import Kind, dicom_kind, holds_structures, require_extra
-from .names import ending
 from .volume import KnownGrid, Structures, Volume
 
 # By ending: the format's name, and its reader. A reader is imported on first use, because some libraries load slowly.

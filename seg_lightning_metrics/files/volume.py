@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..inputs.geometry import MOST_VOXELS
+from ..inputs.space.geometry import MOST_VOXELS
 
 LPS_TO_RAS = np.array([-1.0, -1.0, 1.0])  # DICOM and ITK count x and y in the other direction than NIfTI
 _MM_PER_UNIT = {

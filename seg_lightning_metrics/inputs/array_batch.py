@@ -10,12 +10,12 @@ import numpy as np
 from ..errors import InputError
 from ..kernels.types import Array
 from ..options import Settings
-from .affines import AffineSpacing
 from .arrays import Images, copy_of, is_array, is_case_list, plain_array
-from .batch import Cases, Sources
-from .collate_padding import CollatePadding
-from .metadata import read_metadata
-from .spacing import NO_SPACING, SpacingSource, parse_spacing
+from .case_batch import Cases, Sources
+from .space.affines import AffineSpacing
+from .space.collate_padding import CollatePadding
+from .space.image_metadata import read_metadata
+from .space.spacing import NO_SPACING, SpacingSource, parse_spacing
 
 SPACING_OPTION = "the option `spacing`"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..kernels.types import LOGIT_LIMIT, Array
-from .batch import CaseBatch
+from .case_batch import CaseBatch
 
 if TYPE_CHECKING:
     from ..kernels.objects import ValuedRuns

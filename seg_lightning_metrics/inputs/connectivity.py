@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..errors import InputError
-from .geometry import Geometry
+from .space.geometry import Geometry
 
 _DIAGONAL_AXES = {6: 1, 18: 2, 26: 3}
 _SAME_IN_3D = {4: 6, 8: 26}

@@ -15,10 +15,10 @@ from ..kernels.holes import empty_holes
 from ..kernels.host import Mask
 from ..kernels.objects import ValuedRuns, components, objects_of_ids
 from ..options.postprocess import Checked, Step, steps_for
-from .batch import CaseBatch, WholePrediction
+from .case_batch import CaseBatch, WholePrediction
 from .connectivity import diagonal_axes_of
-from .geometry import at_least
-from .ids import refuse_a_mask_as_ids
+from .id_maps import refuse_a_mask_as_ids
+from .space.geometry import at_least
 
 
 def postprocessed(batch: CaseBatch, option: Checked, connectivity: int) -> CaseBatch:

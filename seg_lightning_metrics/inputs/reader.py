@@ -12,17 +12,17 @@ from ..kernels.types import Array
 from ..options import Settings
 from .array_batch import ArrayBatch, batch_array
 from .arrays import Images, copy_of
-from .axes import AxisEvidence, with_channel_axes
-from .batch import CaseBatch, Cases
+from .case_batch import CaseBatch, Cases
 from .confidence import peak_log_odds
-from .format.detection import NO_EVIDENCE, Evidence, Reading, reading_of, with_batch
-from .geometry import Geometry
-from .ids import pack_id_maps
+from .format.array_values import Values
+from .format.evidence import NO_EVIDENCE, Evidence, Reading, reading_of, with_batch
+from .format.prediction_format import PredictionFormat
+from .id_maps import pack_id_maps
 from .ignoring import without_ignored_values
-from .packing import CheckedArrays, pack
-from .prediction_format import PredictionFormat
-from .spacing import NO_SPACING, Spacing, SpacingError, SpacingSource
-from .values import Values
+from .masking import CheckedArrays, pack
+from .space.axes import AxisEvidence, with_channel_axes
+from .space.geometry import Geometry
+from .space.spacing import NO_SPACING, Spacing, SpacingError, SpacingSource
 
 _CERTAIN_LOGIT = 1e4
 

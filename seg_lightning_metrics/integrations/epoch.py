@@ -15,7 +15,7 @@ from ..engine.slices import SliceStacker, as_slices
 from ..engine.stream import Checks
 from ..errors import InputError
 from ..files.volume import Grid
-from ..inputs.format.detection import NO_EVIDENCE
+from ..inputs.format.evidence import NO_EVIDENCE
 from ..options import Options, Settings
 from ..report.report import Report
 from .adapter import AdaptedBatch, BatchAdapter, Keys, Step

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..files.align import Aligned, resample
 from ..files.formats.pillow import large_pictures
-from ..files.frames import frame_on
-from ..files.grids import index_map
+from ..files.grids.align import Aligned, resample
+from ..files.grids.file_coordinates import frame_on
+from ..files.grids.relations import index_map
 from ..files.read import read_volume
 from ..files.volume import Grid, Volume
-from ..inputs.affines import affine_fits
 from ..inputs.array_batch import SPACING_OPTION, ArrayBatch, batch_array
 from ..inputs.arrays import Images, permuted
-from ..inputs.metadata import ImageMetadata
-from ..inputs.spacing import NO_SPACING, Spacing, parse_spacing
+from ..inputs.space.affines import affine_fits
+from ..inputs.space.image_metadata import ImageMetadata
+from ..inputs.space.spacing import NO_SPACING, Spacing, parse_spacing
 from ..options import Settings
 from .transform_history import reach_of
 

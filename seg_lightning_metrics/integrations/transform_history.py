@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..files.align import Reach
-from ..files.grids import index_map
-from ..inputs.affines import recorded_affine, rescales, spatial_operations
-from ..inputs.metadata import ImageMetadata, Operation
+from ..files.grids.align import Reach
+from ..files.grids.relations import index_map
+from ..inputs.space.affines import recorded_affine, rescales, spatial_operations
+from ..inputs.space.image_metadata import ImageMetadata, Operation
 from ..options.checks import as_lists
 
 _SPACING = "SpatialResample"  # the name under which `Spacing` is recorded

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
     import torch
 
-    from .cpu.masks import HostMasks
-    from .cpu.packing import HostIgnored, HostLabels
-    from .cuda.labels import DeviceLabels
-    from .cuda.masks import DeviceIgnored, DeviceMasks
+    from .cpu.masks.class_masks import HostMasks
+    from .cpu.masks.packing import HostIgnored, HostLabels
+    from .cuda.class_masks import DeviceIgnored, DeviceMasks
+    from .cuda.packing import DeviceLabels
 
 
 class PackedLabels(Protocol):

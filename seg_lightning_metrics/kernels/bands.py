@@ -1,8 +1,8 @@
 """The bands that lie just inside the edges of masks. Importing this module imports Numba."""
 
-from .cpu.erosion import edge_of, erode
-from .cpu.layout import count_set_bits
-from .cpu.single_masks import Mask
+from .cpu.masks.bit_layout import count_set_bits
+from .cpu.masks.single_masks import Mask
+from .cpu.morphology.erosion import edge_of, erode
 from .editing import difference
 
 

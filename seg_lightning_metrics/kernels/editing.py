@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from .backend import IgnoredVoxels
-from .cpu.layout import layout_of
-from .cpu.masks import HostMasks
-from .cpu.objects import Objects
-from .cpu.packing import HostIgnored
-from .cpu.runs import mask_of_chosen
-from .cpu.single_masks import Box, Mask, join_masks
-from .cpu.valued_runs import ValuedRuns
+from .cpu.masks.bit_layout import layout_of
+from .cpu.masks.class_masks import HostMasks
+from .cpu.masks.packing import HostIgnored
+from .cpu.masks.single_masks import Box, Mask, join_masks
+from .cpu.masks.spans import mask_of_chosen
+from .cpu.masks.valued_spans import ValuedRuns
+from .cpu.objects.components import Objects
 
 if TYPE_CHECKING:
-    from .cuda.masks import DeviceIgnored
+    from .cuda.class_masks import DeviceIgnored
 
 Shape = tuple[int, int, int]
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .cpu.layout import Layout
-from .cpu.objects import Objects
-from .cpu.runs import Runs, label_runs, run_overlaps, runs_of
-from .cpu.single_masks import Mask
+from .cpu.masks.bit_layout import Layout
+from .cpu.masks.single_masks import Mask
+from .cpu.masks.spans import Runs, label_runs, run_overlaps, runs_of
+from .cpu.objects.components import Objects
 from .editing import mask_of_objects
 
 

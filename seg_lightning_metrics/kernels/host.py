@@ -3,8 +3,9 @@
 Shapes, boxes, voxels and spacings are in the kernels' order: (depth, height, width).
 """
 
-from .cpu.histograms import add_histograms, bins_of, calibration_sums, ranking_sums
-from .cpu.inspection import (
+from .cpu.jit.threads import alone, on_host, run, threads
+from .cpu.masks.class_masks import HostMasks
+from .cpu.masks.inspection import (
     IN_OUTLINE,
     IN_PREDICTION,
     IN_REFERENCE,
@@ -13,17 +14,8 @@ from .cpu.inspection import (
     far_point,
     planes_through,
 )
-from .cpu.masks import HostMasks
-from .cpu.runtime import alone, on_host, run, threads
-from .cpu.single_masks import (
-    Mask,
-    copy_mask,
-    dense_mask,
-    join_masks,
-    present_masks,
-    split_masks,
-    stack_masks,
-)
+from .cpu.masks.single_masks import Mask, copy_mask, dense_mask, join_masks, present_masks, split_masks, stack_masks
+from .cpu.scores.histograms import add_histograms, bins_of, calibration_sums, ranking_sums
 
 __all__ = [
     "IN_OUTLINE",

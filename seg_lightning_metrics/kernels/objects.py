@@ -1,8 +1,9 @@
 """Objects, such as lesions and cells, and how those of two masks meet. Importing this module imports Numba."""
 
-from .cpu.assignment import greedy_pairs, optimal_pairs
-from .cpu.object_distances import linked_distances, linked_percentiles
-from .cpu.objects import (
+from .cpu.distances.object_distances import linked_distances, linked_percentiles
+from .cpu.masks.valued_spans import ValuedRuns, peaks_along_runs, runs_of_ids, stack_runs
+from .cpu.objects.assignment import greedy_pairs, optimal_pairs
+from .cpu.objects.components import (
     Links,
     Objects,
     components,
@@ -13,8 +14,7 @@ from .cpu.objects import (
     objects_of_ids,
     peaks_of,
 )
-from .cpu.territories import voxels_by_nearest_object
-from .cpu.valued_runs import ValuedRuns, peaks_along_runs, runs_of_ids, stack_runs
+from .cpu.objects.territories import voxels_by_nearest_object
 
 __all__ = [
     "Links",

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .cpu.layout import layout_of
-from .cpu.single_masks import Mask
+from .cpu.masks.bit_layout import layout_of
+from .cpu.masks.single_masks import Mask
 from .editing import Shape
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..inputs.batch import CaseBatch
-from ..inputs.geometry import diagonals
+from ..inputs.case_batch import CaseBatch
+from ..inputs.space.geometry import diagonals
 
 if TYPE_CHECKING:
     from ..kernels.host import Mask

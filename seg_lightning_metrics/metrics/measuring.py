@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from ..errors import InputError
-from ..inputs.batch import CaseBatch
+from ..inputs.case_batch import CaseBatch
 from ..options import PerClass
 from .declarations import Metric, Statistic
 from .mask_pair import MaskPair

@@ -15,7 +15,7 @@ from ..engine.records import GEOMETRY, Records
 from ..engine.results import Results
 from ..engine.tables import CaseTable, Groups, ObjectTable, Placed, PooledTable, Table
 from ..errors import InputError, listed
-from ..inputs.spacing import Unit
+from ..inputs.space.spacing import Unit
 from ..metrics import Metric, MetricInfo
 from ..metrics.declarations import Protocol
 

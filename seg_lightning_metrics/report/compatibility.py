@@ -18,6 +18,7 @@ from ..metrics import Metric, MetricInfo
 from ..options import BY_CLASS_OPTIONS, OPTIONS
 from .changes import has_formula
 from .misses import missed, spurious
+from .selection import Names, find_names
 
 _NOT_COMPARED = ("classes", "preset")  # what a preset sets is in the other entries
 _ONLY_FOR_SOME_METRICS = ("unit", "volume_unit", "convention", "tolerance", "missing_distance", "smooth", "both_empty")
@@ -204,3 +205,18 @@ def _depends_on_size(metric: MetricInfo, results: Results) -> np.ndarray:
         return np.broadcast_to(changed.any(axis=1), cases)
     counts_background = metric.statistic.needs_scores or "voxels" in results.records.columns(metric.statistic.name)
     return np.full(cases, counts_background)
+
+
+def chosen_metrics(named: Sequence[Named], given: Names | None) -> list[str]:
+    """By default, those that all reports have, and in which one model can be better than another."""
+    shared = [name for name in named[0].results.metrics if all(name in one.results.metrics for one in named)]
+    if shared and given is not None:
+        return find_names(given, shared, "shared metric")
+    chosen = [name for name in shared if any(one.results.metrics[name].better for one in named)]
+    if not chosen:
+        scored = "; ".join(f"{name} has {listed(results.metrics)}" for name, results in named)
+        raise InputError(
+            f"The reports share no score that is better in one direction: {scored}. Score all with the same metrics, "
+            "or name one in `metrics`."
+        )
+    return chosen

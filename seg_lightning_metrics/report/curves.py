@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..kernels.types import Histograms, log_odds_of
 from ..metrics.columns import ratio
-from ..metrics.probabilities import calibration, probability_of_bins
+from ..metrics.voxels.probabilities import calibration, probability_of_bins
 
 Curve = dict[str, np.ndarray]  # its columns
 

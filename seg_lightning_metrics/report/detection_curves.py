@@ -11,11 +11,11 @@ import pandas as pd
 from ..engine.formulas import object_columns
 from ..engine.results import Results
 from ..metrics.columns import ratio
-from ..metrics.detection import Confidences, falling, of_candidates, of_cases
-from ..metrics.objects import ObjectRows
+from ..metrics.objects.detection import Confidences, falling, of_candidates, of_cases
+from ..metrics.objects.object_pair import ObjectRows
 from .curves import Curve, long_table
-from .names import as_unicode
-from .objects import first_listing, probabilities_of
+from .object_table import first_listing, probabilities_of
+from .safe_names import as_unicode
 
 _MOST_POINTS = 2000  # on a curve
 

@@ -10,11 +10,11 @@ from typing import cast
 import numpy as np
 
 from ..engine.ordering import natural
-from ..engine.pictures import Picture
 from ..engine.records import GEOMETRY, Records
 from ..engine.results import Results
 from ..engine.tables import CaseTable, ObjectTable
-from ..engine.worst_cases import Candidates, ranking_distance
+from ..engine.worst_cases.choosing import Candidates, ranking_distance
+from ..engine.worst_cases.picture import Picture
 from ..errors import InputError, listed
 from ..metrics import STATISTICS, MetricInfo
 from ..options import BY_CLASS_OPTIONS
@@ -28,8 +28,8 @@ from .changes import (
     with_pooled_values,
 )
 from .compatibility import Named, check_options
-from .patients import shared_patients
 from .selection import is_about_a_selection
+from .stats.patients import shared_patients
 
 
 def merge(named: Sequence[Named]) -> Results:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
-from .data import ReportData
-from .render import remarks, tables
+from .report_data import ReportData
+from .text import remarks, tabulation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +42,7 @@ class Report(ReportData):
     @cached_property
     def figures(self) -> dict[str, Image]:
         """Pillow images: the spread over cases and, where there is data, curves, confusion, worst cases, volumes."""
-        from .render.figures import draw
+        from .figures.all_figures import draw
 
         return draw(self)
 
@@ -65,7 +65,7 @@ class Report(ReportData):
             ...     Report.load(saved).scalars["dice/1"]
             0.5
         """
-        from .render.page import needs_figures, page_of
+        from .html.page import needs_figures, page_of
         from .storage import to_json
         from .writing import write_csv, write_whole
 
@@ -184,7 +184,7 @@ class Report(ReportData):
             >>> report.with_metadata(sites).metadata["site"].tolist()
             ['Lima', 'Oslo']
         """
-        from .metadata import join
+        from .case_metadata import join
 
         return type(self)(join(self.results, table))
 
@@ -205,7 +205,7 @@ class Report(ReportData):
             >>> {site: group.scalars["dice/mean"] for site, group in report.by("site").items()}
             {'Lima': 0.5, 'Oslo': 1.0}
         """
-        from .metadata import split
+        from .case_metadata import split
 
         return {value: type(self)(results) for value, results in split(self.results, column).items()}
 
@@ -240,7 +240,7 @@ class Report(ReportData):
             >>> table[["group_a", "group_b", "class", "difference"]].values.tolist()
             [['Lima', 'Oslo', '1', 0.5], ['Lima', 'Oslo', 'mean', 0.5]]
         """
-        from .groups import compare_groups
+        from .group_comparison import compare_groups
 
         return compare_groups(self.results, column, metrics, classes)
 
@@ -260,7 +260,7 @@ class Report(ReportData):
             | 1 | 0.5000 |
             | mean | 0.5000 |
         """
-        return tables.markdown(tables.grid(self, intervals), notes=remarks.footnotes(self, intervals))
+        return tabulation.markdown(tabulation.grid(self, intervals), notes=remarks.footnotes(self, intervals))
 
     def to_latex(self, intervals: bool = True) -> str:
         """The same table as a `tabular` for the booktabs package. The notes and failures are its last rows.
@@ -273,13 +273,13 @@ class Report(ReportData):
             >>> "1 & 0.5000" in evaluate([[[1, 1, 0]]], [[[0, 1, 1]]], metrics=["dice"]).to_latex()
             True
         """
-        return tables.latex(tables.grid(self, intervals), remarks.footnotes(self, intervals))
+        return tabulation.latex(tabulation.grid(self, intervals), remarks.footnotes(self, intervals))
 
     def __repr__(self) -> str:
-        return "\n".join([tables.text(tables.grid(self)), *map(tables.printable, remarks.remarks(self))])
+        return "\n".join([tabulation.text(tabulation.grid(self)), *map(tabulation.printable, remarks.remarks(self))])
 
     def _repr_html_(self) -> str:
-        return tables.html(tables.grid(self), remarks.remarks(self))
+        return tabulation.html(tabulation.grid(self), remarks.remarks(self))
 
     def __reduce__(self) -> tuple[object, ...]:
         """A pickle holds what `report.json` does, so it needs no formula either."""

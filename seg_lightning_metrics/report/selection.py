@@ -11,8 +11,8 @@ from ..engine.results import Results
 from ..errors import InputError, listed, suggestion
 from ..metrics import Metric
 from .changes import ON_FIGURES, take_cases, take_metrics, with_classes, with_pooled_values
-from .means import given_weights
-from .names import as_unicode
+from .safe_names import as_unicode
+from .stats.means import given_weights
 
 Names = str | int | Iterable[str | int]  # one or several. A number stands for its text
 

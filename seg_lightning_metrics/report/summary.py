@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..engine.results import Results
-from .intervals import interval_of
-from .means import weights_of, with_mean_column
 from .misses import count_by_class, missed, spurious
-from .names import as_unicode
+from .safe_names import as_unicode
+from .stats.intervals import interval_of
+from .stats.means import weights_of, with_mean_column
 
 
 def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]]) -> pd.DataFrame:

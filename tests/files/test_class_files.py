@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from seg_lightning_metrics import InputError
-from seg_lightning_metrics.files.settings import read_classes, read_settings
+from seg_lightning_metrics.files.option_files import read_classes, read_settings
 
 
 def classes_of(text, name="labels.txt"):

@@ -7,8 +7,8 @@ from label_files import SHAPE, SPACING, boxes, write
 from matplotlib.path import Path as Polygon
 
 from seg_lightning_metrics import InputError
-from seg_lightning_metrics.files.align import on_grid
 from seg_lightning_metrics.files.formats.polygons import fill_polygons
+from seg_lightning_metrics.files.grids.align import on_grid
 from seg_lightning_metrics.files.read import read_masks, read_volume
 from seg_lightning_metrics.files.volume import KnownGrid
 

@@ -11,9 +11,9 @@ from label_files import boxes, new_path, square, write, write_picture
 from monai.transforms import LoadImage
 
 from seg_lightning_metrics import evaluate, evaluate_files
-from seg_lightning_metrics.engine.pictures import GREYS
-from seg_lightning_metrics.files import case
-from seg_lightning_metrics.report.render.captions import picture_caption
+from seg_lightning_metrics.engine.worst_cases.picture import GREYS
+from seg_lightning_metrics.files.scoring import case_scorer
+from seg_lightning_metrics.report.figures.captions import picture_caption
 
 
 def saved(path, values, codes):
@@ -79,8 +79,8 @@ def test_only_the_scans_of_pictures_are_read_and_the_masks_are_those_that_were_s
         write(f"ref/{name}.nii", boxes())
         write(f"scans/{name}.nii", 100 * boxes())
     read = []
-    read_image = case.read_image
-    monkeypatch.setattr(case, "read_image", lambda path: read.append(path.name) or read_image(path))
+    read_image = case_scorer.read_image
+    monkeypatch.setattr(case_scorer, "read_image", lambda path: read.append(path.name) or read_image(path))
     report = evaluate_files("pred", "ref", images="scans", postprocess="largest_component")
     (picture,) = report.results.pictures
     assert read == ["a.nii"]

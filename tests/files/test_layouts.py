@@ -7,9 +7,9 @@ import pytest
 from label_files import boxes, new_path, scan, square, write, write_picture, write_series
 
 from seg_lightning_metrics import InputError
-from seg_lightning_metrics.files.layout.images import add_images
 from seg_lightning_metrics.files.layout.manifest import read_manifest
 from seg_lightning_metrics.files.layout.pairing import pair_files
+from seg_lightning_metrics.files.layout.scan_finding import add_images
 
 
 def make(masks="", scans="", label_maps="", cases="12"):

@@ -14,8 +14,8 @@ from PIL import Image, PngImagePlugin
 from pytest import approx
 
 from seg_lightning_metrics import InputError
-from seg_lightning_metrics.files.greys import looks_like_a_scan, stray_greys
 from seg_lightning_metrics.files.read import read_image, read_volume
+from seg_lightning_metrics.files.scoring.greys import looks_like_a_scan, stray_greys
 
 TWO_CHANNELS = np.stack([TARGET == 1, TARGET == 2]).astype(np.uint8)
 IMAGEJ = {"imagej": True, "resolution": (1 / 1.25, 1 / 0.75)}

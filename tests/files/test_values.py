@@ -10,7 +10,7 @@ from PIL import Image
 
 from seg_lightning_metrics import InputError, evaluate_files
 from seg_lightning_metrics.files import read
-from seg_lightning_metrics.files.run import Run
+from seg_lightning_metrics.files.scoring.case_loop import Run
 
 
 def disc(shift=0):

@@ -56,7 +56,7 @@ def install(tmp_path):
 @pytest.mark.slow
 def test_an_edit_in_another_file_reaches_the_kernel(install):
     assert install.run() == (MIDDLE, "loaded")
-    install.edit("cpu/float_math.py", "BINS // 2", "BINS // 4")
+    install.edit("cpu/jit/float_math.py", "BINS // 2", "BINS // 4")
     assert install.run() == (MIDDLE // 2, "compiled")
     install.edit("types.py", "BINS = 1 << 18", "BINS = 1 << 17")
     assert install.run() == (MIDDLE // 4, "compiled")
@@ -68,7 +68,7 @@ def test_a_full_disk_neither_stops_scoring_nor_revives_old_code(install):
     (index,) = install.cached(".nbi")
     (code,) = install.cached(".nbc")
     before = index.read_bytes(), code.read_bytes()
-    install.edit("cpu/float_math.py", "BINS // 2", "BINS // 4")
+    install.edit("cpu/jit/float_math.py", "BINS // 2", "BINS // 4")
     assert install.run(largest_file=0) == (MIDDLE // 2, "compiled")
     assert install.run(largest_file=len(before[0]) + 100) == (MIDDLE // 2, "compiled")
     assert index.read_bytes() != before[0] and code.read_bytes() == before[1]  # a new index points to old code
@@ -101,7 +101,7 @@ def test_code_for_another_dtype_is_not_run(install):
 def test_no_folder_can_be_written(tmp_path):
     """Root writes anywhere, so a file takes the place of each folder that Numba would use."""
     install = Install(tmp_path)
-    for path in (tmp_path / "cache", install.kernels / "cpu" / "__pycache__"):
+    for path in (tmp_path / "cache", install.kernels / "cpu" / "scores" / "__pycache__"):
         path.touch()
     install.environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     assert install.run() == (MIDDLE, "compiled")

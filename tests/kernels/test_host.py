@@ -9,8 +9,8 @@ from scipy import ndimage
 
 from seg_lightning_metrics.kernels import host
 from seg_lightning_metrics.kernels.backend import cpu_backend
-from seg_lightning_metrics.kernels.cpu import object_distances
-from seg_lightning_metrics.kernels.cpu.dilation import dilate
+from seg_lightning_metrics.kernels.cpu.distances import object_distances
+from seg_lightning_metrics.kernels.cpu.morphology.dilation import dilate
 from seg_lightning_metrics.kernels.objects import (
     components,
     dense_objects,

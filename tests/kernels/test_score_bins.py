@@ -6,7 +6,7 @@ import torch
 from scipy.special import expit, logit, logsumexp, softmax
 
 from seg_lightning_metrics.kernels import cpu
-from seg_lightning_metrics.kernels.cpu import score_counts, slabs
+from seg_lightning_metrics.kernels.cpu.scores import score_counts, slabs
 from seg_lightning_metrics.kernels.types import BadValueError, DecisionRule, log_odds_of
 
 SOFTMAX = DecisionRule(softmax=True, logits=True)

@@ -12,10 +12,10 @@ from scipy.integrate import trapezoid
 from scipy.stats import binomtest
 
 from seg_lightning_metrics import evaluate
-from seg_lightning_metrics.report.render.figures import figures_of
-from seg_lightning_metrics.report.render.history import history_figure
-from seg_lightning_metrics.report.render.page import page_of
-from seg_lightning_metrics.report.render.style import styled, to_image
+from seg_lightning_metrics.report.figures.all_figures import figures_of
+from seg_lightning_metrics.report.figures.history_figure import history_figure
+from seg_lightning_metrics.report.figures.style import styled, to_image
+from seg_lightning_metrics.report.html.page import page_of
 
 METRICS = "dice hd95 auc specificity absolute_volume_error tn pixel_accuracy iou_pooled"
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from sample_reports import with_dice, with_values
 
 from seg_lightning_metrics import evaluate
-from seg_lightning_metrics.report.render.findings import findings
-from seg_lightning_metrics.report.render.methods import methods
-from seg_lightning_metrics.report.render.status import Status, outliers, statuses, worst_rows
-from seg_lightning_metrics.report.render.words import percent
+from seg_lightning_metrics.report.text.highlights import findings
+from seg_lightning_metrics.report.text.methods import methods
+from seg_lightning_metrics.report.text.status import Status, outliers, statuses, worst_rows
+from seg_lightning_metrics.report.text.words import percent
 
 ORGANS = ["background", "left", "right", "liver"]
 

@@ -8,9 +8,9 @@ from sample_reports import LIMITS, jackknife, reopened, with_dice, with_patients
 from scipy import stats
 
 from seg_lightning_metrics import Study, evaluate, metric, ratio
-from seg_lightning_metrics.report.render.methods import methods
-from seg_lightning_metrics.report.render.page import page_of
-from seg_lightning_metrics.report.render.study_page import page_of as study_page_of
+from seg_lightning_metrics.report.html.page import page_of
+from seg_lightning_metrics.report.study.study_page import page_of as study_page_of
+from seg_lightning_metrics.report.text.methods import methods
 
 FEW = "With fewer than 30 cases, an interval is approximate, and a rare failure may not have shown."
 

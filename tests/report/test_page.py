@@ -11,8 +11,8 @@ import scenes
 from sample_reports import with_dice, with_values
 
 from seg_lightning_metrics import Study, evaluate
-from seg_lightning_metrics.report.render.captions import picture_caption
-from seg_lightning_metrics.report.render.page import page_of
+from seg_lightning_metrics.report.figures.captions import picture_caption
+from seg_lightning_metrics.report.html.page import page_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
@@ -161,7 +161,7 @@ def test_choosing_a_row_shows_its_picture_or_says_how_to_get_one(shown, report):
 
 def test_a_page_without_room_for_all_pictures_leaves_them_out_and_says_so(page, report, tmp_path, monkeypatch):
     whole = len(page_of(report, {}))
-    monkeypatch.setattr("seg_lightning_metrics.report.render.page._MOST_BYTES", 1)
+    monkeypatch.setattr("seg_lightning_metrics.report.html.page._MOST_BYTES", 1)
     assert len(page_of(report, {})) < whole - 1000 * len(report.results.pictures)
     assert "this page had no room" in opened(page, report, tmp_path).inner_text("#picture")
 

@@ -13,13 +13,13 @@ from sample_reports import reopened, with_dice
 
 from seg_lightning_metrics import Dice, Report, evaluate
 from seg_lightning_metrics.engine.evaluator import Evaluator
-from seg_lightning_metrics.engine.pictures import GREYS
+from seg_lightning_metrics.engine.worst_cases.picture import GREYS
 from seg_lightning_metrics.inputs.array_batch import ArrayBatch
 from seg_lightning_metrics.options import Settings
-from seg_lightning_metrics.report.render.captions import picture_caption
-from seg_lightning_metrics.report.render.picture import picture_image
-from seg_lightning_metrics.report.render.style import styled, to_image
-from seg_lightning_metrics.report.render.worst_cases import worst_cases_figure
+from seg_lightning_metrics.report.figures.captions import picture_caption
+from seg_lightning_metrics.report.figures.drawing import picture_image
+from seg_lightning_metrics.report.figures.style import styled, to_image
+from seg_lightning_metrics.report.figures.worst_case_figure import worst_cases_figure
 
 SPACING = (2.5, 0.8, 1.1)
 SHAPE = (20, 60, 90)

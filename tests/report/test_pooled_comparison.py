@@ -10,10 +10,10 @@ from scipy import stats
 
 from seg_lightning_metrics import InputError, Study, compare, evaluate
 from seg_lightning_metrics.cli import main
-from seg_lightning_metrics.report import ranking
-from seg_lightning_metrics.report.bootstrap import draws
-from seg_lightning_metrics.report.render import study_figures
-from seg_lightning_metrics.report.render.study_page import page_of
+from seg_lightning_metrics.report.stats import ranking
+from seg_lightning_metrics.report.stats.bootstrap import draws
+from seg_lightning_metrics.report.study import study_figures
+from seg_lightning_metrics.report.study.study_page import page_of
 
 IDS = [f"c{index}" for index in range(30)]
 HITS = np.random.default_rng(0).integers(6, 15, (30, 2))

@@ -10,8 +10,8 @@ from sample_reports import with_dice, with_values
 from scipy import stats
 
 from seg_lightning_metrics import InputError, Study
-from seg_lightning_metrics.report import ranking
-from seg_lightning_metrics.report.bootstrap import draws
+from seg_lightning_metrics.report.stats import ranking
+from seg_lightning_metrics.report.stats.bootstrap import draws
 
 CHALLENGER_METHODS = {
     "mean_then_rank": ("mean", "none"),

@@ -18,9 +18,9 @@ from sample_reports import LIMITS, ODD_IDS, released, reopened, rich_report, wit
 
 from seg_lightning_metrics import InputError, Report, __version__
 from seg_lightning_metrics.engine.records import GEOMETRY
-from seg_lightning_metrics.report.render.methods import methods
 from seg_lightning_metrics.report.storage import to_json
 from seg_lightning_metrics.report.storage.json_arrays import compress
+from seg_lightning_metrics.report.text.methods import methods
 
 FORMAT_1 = Path(__file__).with_name("format_1.json")
 

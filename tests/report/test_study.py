@@ -12,7 +12,7 @@ from sample_reports import compile_latex, dice_of, reopened, with_dice, with_val
 from scipy import stats
 
 from seg_lightning_metrics import InputError, Study, compare, evaluate
-from seg_lightning_metrics.report.render.study_page import page_of
+from seg_lightning_metrics.report.study.study_page import page_of
 
 IDS = [f"c{index}" for index in range(20)]
 HITS = np.random.default_rng(0).integers(6, 15, (20, 2))

@@ -11,7 +11,7 @@ import scenes
 from sample_reports import compile_latex, reopened, rich_report, with_dice
 
 from seg_lightning_metrics import Report, Study, evaluate
-from seg_lightning_metrics.report.names import key_names
+from seg_lightning_metrics.report.safe_names import key_names
 from seg_lightning_metrics.report.writing import to_csv
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 from ...classes import class_name
 from ...errors import InputError
-from ..names import name_key
+from ..case_names import name_key
 
 Kind = Literal["image", "DICOM SEG", "RTSTRUCT", "other"]
 _HEADER_BYTES = 2048

@@ -12,7 +12,7 @@ from isal import isal_zlib
 
 from ...classes import class_name
 from ...errors import InputError
-from ..names import name_key
+from ..case_names import name_key
 from ..volume import LPS_TO_RAS, Grid, Volume, affine_of, check_size, mm_per
 
 _HEADER_BYTES = 1 << 20

@@ -10,7 +10,7 @@ import numpy as np
 import pydicom
 
 from ...errors import InputError
-from ..grids import padded
+from ..grids.relations import padded
 from ..volume import LPS_TO_RAS, Grid, KnownGrid, Structures, Volume
 from .dicom import joined_note, numbers_by_name
 from .polygons import fill_polygons

@@ -15,7 +15,7 @@ import numpy as np
 import tifffile
 
 from ...errors import InputError
-from ..names import stem
+from ..case_names import stem
 from ..volume import Volume, check_size, grid_without_position, mm_per
 from .colours import Greys, from_colours, from_palette
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..names import is_role_word, name_key
-from .scans import role_words
+from ..case_names import is_role_word, name_key
+from .masks_among_scans import role_words
 
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train(ing)?|test(ing)?|val|valid(ation)?)(?![a-z])", re.IGNORECASE)
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..case_names import ending, is_image, name_key, stem
 from ..formats.dicom import dicom_kind, holds_structures
-from ..names import ending, is_image, name_key, stem
 from ..read import may_be_dicom, visible
 
 _DEEPEST = 6  # folders below the given one. The limit also ends a cycle of links

@@ -7,11 +7,11 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ...errors import InputError
-from ...inputs.csv_tables import Row, column_key, find_table, read_text
-from ..names import name_key
-from .cases import Case, CaseList, MissingChoice, Part, Parts, apply_missing, require_distinct
+from ...inputs.csv_rows import Row, column_key, find_table, read_text
+from ..case_names import name_key
+from .case_files import Case, CaseList, MissingChoice, Part, Parts, apply_missing, require_distinct
+from .masks_among_scans import Samples
 from .patterns import is_pattern, pattern_parts
-from .scans import Samples
 from .sides import with_folders_opened
 
 _REQUIRED = ("case", "prediction", "reference")

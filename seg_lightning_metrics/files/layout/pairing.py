@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import InputError, listed
-from ..names import case_name, ending, name_key, stem, without_role
+from ..case_names import case_name, ending, name_key, stem, without_role
 from ..read import visible
 from .affixes import Affixes, best_affixes, shared_role_suffix
-from .cases import Case, CaseList, Layout, MissingChoice, Part, apply_missing, note
-from .folders import Grouping, SeveralPatternsError, files_are_cases, layout_of
+from .case_files import Case, CaseList, Layout, MissingChoice, Part, apply_missing, note
+from .groupings import Grouping, SeveralPatternsError, files_are_cases, layout_of
 from .listing import Entry, skeleton, subfolders
-from .scans import FEW_KINDS, Samples, masks_among, on_both_sides
+from .masks_among_scans import FEW_KINDS, Samples, masks_among, on_both_sides
 from .sides import Candidate, Side, case_names, no_images_error, open_side, with_folders_opened
 
 

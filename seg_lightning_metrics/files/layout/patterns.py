@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from ...classes import class_name
 from ...errors import InputError, listed, suggestion
-from ..names import case_name, ending, name_key, stem, without_role
+from ..case_names import case_name, ending, name_key, stem, without_role
 from ..read import visible
-from .cases import Layout, Part, Parts
+from .case_files import Layout, Part, Parts
 from .listing import is_entry, without_companions
 
 _FIELDS = ("{case}", "{class}", "{slice}")

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import InputError, listed
-from ..names import case_name, ending, without_role
+from ..case_names import case_name, ending, without_role
 from ..read import FORMAT_NAMES
-from .cases import Layout, Part, Parts, require_distinct
-from .folders import Grouping, groupings, layout_of
+from .case_files import Layout, Part, Parts, require_distinct
+from .groupings import Grouping, groupings, layout_of
 from .listing import Entry, entries_in, is_series
+from .masks_among_scans import Samples, masks_among, structure_names, without_scans
 from .patterns import is_pattern, pattern_layout
-from .scans import Samples, masks_among, structure_names, without_scans
 
 Candidate = Layout | Grouping  # a layout is settled. What a grouping's files are is decided once it is chosen
 

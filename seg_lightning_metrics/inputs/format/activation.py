@@ -9,7 +9,7 @@ import numpy as np
 from ...classes import Classes
 from ...errors import InputError
 from ..arrays import sample_voxels
-from ..values import Values
+from .array_values import Values
 
 # What some case's masks show. "gaps" are voxels in no channel, and a one-hot case has none, and two classes or more.
 MaskSign = Literal[

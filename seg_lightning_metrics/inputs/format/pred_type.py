@@ -10,7 +10,7 @@ import numpy as np
 from ...kernels.types import ValueSummary
 from ...options import Settings
 from ..arrays import sample_values
-from ..values import Values
+from .array_values import Values
 
 OVERSHOOT = 0.5  # by which cubic resampling can carry a probability past 0 or 1
 NO_TOTAL = 0

@@ -10,21 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from ...files.names import case_name, is_image
-from ...inputs.affines import SOURCE as AFFINE_SOURCE
+from ...files.case_names import case_name, is_image
 from ...inputs.array_batch import SPACING_OPTION, ArrayBatch, count_cases, parse_ids
 from ...inputs.arrays import is_array
-from ...inputs.batch import Cases, Sources
-from ...inputs.collate_padding import CollatePadding
-from ...inputs.metadata import ImageMetadata, read_metadata
-from ...inputs.spacing import NO_SPACING, Spacing, SpacingSource, parse_spacing
+from ...inputs.case_batch import Cases, Sources
+from ...inputs.space.affines import SOURCE as AFFINE_SOURCE
+from ...inputs.space.collate_padding import CollatePadding
+from ...inputs.space.image_metadata import ImageMetadata, read_metadata
+from ...inputs.space.spacing import NO_SPACING, Spacing, SpacingSource, parse_spacing
 from ...options import Settings
 from ...options.checks import as_lists
+from .found_spacing import FoundSpacing, read_entry, unnamed_floats
 from .loader import LoaderFacts
 from .lookup import Keys, Part, Step, dotted, several_candidates
 from .prediction import full_resolution, prediction_source, read_output
 from .reference import IMAGE_NAMES, Choice, ReferenceChooser, Verdict, batch_candidates
-from .spacing import FoundSpacing, read_entry, unnamed_floats
 from .upsampling import at_reference_size
 
 __all__ = ["AdaptedBatch", "BatchAdapter", "Keys", "Step"]

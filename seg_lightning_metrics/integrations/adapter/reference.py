@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ...errors import InputError, listed
 from ...inputs.array_batch import count_cases
 from ...inputs.arrays import Images
-from ...inputs.metadata import read_metadata
+from ...inputs.space.image_metadata import read_metadata
 from .lookup import Keys, Part, Step, several_candidates
 from .prediction import PRED_NAMES, TARGET_NAMES
 from .same_labels import (

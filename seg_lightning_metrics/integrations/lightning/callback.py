@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Literal, Unpack, cast
 from ...engine.plan import plan_for
 from ...errors import InputError
 from ...options import Options, takes_options
-from ...report.names import key_names
 from ...report.report import Report
+from ...report.safe_names import key_names
 from ..adapter import Keys
 from ..epoch import Epoch, Learnt, Space, StepOptions, key_list
 from ..trackers import warn_on_error
-from . import compat, history, monitors, runs, training
+from . import compat, history, monitors, trainer_state, training
 from .epochs import Epochs
 from .half_precision import TensorsBeforeCast
 from .handover import Handover
@@ -238,7 +238,11 @@ class SegmentationCallback(compat.Callback):
         with stopping_safely(trainer):
             compat.run_all_batches(trainer)
             self._source.check(pl_module)
-            may_be_shown = runs.is_trial(trainer) or runs.may_be_the_last(trainer) or self._figures_are_due(ahead=1)
+            may_be_shown = (
+                trainer_state.is_trial(trainer)
+                or trainer_state.may_be_the_last(trainer)
+                or self._figures_are_due(ahead=1)
+            )
             worst_cases = self.settings.worst_cases_to_show if may_be_shown and not trainer.sanity_checking else 0
             stage = self._prefix("test" if trainer.testing else "val")
             self._running = self._epochs.for_evaluation(trainer, self.step_options, stage, worst_cases, self._announce)
@@ -268,9 +272,9 @@ class SegmentationCallback(compat.Callback):
         self._running = {}
         try:
             reports = self._epochs.finish(trainer, running, self._checks_set_up(trainer))
-            runs.processes_of(trainer).gather_results(lambda: self._publish(trainer, pl_module, reports))
+            trainer_state.processes_of(trainer).gather_results(lambda: self._publish(trainer, pl_module, reports))
         except Exception as error:
-            if not runs.is_training(trainer):
+            if not trainer_state.is_training(trainer):
                 raise
             self._error = error  # for now, another callback may have averaged weights in the module
 
@@ -304,11 +308,11 @@ class SegmentationCallback(compat.Callback):
 
     def _checks_set_up(self, trainer: "Trainer") -> bool:
         """In a `fit`, only until a validation run has passed."""
-        return not (runs.is_fitting(trainer) and self.history)
+        return not (trainer_state.is_fitting(trainer) and self.history)
 
     def _publish(self, trainer: "Trainer", module: "LightningModule", reports: dict[str, Report]) -> None:
         scalars = {prefix: report.scalars for prefix, report in reports.items()}
-        if runs.is_training(trainer):
+        if trainer_state.is_training(trainer):
             scalars = self._keys_of_fit.scalars_of(reports, self.history)
         self._scalars = with_whole_keys(scalars)
         callbacks = _callbacks_of(trainer)
@@ -318,12 +322,12 @@ class SegmentationCallback(compat.Callback):
             return
         self._reports = reports
         for prefix, report in reports.items():
-            report.sources["prediction"] += runs.weights_in_words(trainer, self._checkpoint_step)
+            report.sources["prediction"] += trainer_state.weights_in_words(trainer, self._checkpoint_step)
             for note in report.notes if trainer.is_global_zero else ():
                 warnings.warn(note, stacklevel=1)
-            if limit := runs.batch_limit(trainer):  # the user knows, but a reader of the report may not
+            if limit := trainer_state.batch_limit(trainer):  # the user knows, but a reader of the report may not
                 report.notes.append(f"{limit} was set, so these may be only some of the cases.")
-            if runs.is_fitting(trainer):
+            if trainer_state.is_fitting(trainer):
                 history.append(self.history, prefix, report.scalars, compat.epochs_done(trainer), trainer.global_step)
         self._outputs.log(trainer, module, reports, scalars)
         self._progress_bar.show(trainer, self._scalars)
@@ -332,7 +336,7 @@ class SegmentationCallback(compat.Callback):
         metrics = [name for callback in _callbacks_of(trainer) for name in callback._metric_names]
         self._outputs.send_scalars(trainer, metrics)
         copy_number = self._copy_number(trainer)
-        if not runs.is_fitting(trainer):
+        if not trainer_state.is_fitting(trainer):
             self._outputs.draw(trainer, self._reports, {}, copy_number)
             self._outputs.save(trainer, self._reports, copy_number)
         elif self._figures_are_due():

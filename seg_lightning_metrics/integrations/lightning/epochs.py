@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from ...engine.evaluator import Evaluator
 from ...errors import InputError
-from ...inputs.format.detection import Evidence
+from ...inputs.format.evidence import Evidence
 from ...report.report import Report
 from ..epoch import NOTHING_LEARNT, Epoch, Learnt, StepOptions
 from ..sampling import Sampling
-from . import runs
+from . import trainer_state
 from .prediction_files import PredictionFiles
 
 if TYPE_CHECKING:
@@ -31,15 +31,15 @@ class Epochs:
         self, trainer: Trainer, options: StepOptions, stage: str, worst_cases: int, announce: Callable[[str], None]
     ) -> dict[str, Epoch]:
         """One for each loader, by the prefix of its keys. That starts with `stage`."""
-        trial = runs.is_trial(trainer)
-        if options.keys.slice_key is not None and not trial and (limit := runs.batch_limit(trainer)):
+        trial = trainer_state.is_trial(trainer)
+        if options.keys.slice_key is not None and not trial and (limit := trainer_state.batch_limit(trainer)):
             raise InputError(f"{limit} leaves slices out of the patients. Limit the patients in the data set instead.")
-        processes = runs.processes_of(trainer)
-        in_training = runs.is_training(trainer)
+        processes = trainer_state.processes_of(trainer)
+        in_training = trainer_state.is_training(trainer)
         epochs = {}
-        for loader, sampling in runs.samplings(trainer, processes.size).items():
+        for loader, sampling in trainer_state.samplings(trainer, processes.size).items():
             prefix = f"{stage}/{loader}" if loader else stage
-            learnt = self.learnt.get(prefix, NOTHING_LEARNT) if runs.is_fitting(trainer) else NOTHING_LEARNT
+            learnt = self.learnt.get(prefix, NOTHING_LEARNT) if trainer_state.is_fitting(trainer) else NOTHING_LEARNT
             evaluator = Evaluator(
                 options.settings,
                 worst_cases,
@@ -60,13 +60,13 @@ class Epochs:
         known = Evidence.from_lasting(learnt["evidence"])
         evaluator = Evaluator(options.settings, announce=lambda line: None, known=known, in_training=True)
         sampling = Sampling(None, processes=1)
-        return Epoch(options, evaluator, sampling, runs.processes_of(trainer), verdict=learnt["verdict"])
+        return Epoch(options, evaluator, sampling, trainer_state.processes_of(trainer), verdict=learnt["verdict"])
 
     def finish(self, trainer: Trainer, epochs: Mapping[str, Epoch], checks_set_up: bool) -> dict[str, Report]:
         """Every process must call this."""
         reports = {prefix: epoch.report(checks_set_up) for prefix, epoch in epochs.items()}
-        if runs.is_fitting(trainer):
+        if trainer_state.is_fitting(trainer):
             self.learnt = self.learnt | {prefix: epoch.learnt for prefix, epoch in epochs.items()}
         savers = {prefix: epoch.saver for prefix, epoch in epochs.items() if epoch.saver}
-        self.files.finish(trainer, runs.processes_of(trainer), savers, reports)
+        self.files.finish(trainer, trainer_state.processes_of(trainer), savers, reports)
         return reports

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from ...errors import InputError, listed
-from . import compat, runs
+from . import compat, trainer_state
 from .history import History
 from .monitors import COUNTS_OF_CASES
 from .outputs import Reports, Scalars
@@ -52,6 +52,6 @@ def refuse_keys_of_the_module(trainer: Trainer, own: Collection[str]) -> None:
         f"Both the module and SegmentationCallback log {listed(shared, 3)}, so one value hides the other. Set "
         "name='seg' in the callback, for keys such as val/seg/dice/mean, or let the module use other keys."
     )
-    if not runs.is_training(trainer):
+    if not trainer_state.is_training(trainer):
         raise InputError(message)
     warnings.warn(message, stacklevel=1)

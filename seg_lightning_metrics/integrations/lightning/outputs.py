@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...report.report import Report
 from ..torchmetrics import as_tensor
 from ..trackers import Trackers, warn_on_error
-from . import compat, runs
+from . import compat, trainer_state
 from .history import History
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def log_scalars(trainer: Trainer, module: LightningModule, reports: Reports, by_
     for prefix, report in reports.items():
         mlflow_keys |= Trackers(trainer).mlflow_keys(prefix, report.classes, by_prefix[prefix])
     scalars = with_whole_keys(by_prefix)
-    unsent = {key: value for key, value in scalars.items() if runs.is_fitting(trainer) or key in mlflow_keys}
+    unsent = {key: value for key, value in scalars.items() if trainer_state.is_fitting(trainer) or key in mlflow_keys}
     for key, tensor in zip(scalars, as_tensor(list(scalars.values()), module.device), strict=True):
         if key in unsent:
             trainer.callback_metrics[key] = tensor
@@ -86,6 +86,6 @@ class Outputs:
         self._is_unsaved = False
         for prefix, report in reports.items():
             folder = Trackers(trainer).save(prefix if copy_number == 1 else f"{prefix}-{copy_number}", report)
-            if self.verbose and not runs.is_fitting(trainer):
+            if self.verbose and not trainer_state.is_fitting(trainer):
                 with warn_on_error("print its table"):
                     trainer.print(f"\n{prefix}\n{report}" + (f"\nThe report is in {folder}" if folder else ""))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from ...engine.processes import Processes
 from ...options import Settings
 from ...report.report import Report
-from ..folders import remove_file
+from ..file_systems import remove_file
 from ..trackers import plain_path, warn_on_error
 from ..trackers.log_folder import log_folder
-from . import runs
+from . import trainer_state
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
@@ -44,7 +44,7 @@ class PredictionFiles:
             return folder
 
         folder = processes.gather_results(claimed_folder)[0]  # also in the sanity check, to refuse a folder early
-        if trainer.sanity_checking or not runs.may_be_the_last(trainer):
+        if trainer.sanity_checking or not trainer_state.may_be_the_last(trainer):
             return None
         return PredictionSaver(folder, self.postprocessed)
 
@@ -58,7 +58,7 @@ class PredictionFiles:
         for prefix, saver in savers.items():
             with warn_on_error("save its predictions"):
                 written = saver.finish(reports[prefix].results)
-                if runs.is_fitting(trainer):
+                if trainer_state.is_fitting(trainer):
                     self._written_in_fit[saver.folder] = written
         processes.gather_results(lambda: None)  # so that all files are there when any process goes on
 
@@ -71,7 +71,7 @@ class PredictionFiles:
         for saver in savers.values():
             files = self._written_in_fit.pop(saver.folder, [])
             with warn_on_error("replace its earlier predictions"):
-                if not runs.is_fitting(trainer):
+                if not trainer_state.is_fitting(trainer):
                     set_aside(files)
                     continue
                 for file in files:

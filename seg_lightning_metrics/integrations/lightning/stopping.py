@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 from ...errors import InputError
-from ..folders import exists
-from . import compat, runs
+from ..file_systems import exists
+from . import compat, trainer_state
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
@@ -26,7 +26,9 @@ def stopping_safely(trainer: Trainer) -> Iterator[None]:
 
 def stop(trainer: Trainer, error: Exception) -> NoReturn:
     """Every process must call this."""
-    has_steps_to_lose = runs.is_training(trainer) and trainer.global_step > 0 and not runs.is_trial(trainer)
+    has_steps_to_lose = (
+        trainer_state.is_training(trainer) and trainer.global_step > 0 and not trainer_state.is_trial(trainer)
+    )
     if not has_steps_to_lose or not trainer.checkpoint_callbacks:
         raise error
     try:

@@ -15,12 +15,12 @@ from pathlib import Path, PurePath
 from ...engine.records import METADATA
 from ...engine.results import Results
 from ...errors import InputError
-from ...files.names import is_image
+from ...files.case_names import is_image
 from ...files.volume import Grid
-from ...inputs.batch import CaseBatch
-from ...inputs.metadata import ImageMetadata
-from ..folders import exists, files_in, move_file, write_files
-from .label_maps import label_arrays
+from ...inputs.case_batch import CaseBatch
+from ...inputs.space.image_metadata import ImageMetadata
+from ..file_systems import exists, files_in, move_file, write_files
+from .label_arrays import label_arrays
 from .writers import Origin, write_labels
 
 _COLUMN = "draft of the prediction"

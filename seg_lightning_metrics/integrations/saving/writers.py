@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from ...files.volume import LPS_TO_RAS, Grid
-from ...inputs.affines import affine_fits
-from ...inputs.geometry import Geometry
-from ...inputs.metadata import ImageMetadata
-from ...inputs.spacing import Unit
+from ...inputs.space.affines import affine_fits
+from ...inputs.space.geometry import Geometry
+from ...inputs.space.image_metadata import ImageMetadata
+from ...inputs.space.spacing import Unit
 
 _ITK_ENDINGS = {".nrrd": ".nrrd", ".nhdr": ".nrrd", ".mha": ".mha", ".mhd": ".mha"}  # each as a single file
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
-from ...report.names import key_names
 from ...report.report import Report
+from ...report.safe_names import key_names
 from ..lightning.history import LoaderHistory
 from . import senders
-from .class_runs import write_class_runs
+from .class_charts import write_class_runs
 from .log_folder import folder_of_logger, log_folder, save_report, shortened, writing_to
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...report.names import key_names
-from ..folders import exists, files_in, locate, move_file, read_files, remove_file, write_files
+from ...report.safe_names import key_names
+from ..file_systems import exists, files_in, locate, move_file, read_files, remove_file, write_files
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ...metrics.columns import ratio
-from ...report.names import key_names
-from ...report.render import status, tables
 from ...report.report import Report
+from ...report.safe_names import key_names
+from ...report.text import status, tabulation
 from ..lightning.history import LoaderHistory
-from . import class_runs
+from . import class_charts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,7 +41,7 @@ class Media(NamedTuple):
 
     @classmethod
     def of(cls, report: Report, history: LoaderHistory | None) -> Media:
-        from ...report.render.figures import draw_history
+        from ...report.figures.all_figures import draw_history
 
         figures = {"history": draw_history(report, **history)} if history else {}
         cases = _worst_cases(report, _MOST_ROWS)
@@ -61,7 +61,7 @@ def lay_out_tensorboard(logger: TensorBoardLogger, metrics: list[str]) -> None:
     if writer in _writers_with_layout:
         return
     _writers_with_layout.add(writer)
-    start = f"^{class_runs.FOLDER}/val/(.*/)?"
+    start = f"^{class_charts.FOLDER}/val/(.*/)?"
     charts = {metric: ["Multiline", [f"{start}{re.escape(metric)}$"]] for metric in metrics}
     writer.add_custom_scalars({"val": charts})
 
@@ -94,10 +94,10 @@ def _add_pr_curves(writer: SummaryWriter, prefix: str, report: Report, step: int
 def _worst_cases_as_markdown(report: Report) -> str:
     cases = _worst_cases(report, _MOST_TEXT_ROWS)
     names = cases.columns[2:]
-    digits = [tables.digits_of(report, name) for name in names]
-    headings = ["case", "class", *(tables.heading(report, name) for name in names)]
-    rows = [[*row[:2], *map(tables.number, row[2:], digits)] for row in cases.itertuples(index=False)]
-    return tables.markdown([headings, *rows], left=2)
+    digits = [tabulation.digits_of(report, name) for name in names]
+    headings = ["case", "class", *(tabulation.heading(report, name) for name in names)]
+    rows = [[*row[:2], *map(tabulation.number, row[2:], digits)] for row in cases.itertuples(index=False)]
+    return tabulation.markdown([headings, *rows], left=2)
 
 
 def _to_wandb(logger: WandbLogger, prefix: str, media: Media, step: int) -> None:

@@ -6,13 +6,13 @@ Kernels use plain loops and `arrays` in place of NumPy's functions, which take N
 same reason, a constant that is passed to a helper is written `np.int64(0)`: a plain `0` would compile the helper again.
 """
 
-from .checksums import checksums
-from .counts import confusion, overlap
-from .distances import distances
-from .masks import select_masks, to_host
-from .packing import ignored_voxels, pack_labels
-from .scores import apply_rule
-from .value_summary import summarize_values
+from .distances.distance_summaries import distances
+from .masks.checksums import checksums
+from .masks.class_masks import select_masks, to_host
+from .masks.counts import confusion, overlap
+from .masks.packing import ignored_voxels, pack_labels
+from .scores.deciding import apply_rule
+from .scores.value_summary import summarize_values
 
 __all__ = [
     "apply_rule",

@@ -5,11 +5,11 @@ compile time, and so is whether an argument is None.
 """
 
 from .checksums import checksums
+from .class_masks import select_masks, to_host
 from .counts import confusion, ignored_voxels, overlap
-from .distances import distances
-from .labels import pack_labels
-from .masks import select_masks, to_host
-from .scores import apply_rule
+from .deciding import apply_rule
+from .distance_summaries import distances
+from .packing import pack_labels
 from .value_summary import summarize_values
 
 __all__ = [

@@ -6,7 +6,7 @@ import zlib
 
 import torch
 
-from .labels import DeviceLabels
+from .packing import DeviceLabels
 
 
 def checksums(packed: DeviceLabels) -> list[int]:

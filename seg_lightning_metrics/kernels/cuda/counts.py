@@ -11,9 +11,9 @@ import triton.language as tl
 
 from .. import cpu
 from ..types import IGNORED
-from .labels import DeviceLabels
-from .masks import DeviceIgnored, DeviceMasks, find_layer, load_codes, to_host
-from .runtime import as_numbers, blocks_of, launch, own_block
+from .class_masks import DeviceIgnored, DeviceMasks, find_layer, load_codes, to_host
+from .launching import as_numbers, blocks_of, launch, own_block
+from .packing import DeviceLabels
 
 _BLOCK = 512
 _CELLS_AT_ONCE = 1 << 21  # of confusion matrices, at 8 bytes each

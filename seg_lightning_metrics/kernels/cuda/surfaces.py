@@ -19,8 +19,8 @@ import triton
 import triton.language as tl
 
 from .. import types
-from .masks import DeviceMasks, find_layer, load_codes
-from .runtime import blocks_of, launch, own_block
+from .class_masks import DeviceMasks, find_layer, load_codes
+from .launching import blocks_of, launch, own_block
 
 _EDGES = tl.constexpr(types.EDGES)
 _CORNERS = tl.constexpr(types.CORNERS)

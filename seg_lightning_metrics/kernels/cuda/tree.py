@@ -12,7 +12,7 @@ import torch
 import triton
 import triton.language as tl
 
-from .runtime import blocks_of, launch
+from .launching import blocks_of, launch
 from .surfaces import Surfaces
 
 LEVELS = 3

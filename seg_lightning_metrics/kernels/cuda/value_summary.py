@@ -10,7 +10,7 @@ import triton.language as tl
 
 from ..types import BadValueError, ValueSummary
 from .channels import load_scores, stride_arguments, voxel_offsets
-from .runtime import as_numbers, blocks_of, launch, own_block
+from .launching import as_numbers, blocks_of, launch, own_block
 
 _BLOCK = 1024
 

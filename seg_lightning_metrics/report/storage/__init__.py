@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...engine.results import Results
 from ...errors import InputError
-from ..data import ReportData
+from ..report_data import ReportData
 from . import format_1, format_2, format_4
 
 FORMAT_VERSION = 4

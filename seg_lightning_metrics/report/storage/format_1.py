@@ -12,10 +12,10 @@ from ...engine.formulas import values_of
 from ...engine.records import COUNTS, GEOMETRY, Records
 from ...engine.results import Results
 from ...engine.tables import CaseTable, Groups, PooledTable, Table
-from ...inputs.batch import Sources
-from ...inputs.spacing import Unit
+from ...inputs.case_batch import Sources
+from ...inputs.space.spacing import Unit
 from ...metrics import Metric, MetricInfo, as_loaded, find_metric
-from ...metrics.confusion import agreement, confusion, rows_of
+from ...metrics.voxels.confusion import agreement, confusion, rows_of
 from .json_arrays import Json, curve_tables, metric_values, read_array
 from .slice_pictures import with_slice_pictures
 

@@ -19,8 +19,8 @@ from ...errors import listed
 from ...metrics import MetricInfo, as_loaded
 from ...metrics.declarations import ANY_NUMBER
 from ..changes import has_formula
-from ..intervals import interval_of
-from ..means import weights_of
+from ..stats.intervals import interval_of
+from ..stats.means import weights_of
 from .json_arrays import Json, compress, curve_tables, decompress, metric_values, to_lists
 
 _MOST_READABLE = 100_000  # values of one metric. More are compressed, because reading so much text takes seconds

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...engine.pictures import GREYS, Picture, Plane
 from ...engine.records import Records
+from ...engine.worst_cases.picture import GREYS, Picture, Plane
 from ...kernels.host import IN_OUTLINE, IN_PREDICTION, IN_REFERENCE
 from .json_arrays import Json
 

@@ -1,0 +1,1 @@
+"""Choosing the worst cases of each class, and cutting their pictures."""

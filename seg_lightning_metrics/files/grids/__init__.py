@@ -1,0 +1,1 @@
+"""Bringing two files onto one grid."""

@@ -1,0 +1,125 @@
+"""From the files of one case to its scored batch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ...engine.collector import ScoredBatch
+from ...engine.evaluator import Evaluator
+from ...errors import InputError
+from ...inputs.case_batch import CaseBatch, Cases, Sources
+from ...kernels.types import Array
+from ..formats.colours import ColourError
+from ..grids.align import EXTENDED, is_blank, on_grid
+from ..grids.file_coordinates import frame_on
+from ..layout.case_files import Case
+from ..parts import read_both, read_parts
+from ..read import read_image
+from ..volume import Grid, Volume
+from .decoding import ValueRules
+from .greys import mask_label
+from .label_maps import LabelMapReader
+from .observations import UNUSABLE_SCAN, Findings
+from .structures import StructureReader, structure_spellings
+
+
+def _scan_on(grid: Grid, path: Path) -> np.ndarray:
+    """The first channel of a scan, on the grid that was scored."""
+    try:
+        scan = read_image(path)
+    except ColourError:
+        from PIL import Image
+
+        with Image.open(path) as photograph:
+            values = np.asarray(photograph.convert("L"))
+        scan = Volume(values[None], Grid(values.shape, placed=False))
+    if scan.grid.placed and grid.placed and len(scan.grid.shape) == len(grid.shape):
+        return on_grid(Volume(scan.values[:1], scan.grid), grid).filled(0)
+    if scan.grid.shape != grid.shape:
+        raise InputError(f"{path.name} does not have the size of the masks.")
+    return scan.values[:1]
+
+
+class CaseScorer:
+    """Several threads may call `score` at once."""
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        cases: Sequence[Case],
+        sources: Sources,
+        *,
+        geometry: str,
+        pred_labels: Mapping[int, int],
+        threshold_given: bool,
+        skip_missing_structures: bool,
+    ) -> None:
+        self.evaluator = evaluator
+        self.cases = cases
+        self.sources = sources
+        self.rules = ValueRules(evaluator.settings, threshold_given)
+        spellings = structure_spellings(cases, evaluator.settings.classes, skip_missing_structures)
+        self.structures = StructureReader(self.rules, geometry, pred_labels, spellings, skip_missing_structures)
+        self.label_maps = LabelMapReader(
+            evaluator.reader, self.rules, geometry, pred_labels, lambda: self._label_of_references
+        )
+
+    def score(self, order: int) -> tuple[ScoredBatch, Findings]:
+        case = self.cases[order]
+        findings = Findings()
+        batch, grid = self._read(case, order, findings)
+
+        def read_scan() -> Array | None:
+            try:
+                return batch.geometry.arrange(_scan_on(grid, case.images[0])[None])
+            except InputError, OSError:
+                findings.notes.add(UNUSABLE_SCAN)
+                return None
+
+        return self.evaluator.score(batch, read_scans=read_scan if case.images else None), findings
+
+    def _read(self, case: Case, order: int, findings: Findings) -> tuple[CaseBatch, Grid]:
+        metadata = {name: [value] for name, value in case.metadata.items()}
+        cases = Cases([case.name], [order], self.sources, metadata=metadata)
+        pred, reference, scan = read_both(case)
+        file_grid: Grid | None
+        if isinstance(reference, Volume) and not isinstance(pred, dict):
+            batch, grid = self.label_maps.read(pred, reference, cases, findings)
+            file_grid = grid if is_blank(reference) else reference.grid
+        else:
+            self._refuse_options_of_label_maps()
+            batch, grid = self.structures.read({} if pred is None else pred, reference, scan, cases, findings)
+            file_grid = None if EXTENDED in findings.notes else grid
+        # For a file that holds only a part of the scan, viewers count the voxels of the scan.
+        batch.geometry = batch.geometry._replace(frame_of=frame_on(grid, None if grid.cropped else file_grid))
+        return batch, grid
+
+    def _refuse_options_of_label_maps(self) -> None:
+        settings = self.evaluator.settings
+        wants_logits = settings.options["pred_type"] == "logits"
+        if (
+            self.evaluator.plan.needs.scores_for
+            or wants_logits
+            or settings.ignored_labels
+            or settings.include_background
+        ):
+            raise InputError("Named structures have no scores, background or ignore label. Leave out those options.")
+
+    @cached_property
+    def _label_of_references(self) -> int | None:
+        """Whether masks are saved as 1 or as 255. A case with an empty reference cannot tell, so look at the others."""
+        for case in self.cases:
+            try:
+                reference = read_parts(case.reference)
+                if not isinstance(reference, Volume):
+                    return None
+                label = mask_label(self.rules.labels_or_scores(reference, "reference", False, Findings()).values)
+            except InputError:
+                continue
+            if label != 0:
+                return label
+        return 0

@@ -1,0 +1,213 @@
+"""A case whose prediction and reference are one volume each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...classes import Classes
+from ...errors import InputError, listed
+from ...inputs.array_batch import SPACING_OPTION, ArrayBatch
+from ...inputs.case_batch import CaseBatch, Cases
+from ...inputs.format.prediction_format import PredictionFormat
+from ...inputs.reader import ArrayReader
+from ...inputs.space.spacing import NO_SPACING, Spacing, parse_spacing
+from ...options import Settings
+from ..case_names import name_key
+from ..grids.align import Aligned, align
+from ..volume import Grid, Volume
+from .decoding import ValueRules, relabelled
+from .greys import looks_like_a_scan, mask_label
+from .observations import Findings, Role
+
+_MANY_CLASSES = 200
+
+
+def spacing_of(reference: Volume, settings: Settings) -> Spacing:
+    if settings.options["spacing"] is not None:
+        return parse_spacing(settings.options["spacing"], 1, SPACING_OPTION)
+    sizes = reference.grid.spacing
+    return NO_SPACING if sizes is None else Spacing(sizes[None], f"the reference's {reference.spacing_source}")
+
+
+def background_label(settings: Settings) -> int:
+    classes = settings.classes
+    return classes.labels[classes.names.index(classes.background)][0] if classes and classes.background else 0
+
+
+def _empty_prediction(reference: Volume, settings: Settings) -> np.ndarray:
+    """As floats, zeros are an empty mask or a probability of 0, whichever the other predictions are."""
+    values = np.zeros(reference.values.shape, np.float32)
+    if len(values) == 1:
+        return values + background_label(settings)
+    if settings.options["activation"] != "sigmoid" and (reference.values.sum(axis=0) == 1).all():
+        values[0] = 1  # one-hot, so channel 0 is the background
+    return values
+
+
+def _holds_scores(pred: Volume | None, rules: ValueRules) -> bool:
+    if pred is None or rules.wants_scores:
+        return rules.wants_scores
+    return len(pred.values) > 1 or (pred.values.dtype.kind == "f" and (pred.values.max() <= 1 or pred.values.min() < 0))
+
+
+def _onto_table(pred_names: Mapping[int, str], names: Mapping[int, str]) -> dict[int, int]:
+    """From the prediction's labels to the reference's of the same name. Any other name gets a new label."""
+    labels = {name_key(name): label for label, name in names.items()}
+    if labels.keys().isdisjoint(map(name_key, pred_names.values())):
+        raise InputError(
+            f"The two headers have no name in common: {listed(pred_names.values(), 4)} against "
+            f"{listed(names.values(), 4)}. Map the labels with `pred_labels`."
+        )
+    return {label: labels.get(name_key(name), max(names) + label) for label, name in pred_names.items()}
+
+
+def _onto_classes(pred_names: Mapping[int, str], settings: Settings) -> dict[int, int]:
+    """From the prediction's labels to the declared ones, if its header names every class.
+
+    Its other structures become background.
+    """
+    classes = settings.classes.foreground if settings.classes else None
+    if not classes or any(len(own) > 1 for own in classes.labels):
+        return {}
+    labels = {name_key(name): own[0] for name, own in zip(classes.names, classes.labels, strict=True)}
+    if not labels.keys() <= set(map(name_key, pred_names.values())):
+        return {}
+    return {label: labels.get(name_key(name), background_label(settings)) for label, name in pred_names.items()}
+
+
+@dataclass
+class LabelMapReader:
+    reader: ArrayReader
+    rules: ValueRules
+    geometry: str
+    pred_labels: Mapping[int, int]
+    label_of_references: Callable[[], int | None]  # 1 or 255, if the first reference that is not empty is such a mask
+
+    @property
+    def settings(self) -> Settings:
+        return self.rules.settings
+
+    @cached_property
+    def _reader_of_masks(self) -> ArrayReader:
+        """For pictures to which the threshold has been applied already."""
+        return self.reader._replace(settings=self.settings.replace(threshold=None))
+
+    @cached_property
+    def _reader_of_scores_for_255(self) -> ArrayReader:
+        return self.reader._replace(settings=self.settings.replace(classes=Classes.numbered([0, 255])))
+
+    def read(self, pred: Volume | None, reference: Volume, cases: Cases, findings: Findings) -> tuple[CaseBatch, Grid]:
+        stored_reference = reference
+        reference = self.rules.with_known_axes(reference, pred, "reference")
+        pred = pred and self.rules.with_known_axes(pred, stored_reference, "prediction")
+        has_scores = _holds_scores(pred, self.rules)
+        reference = self.rules.labels_or_scores(reference, "reference", has_scores, findings)
+        names: Mapping[int, str] = reference.label_names
+        if pred:
+            pred = self.rules.labels_or_scores(pred, "prediction", has_scores, findings)
+            pred, names = self._numbered_as_the_reference(pred, reference, findings)
+            pred = self.rules.mask_beside_ids(pred, has_scores, findings)
+        reader = self._reader_of_masks if findings.used_threshold and not has_scores else self.reader
+
+        if self.settings.classes:
+            reference = replace(reference, values=self.rules.as_declared(reference.values))
+            pred = pred and replace(pred, values=self.rules.as_declared(pred.values))
+        elif 255 not in self.settings.ignored_labels and not names:
+            pred, reference, reader = self._with_1_and_255_matched(pred, reference, has_scores, reader, findings)
+
+        if pred:
+            aligned, reference = align(pred, reference, self.geometry, background_label(self.settings))
+            findings.notes.update(reference.notes)
+        else:
+            aligned = Aligned(_empty_prediction(reference, self.settings))
+            reader = reader._replace(settings=reader.settings.replace(pred_type=None))
+        batch = self._packed(aligned, reference, cases, reader)
+        if batch.mapping.discovered and len(batch.classes.names) > _MANY_CLASSES:
+            _refuse_scans(pred, reference)
+        if pred is None:
+            batch.format = PredictionFormat()
+        if names and batch.mapping.discovered and self._may_take_names:
+            self._name_the_classes(batch, names, findings)
+        return batch, reference.grid
+
+    def _packed(self, pred: Aligned, reference: Volume, cases: Cases, reader: ArrayReader) -> CaseBatch:
+        spacing = spacing_of(reference, self.settings)
+        dims = len(reference.grid.shape)
+        arrays = ArrayBatch(pred.values[None], reference.values[None], cases, spacing, None, dims, pred.outside)
+        return reader.read_one_shape(arrays)
+
+    def _numbered_as_the_reference(
+        self, pred: Volume, reference: Volume, findings: Findings
+    ) -> tuple[Volume, Mapping[int, str]]:
+        """The prediction after `pred_labels` or after matching the names in its header, and the name of each label."""
+        names = reference.label_names
+        if self.pred_labels:
+            return replace(pred, values=relabelled(pred.values, self.pred_labels)), names
+        if not pred.label_names or self.settings.has_ids:
+            return pred, names
+        if names:
+            mapping = _onto_table(pred.label_names, names)
+            names = {mapping[label]: name for label, name in pred.label_names.items()} | names
+            findings.matched_by_name = True
+        else:
+            mapping = _onto_classes(pred.label_names, self.settings)
+        if changed := {old: new for old, new in mapping.items() if old != new}:
+            findings.notes.add("The prediction's labels were matched by the names in its header")
+            pred = replace(pred, values=relabelled(pred.values, changed))
+        return pred, names
+
+    def _with_1_and_255_matched(
+        self, pred: Volume | None, reference: Volume, has_scores: bool, reader: ArrayReader, findings: Findings
+    ) -> tuple[Volume | None, Volume, ArrayReader]:
+        """Without `classes`, a mask of 1 and a mask of 255 show one class, which has the reference's label."""
+        label = mask_label(reference.values)
+        _note_kind(findings, "reference", label)
+        if pred is None:
+            return pred, reference, reader
+        if len(pred.values) > 1:
+            if label == 255 and len(pred.values) == 2:
+                reference = replace(reference, values=relabelled(reference.values, {255: 1}))
+            return pred, reference, reader
+        pred_label = None if self.rules.wants_scores else mask_label(pred.values)
+        if has_scores and pred_label is None:
+            if label == 255 or (label == 0 and self.label_of_references() == 255):
+                reader = self._reader_of_scores_for_255
+            return pred, reference, reader
+        _note_kind(findings, "prediction", pred_label)
+        if pred_label and label == 0:
+            label = self.label_of_references()
+        if pred_label and label and pred_label != label:
+            findings.matched_1_with_255 = True
+            pred = replace(pred, values=np.where(pred.values != 0, np.uint8(label), np.uint8(0)))
+            findings.notes.add(f"The prediction's label {pred_label} was taken as the reference's {label}")
+        return pred, reference, reader
+
+    @property
+    def _may_take_names(self) -> bool:
+        """Options that are given by label need the classes to keep their numbers as names."""
+        by_class = (self.settings.tolerance.value, self.settings.class_weights.value)
+        return not any(isinstance(values, dict) and all(map(str.isdecimal, values)) for values in by_class)
+
+    def _name_the_classes(self, batch: CaseBatch, names: Mapping[int, str], findings: Findings) -> None:
+        classes = batch.classes
+        named = tuple(names.get(labels[0], name) for name, labels in zip(classes.names, classes.labels, strict=True))
+        batch.mapping = batch.mapping._replace(classes=classes._replace(names=named))
+        findings.by_name = True
+
+
+def _refuse_scans(pred: Volume | None, reference: Volume) -> None:
+    for role, volume in (("reference", reference), ("prediction", pred)):
+        if volume and looks_like_a_scan(volume):
+            raise InputError(
+                f"The {role} looks like a scan, with hundreds of values that change from voxel to voxel. Give the "
+                "masks in its place. If these are labels, give `classes`."
+            )
+
+
+def _note_kind(findings: Findings, role: Role, label: int | None) -> None:
+    if label != 0:
+        findings.kinds.add((role, "other labels" if label is None else "mask of 1" if label == 1 else "mask of 255"))

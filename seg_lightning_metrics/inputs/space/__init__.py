@@ -1,0 +1,1 @@
+"""Where the voxels lie: axes, affines, spacing and geometry."""

@@ -1,0 +1,76 @@
+"""Surface distances between reference objects and the predicted objects that are linked to them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...types import CORNERS, DistanceRequest, Distances
+from ..masks.class_masks import HostMasks
+from ..masks.spans import joined_ranges, masks_of
+from ..objects.components import Links, Objects
+from .distance_summaries import distances
+from .sprawling import percentiles_with_shared_mask
+
+_MOST_RUNS_AT_ONCE = 1 << 22
+# A predicted object is measured once for all its reference objects if it has this many runs, and this many links.
+_RUNS_WORTH_SHARING = 2000
+_LINKS_WORTH_SHARING = 4
+
+
+def _joined(objects: Objects, members: np.ndarray, masks: np.ndarray, count: int) -> HostMasks:
+    """`count` masks, where the object `members[i]` is part of mask `masks[i]`."""
+    run_counts = objects.run_counts
+    first_runs = np.cumsum(run_counts) - run_counts
+    runs = objects.runs_by_object[joined_ranges(first_runs[members], run_counts[members])]
+    return masks_of(objects.runs, runs, np.repeat(masks, run_counts[members]), count, objects.layout)
+
+
+def _masks_of_links(pred: Objects, reference: Objects, links: Links) -> tuple[np.ndarray, HostMasks, HostMasks]:
+    """The linked reference objects, the union of the predicted objects of each, and the mask of each."""
+    linked, places = np.unique(links.reference, return_inverse=True)
+    count = len(linked)
+    return linked, _joined(pred, links.pred, places, count), _joined(reference, linked, np.arange(count), count)
+
+
+def linked_distances(
+    pred: Objects, reference: Objects, links: Links, spacing: np.ndarray, request: DistanceRequest
+) -> Distances:
+    """By reference object and direction, against the union of its predicted objects. All 0 for one without a link.
+
+    `spacing` has the shape `(1, 3)`, and the request has at most one tolerance.
+    """
+    table = np.zeros((reference.count, 2, 3 + len(request.percentiles)))
+    linked_runs = np.bincount(links.reference, pred.run_counts[links.pred], reference.count)
+    turns = (np.cumsum(linked_runs) // _MOST_RUNS_AT_ONCE)[links.reference]
+    for turn in np.unique(turns):
+        linked, unions, singles = _masks_of_links(pred, reference, links.where(turns == turn))
+        tolerance = None if request.tolerance is None else np.full(len(linked), request.tolerance)
+        found = distances(unions, singles, spacing, request._replace(tolerance=tolerance))
+        table[linked] = np.dstack([part[0] for part in found])
+    return Distances.of(table)
+
+
+def linked_percentiles(
+    pred: Objects, reference: Objects, links: Links, spacing: np.ndarray, request: DistanceRequest
+) -> np.ndarray:
+    """As `linked_distances`, but only the larger directed value of the first percentile.
+
+    Early in training, one predicted object may meet thousands of lesions. It is then not measured anew for each.
+    """
+    link_counts = np.bincount(links.pred, minlength=pred.count)
+    is_sprawling = (pred.run_counts >= _RUNS_WORTH_SHARING) & (link_counts >= _LINKS_WORTH_SHARING)
+    if request.points == CORNERS and not pred.are_apart:  # then a union's corners are not those of its objects
+        is_sprawling[:] = False
+    values = np.zeros(reference.count)
+    for shared in sorted(np.flatnonzero(is_sprawling), key=lambda index: -pred.run_counts[index]):
+        is_affected = np.isin(links.reference, links.reference[links.pred == shared])
+        own = links.where(is_affected)
+        links = links.where(~is_affected)
+        if len(own.pred):
+            linked, places = np.unique(own.reference, return_inverse=True)
+            is_other = own.pred != shared
+            whole = _joined(pred, np.array([shared]), np.zeros(1, int), 1)
+            others = _joined(pred, own.pred[is_other], places[is_other], len(linked))
+            singles = _joined(reference, linked, np.arange(len(linked)), len(linked))
+            values[linked] = percentiles_with_shared_mask(whole, others, singles, spacing[0], request)
+    return values + linked_distances(pred, reference, links, spacing, request).percentiles[:, :, 0].max(axis=1)

@@ -1,0 +1,148 @@
+"""The memory and the threads that kernels run with."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...types import Array
+
+CACHE_LINE = 64  # bytes
+
+_MOST_THREADS = 8  # with more, the speed of memory is the limit
+_MOST_RANKS_ON_A_NODE = 8  # assumed where the launcher gives only the total
+_LARGEST_KEPT_SCRATCH = 1 << 23  # words
+
+
+class _ThreadState(threading.local):
+    in_task = False  # whether this thread is already one of several that share the cores
+    scratch: np.ndarray | None = None
+
+
+_this_thread = _ThreadState()
+
+
+def on_host(array: Array) -> np.ndarray:
+    """The values in host memory and C order, in a dtype that Numba reads."""
+    if not isinstance(array, np.ndarray):
+        is_half = array.is_floating_point() and array.element_size() < 4
+        tensor = array.cpu().float() if is_half else array
+        array = tensor.contiguous().cpu().numpy()
+    if array.dtype == np.float16:
+        return array.astype(np.float32, order="C")
+    array = np.ascontiguousarray(array)
+    return array.view(np.uint8) if array.dtype == np.bool_ else array
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Numba would compile a kernel twice if only some of its inputs were read-only."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def aligned(count: int, dtype: DTypeLike) -> np.ndarray:
+    """An empty array that starts on a cache line, so that no vector in it lies across two."""
+    size = count * np.dtype(dtype).itemsize
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    start = -memory.__array_interface__["data"][0] % CACHE_LINE
+    return memory[start : start + size].view(dtype)
+
+
+class scratch:
+    """Lends int64 zeros, which the borrower must set back to zero. They are reused, because new pages are slow."""
+
+    def __init__(self, words: int) -> None:
+        self.words = words
+
+    def __enter__(self) -> np.ndarray:
+        kept = _this_thread.scratch
+        _this_thread.scratch = None
+        self.memory = kept if kept is not None and len(kept) >= self.words else np.zeros(self.words, np.int64)
+        return self.memory[: self.words]
+
+    def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
+        # After an error, the memory may not be zero.
+        if error_type is None and len(self.memory) <= _LARGEST_KEPT_SCRATCH:
+            _this_thread.scratch = self.memory
+
+
+@cache
+def _usable_cores() -> int:
+    """Within this process's affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+def threads() -> int:
+    """The threads that this call may use: one inside a task, otherwise this process's share of the cores."""
+    if _this_thread.in_task:
+        return 1
+    if wanted := os.environ.get("SEG_METRICS_THREADS"):
+        return max(1, int(wanted))
+    cores = _usable_cores()
+    cores_of_task = os.environ.get("SLURM_CPUS_PER_TASK")
+    if cores_of_task:
+        cores = min(cores, int(cores_of_task))
+    if local_ranks := os.environ.get("LOCAL_WORLD_SIZE"):
+        ranks = int(local_ranks)
+    elif cores_of_task and int(os.environ.get("SLURM_NTASKS") or 1) > 1:  # each rank is a task, with its own cores
+        ranks = 1
+    else:
+        ranks = min(int(os.environ.get("WORLD_SIZE") or 1), _MOST_RANKS_ON_A_NODE)
+    return max(1, min(cores // ranks, _MOST_THREADS))
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keep kernels on the calling thread, which is already one of several."""
+    before = _this_thread.in_task
+    _this_thread.in_task = True
+    try:
+        yield
+    finally:
+        _this_thread.in_task = before
+
+
+@cache
+def _executor() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(64, thread_name_prefix="seg-metrics")  # threads start only when needed
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_executor.cache_clear)  # a forked child has none of the threads
+
+
+def run[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task], parallel: bool = True) -> list[Result]:
+    """`work(task)` for each task, in this thread and in others. Numba's own threads are unsafe with forked workers."""
+    count = min(threads(), len(tasks)) if parallel and len(tasks) > 1 else 1
+    if count < 2:
+        return [work(task) for task in tasks]
+    results: dict[int, Result] = {}
+    waiting = iter(range(len(tasks)))
+
+    def take_tasks() -> None:
+        with alone():
+            for index in waiting:
+                results[index] = work(tasks[index])
+
+    others = [_executor().submit(take_tasks) for _ in range(count - 1)]
+    take_tasks()
+    for other in others:
+        if not other.cancel():
+            other.result()
+    return [results[index] for index in range(len(tasks))]
+
+
+def even_ranges(total: int, count: int) -> list[tuple[int, int]]:
+    """The (start, end) of at most `count` ranges of about equal length that cover `range(total)`."""
+    count = max(1, min(count, total))
+    return [(total * index // count, total * (index + 1) // count) for index in range(count)]

@@ -1,0 +1,1 @@
+"""Masks as bits: packing, counting and reading them."""

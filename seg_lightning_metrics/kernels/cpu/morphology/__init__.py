@@ -1,0 +1,1 @@
+"""Growing, shrinking and thinning a mask, and its topology."""

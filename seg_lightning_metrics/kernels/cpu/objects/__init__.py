@@ -1,0 +1,1 @@
+"""The separate objects in a mask, and pairs of them."""

@@ -1,0 +1,1 @@
+"""From logits and probabilities to labels and histograms."""

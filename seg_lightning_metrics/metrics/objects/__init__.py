@@ -1,0 +1,1 @@
+"""Metrics of objects, such as lesions and cells."""

@@ -1,0 +1,92 @@
+"""Metrics of objects that need no matching: an object is found if any voxel of it is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...inputs.case_batch import CaseBatch
+from ..columns import Columns, ratio
+from ..declarations import NOT_NEGATIVE, SHARE, Metric
+from ..measuring import Arrays, case_rows, object_rows
+from ..registry import built_in_statistic, metric
+from .object_pair import ObjectPair, ObjectRows, Outcome, describe_objects, for_each_object_pair, is_reference
+
+
+@built_in_statistic(batched=True, rows="object", lists_objects=True, uses_spacing=False, methods=describe_objects)
+def touching(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int) -> Arrays:
+    """Every overlap is a link."""
+    return object_rows(for_each_object_pair(batch, connectivity, lambda pair: pair.rows([pair.overlaps])))
+
+
+@metric(
+    touching,
+    unit="count",
+    better=-1,
+    perfect=None,
+    value_range=NOT_NEGATIVE,
+    long_name="the absolute error in the number of objects",
+)
+def count_error(rows: ObjectRows) -> np.ndarray:
+    """The absolute difference between the numbers of predicted and of reference objects."""
+    references = rows.sum(is_reference(rows.status[:, 0]))
+    predicted = rows.count() - references
+    return np.abs(predicted - references)
+
+
+@metric(
+    touching,
+    unit="volume",
+    better=-1,
+    perfect=None,
+    value_range=NOT_NEGATIVE,
+    long_name="the volume of the false objects",
+)
+def fp_volume(rows: ObjectRows) -> np.ndarray:
+    """The volume of the predicted objects that hold no reference voxel."""
+    return rows.sum(rows.volume * (rows.status[:, 0] == Outcome.FALSE))
+
+
+@metric(touching, unit="volume", better=-1, value_range=NOT_NEGATIVE, long_name="the volume of the missed objects")
+def fn_volume(rows: ObjectRows) -> np.ndarray:
+    """The volume of the reference objects that hold no predicted voxel. It is undefined for an empty reference."""
+    references = rows.sum(is_reference(rows.status[:, 0]))
+    return np.where(references > 0, rows.sum(rows.volume * (rows.status[:, 0] == Outcome.MISSED)), np.nan)
+
+
+class Territories(Columns):
+    """By case and class. A reference object's territory is the voxels that are nearer to it than to any other."""
+
+    dice: np.ndarray  # the sum over the territories
+    objects: np.ndarray
+
+
+@built_in_statistic(batched=True, columns=Territories, poolable=True, uses_spacing=False, methods=describe_objects)
+def territories(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int) -> Arrays:
+    return case_rows(batch, for_each_object_pair(batch, connectivity, _dice_by_territory))
+
+
+def _dice_by_territory(pair: ObjectPair) -> dict[str, float]:
+    from ...kernels.editing import difference
+    from ...kernels.objects import voxels_by_nearest_object
+
+    reference = pair.reference
+    if not len(pair.overlaps.shared):
+        return {"dice": 0.0, "objects": reference.count}
+    masks = pair.masks
+    outside = difference(masks.packed_pred, masks.packed_reference)
+    extra = voxels_by_nearest_object(outside, reference, masks.packed_reference, masks.geometry.user_order)
+    shared = np.bincount(pair.overlaps.reference, pair.overlaps.shared, reference.count)
+    return {"dice": (2 * shared / (reference.sizes + shared + extra)).sum(), "objects": reference.count}
+
+
+@metric(
+    territories,
+    methods="For CC-Dice, each voxel belongs to the nearest reference object, by distance in voxels.",
+    value_range=SHARE,
+    long_name="the connected-component Dice",
+)
+def cc_dice(territories: Territories) -> np.ndarray:
+    """The mean Dice over the territories of the reference objects, and 0 if there is none."""
+    return ratio(territories.dice, territories.objects, 0.0)

@@ -1,0 +1,1 @@
+"""Metrics that count voxels or read their probabilities."""

@@ -1,0 +1,1 @@
+"""The page of a report, and the templates of all pages."""

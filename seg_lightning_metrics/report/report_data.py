@@ -1,0 +1,185 @@
+"""The numbers of a report. Tables, figures and files are made from these alone."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..engine.records import METADATA
+from ..engine.results import Results
+from .safe_names import as_unicode, key_names
+from .stats.means import class_means, mean_over_classes, weights_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class ReportData:
+    """Each part is computed when it is first read. pandas is imported only then."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the scored classes."""
+        return self.results.classes
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names of the metrics."""
+        return list(self.results.values)
+
+    @property
+    def protocol(self) -> dict[str, object]:
+        """The classes, the unit, and every option that decides the numbers."""
+        return self.results.protocol
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """Where the `prediction`, `reference`, `spacing` and `case_id` came from."""
+        return self.results.sources
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know, such as which predictions were resampled."""
+        return self.results.notes
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """The cause for each case that could not be scored."""
+        return self.results.failures
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each class's weight in the mean over classes."""
+        return weights_of(self.results)
+
+    @cached_property
+    def means(self) -> dict[str, tuple[float, np.ndarray]]:
+        """By metric: the mean over classes, and each class's score. A metric of all classes together has none."""
+        means = {}
+        for name, values in self.results.values.items():
+            scores = class_means(values)
+            if self.results.metrics[name].overall:
+                means[name] = float(scores[0]), scores[:0]
+            else:
+                means[name] = float(mean_over_classes(scores, self.weights)), scores
+        return means
+
+    @cached_property
+    def scalars(self) -> dict[str, float]:
+        """The values under keys such as `dice/mean` and `dice/liver`, and the number of `cases`."""
+        class_keys = key_names(self.results.records.classes.names)
+        scalars = {}
+        for name, (mean, scores) in self.means.items():
+            scalars[f"{name}/mean"] = mean
+            for key, score in zip(class_keys, scores.tolist(), strict=False):
+                scalars[f"{name}/{key}"] = score
+        scalars["cases"] = len(self.results.cases)
+        return scalars
+
+    @cached_property
+    def cases(self) -> pd.DataFrame:
+        """A row for each case and class, and a column for each metric that is not pooled."""
+        import pandas as pd
+
+        cases = len(self.results.cases)
+        classes = len(self.classes)
+        columns = {
+            "case": _text_index(self.results.cases).repeat(classes),
+            "class": _text_index(self.classes).take(np.tile(np.arange(classes), cases)),
+        }
+        for name, values in self.results.values.items():
+            if not self.results.metrics[name].pooled:
+                columns[name] = np.broadcast_to(values, (cases, classes)).ravel()
+        return pd.DataFrame(columns)
+
+    @cached_property
+    def metadata(self) -> pd.DataFrame:
+        """A row for each case, with its id under `case` and what else is known about it, such as its site."""
+        import pandas as pd
+
+        columns = {name: values.tolist() for name, values in self.results.records.columns(METADATA).items()}
+        return pd.DataFrame({"case": _text_index(self.results.cases)} | columns)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each class and metric, and for the class `mean`.
+
+        `ci_low` and `ci_high` are Student's 95% t interval of the `mean`. `q1` and `q3` are the quartiles.
+        """
+        from .summary import summarise
+
+        return summarise(self.results, self.means)
+
+    @cached_property
+    def agreement(self) -> pd.DataFrame:
+        """How the predicted volumes agree with the references', with a row for each `class`.
+
+        `bias` is the mean of predicted minus reference volume. `lower_limit` and `upper_limit` are Bland and Altman's
+        limits of agreement, 1.96 standard deviations from it. `icc` is ICC(2,1): two-way random effects, absolute
+        agreement, one rating. `n` is the number of cases, and `unit` that of the volumes.
+
+        Example:
+            >>> from seg_lightning_metrics import evaluate
+            >>> report = evaluate([[[1, 1, 0, 0]], [[1, 1, 1, 1]]], [[[1, 0, 0, 0]], [[1, 1, 1, 0]]])
+            >>> report.agreement[["bias", "icc"]].values.tolist()
+            [[1.0, 0.8]]
+        """
+        from .stats.agreement import agreement_of
+
+        return agreement_of(self.results)
+
+    @cached_property
+    def objects(self) -> pd.DataFrame:
+        """A row for each lesion or instance, as the first metric of objects matches them. Without one, it is empty.
+
+        `status` is 'found' or 'missed' for an object of the reference, and 'false' for a predicted one without a
+        partner. `volume` is in `attrs["volume_unit"]`. `centre_i`, `_j` and `_k` are indices, and `centre_x`, `_y` and
+        `_z` are RAS mm. `iou` and `dice` follow, then `hd95` and `nsd` if they were measured, and `confidence`.
+
+        Example:
+            >>> from seg_lightning_metrics import evaluate
+            >>> report = evaluate([[[1, 1, 0, 0, 0, 1]]], [[[1, 1, 0, 1, 0, 0]]], metrics=["instance_f1"])
+            >>> report.objects[["status", "volume", "centre_j"]].values.tolist()
+            [['found', 2.0, 0.5], ['missed', 1.0, 3.0], ['false', 1.0, 5.0]]
+        """
+        from .object_table import objects_of
+
+        return objects_of(self.results)
+
+    @cached_property
+    def curves(self) -> dict[str, pd.DataFrame]:
+        """Curves over all cases. Empty without scores.
+
+        Those of voxels are `roc`, `pr`, `reliability`, `dice_threshold` and `best_threshold`. A metric of detection
+        gives `froc`, `lesion_pr` and `case_roc`.
+        """
+        from .curves import curves_of
+        from .detection_curves import detection_curves
+
+        histograms = self.results.histograms
+        names = list(map(as_unicode, self.classes))
+        of_voxels = curves_of(histograms, names) if histograms else self.results.stored_curves
+        return of_voxels | detection_curves(self.results)
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame | None:
+        """Voxels by reference class (rows) and predicted class, over all cases. None if there is no such matrix."""
+        import pandas as pd
+
+        matrix = self.results.confusion
+        if matrix is None:
+            return None
+        classes = self.results.records.classes
+        names = [classes.background or "background", *map(as_unicode, classes.foreground.names)]
+        return pd.DataFrame(matrix, pd.Index(names, name="reference"), pd.Index(names, name="predicted"))
+
+
+def _text_index(names: list[str]) -> pd.Index:
+    import pandas as pd
+
+    return pd.Index([as_unicode(name) for name in names], dtype=str)

@@ -1,0 +1,1 @@
+"""Means, intervals, tests, rankings and agreement."""

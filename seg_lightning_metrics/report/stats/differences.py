@@ -1,0 +1,100 @@
+"""Paired differences between models on the same cases, with their intervals and tests."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from ...errors import InputError, listed, suggestion
+from .bootstrap import draws_of_cases
+from .estimates import Estimate, estimate_of_mean, estimate_of_resamples, with_any_class
+from .means import mean_over_classes, scores_over_runs, subtract, weights_of
+from .patients import mean_by_patient, patients_of
+from .pooled import Models, can_be_tested, cases_behind
+from .side_by_side import Side, by_patient, differences, side_of
+from .significance import COLUMNS, Outcome, Test, corrected, rows_of, signed_rank_test, t_test
+
+type _Compared = tuple[Estimate, Outcome, np.ndarray, int]  # with `n`, and the number of values without a partner
+
+_ALL_COLUMNS = ["a", "b", *COLUMNS, "false_win", "direction"]
+
+
+class Differences:
+    """The one set of tests behind `compare`, and behind a study's marks, map, figure and text."""
+
+    def __init__(self, models: Models, test: Test) -> None:
+        if test not in get_args(Test):
+            raise InputError(f"test={test!r} is not valid. {suggestion(str(test), get_args(Test))}")
+        self.models = models
+        self.test = test
+        self.first = models[0][0]
+        self.weights = weights_of(*itertools.chain(*models))
+        self.patients = patients_of(self.first.records)
+        self.pairs = list(itertools.combinations(range(len(models)), 2))
+
+    def table(self) -> pd.DataFrame:
+        """A row for each pair of models, each metric that can be tested, and each class. `a` and `b` are places."""
+        frames = []
+        all_unpaired = 0
+        for name, metric in self.first.metrics.items():
+            if not can_be_tested(self.models, name):
+                continue
+            scores = [scores_over_runs(runs, name, self.weights) for runs in self.models]
+            by_pair = self._of_pooled_scores(name) if metric.pooled else self._of_cases(name)
+            for (a, b), (difference, outcome, cases, unpaired) in zip(self.pairs, by_pair, strict=True):
+                all_unpaired += unpaired
+                columns = {
+                    "n": cases,
+                    "p_raw": outcome.p_value,
+                    "false_win": difference.p_value / 2,
+                    "direction": outcome.direction,
+                    "opposed": np.sign(difference.value) * np.sign(subtract(scores[b], scores[a])) < 0,
+                }
+                frames.append(rows_of(self.first, name, difference, **columns).assign(a=a, b=b))
+        table = corrected(frames) if frames else pd.DataFrame(columns=[*_ALL_COLUMNS, "opposed"], dtype=float)
+        opposed = table.loc[table["opposed"].astype(bool), ["metric", "class"]].drop_duplicates()
+        table = table[_ALL_COLUMNS].sort_values(["a", "b"], kind="stable", ignore_index=True)
+        table.attrs["unpaired"] = all_unpaired
+        table.attrs["opposed"] = [f"{name}/{class_name}" for name, class_name in opposed.to_numpy()]
+        return table
+
+    def _of_cases(self, metric: str) -> Iterator[_Compared]:
+        sides = [side_of(runs, metric) for runs in self.models]
+        for a, b in self.pairs:
+            by_case = differences(sides[b], sides[a])
+            difference = estimate_of_mean(by_case, self.weights, self.patients)
+            outcome = t_test(difference)
+            if self.test == "wilcoxon":
+                by_class = mean_by_patient(by_case, self.patients).T
+                outcome = signed_rank_test([*by_class, by_patient(by_case, self.weights, self.patients)])
+            is_paired = ~np.isnan(by_case)
+            has_value = ~np.isnan(sides[a].values) | ~np.isnan(sides[b].values)
+            cases = with_any_class(is_paired, self.weights).sum(axis=0)
+            yield difference, outcome, cases, int((has_value & ~is_paired).sum())
+
+    def _of_pooled_scores(self, metric: str) -> Iterator[_Compared]:
+        """Aligned reports have one order of cases, so all models are scored on the same resamples."""
+        sides = []
+        for runs in self.models:
+            resampled = [side_of(runs, metric, drawn) for drawn in draws_of_cases(self.patients)]
+            sides.append(Side(*np.concatenate([side_of(runs, metric), *resampled], axis=1)))
+        for a, b in self.pairs:
+            # Each model's own mean over classes already counts a spurious class against it.
+            means = [mean_over_classes(sides[model].values, self.weights) for model in (b, a)]
+            rows = np.column_stack([differences(sides[b], sides[a]), subtract(*means)])
+            counted = cases_behind([*self.models[a], *self.models[b]], metric, self.weights)
+            difference = estimate_of_resamples(rows[0], rows[1:], counted, self.patients)
+            yield difference, t_test(difference), counted.sum(axis=0), 0
+
+
+def on_opposed_rows(table: pd.DataFrame) -> str:
+    """For the rows whose sign is not that of the difference of the models' scores."""
+    return (
+        f"For {listed(table.attrs['opposed'])}, the paired difference favours the model with the worse mean. The two "
+        "means are over different cases, as when only one model has a spurious class. The difference is over the same "
+        "cases."
+    )

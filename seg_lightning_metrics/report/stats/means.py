@@ -1,0 +1,84 @@
+"""Averaging: first over the cases in which a class is defined, then over the classes that are defined."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from operator import mul
+from typing import cast
+
+import numpy as np
+
+from ...engine.records import COUNTS
+from ...engine.results import Results
+from ...metrics.columns import ratio
+from ...metrics.declarations import Protocol
+
+
+def class_means(values: np.ndarray) -> np.ndarray:
+    """The mean of each column. The values are sorted first, so that the order of the cases cannot change the sum."""
+    if len(values) == 1:
+        return values[0].astype(float)
+    ordered = np.sort(np.ascontiguousarray(values.T))
+    defined = ~np.isnan(ordered)
+    return ratio(np.where(defined, ordered, 0).sum(axis=1), defined.sum(axis=1))
+
+
+def mean_over_classes(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean along the last axis. A single column already stands for all classes."""
+    if scores.shape[-1] == 1:
+        return scores[..., 0]
+    if scores.ndim == 1:  # for a few numbers, Python is faster than NumPy
+        total = sum(map(mul, scores.tolist(), weights.tolist()))
+        if math.isfinite(total):
+            return np.array(total / sum(weights.tolist()))
+    weights = weights * ~np.isnan(scores)
+    weighted = np.where(weights > 0, scores, 0) * weights
+    return ratio(weighted.sum(axis=-1), weights.sum(axis=-1))
+
+
+def mean_over_runs(values: np.ndarray) -> np.ndarray:
+    """Along the first axis, over the runs in which a value is defined."""
+    if len(values) == 1:
+        return values[0]
+    defined = ~np.isnan(values)
+    return ratio(np.where(defined, values, 0).sum(axis=0), defined.sum(axis=0))
+
+
+def subtract(second: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """Two infinite distances do not differ. Nor do sums of the same numbers that were only rounded differently."""
+    differ = ~np.isclose(second, first, rtol=1e-12, atol=0)
+    return np.subtract(second, first, out=np.zeros(first.shape), where=differ)
+
+
+def with_mean_column(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The values by class, followed along the last axis by their mean over classes."""
+    return np.concatenate([values, mean_over_classes(values, weights)[..., None]], axis=-1)
+
+
+def scores_over_runs(runs: Sequence[Results], metric: str, weights: np.ndarray) -> np.ndarray:
+    """A model's score for each class, over the cases of all its runs, and then their mean over classes."""
+    by_class = class_means(np.concatenate([run.values[metric] for run in runs]))
+    return with_mean_column(by_class, weights)
+
+
+def given_weights(protocol: Protocol) -> np.ndarray:
+    """Those of the option `class_weights`."""
+    return np.array(list(cast(dict[str, float], protocol["class_weights"]).values()))
+
+
+def weights_of(*reports: Results) -> np.ndarray:
+    """Each class's weight in the mean over classes. Reports that are compared share them.
+
+    A class that is in no mask has no Dice, but its counts are 0. It has no weight, so that it lowers no mean.
+    """
+    protocol = reports[0].protocol
+    given = given_weights(protocol)
+    if protocol["both_empty"] == "perfect" or all(one.counts_absent_classes for one in reports):
+        return given
+    occurs = np.zeros(len(given), bool)
+    for one in reports:
+        counts = one.records.columns(COUNTS)
+        occurs |= (counts["predicted"] + counts["reference"]).any(axis=0)
+    weights = given * occurs
+    return weights if weights.any() else given

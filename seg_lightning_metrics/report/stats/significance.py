@@ -1,0 +1,75 @@
+"""Two-sided tests of differences, and the table in which they are corrected."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from ...engine.results import Results
+from ..safe_names import as_unicode
+from .estimates import Estimate
+
+Test = Literal["t", "wilcoxon"]
+
+MEAN = "mean"  # stands for the mean over classes
+COLUMNS = ["class", "metric", "difference", "ci_low", "ci_high", "p_value", "n", "p_raw"]
+
+
+class Outcome(NamedTuple):
+    """Of a test, for each class and then for the mean over classes."""
+
+    p_value: np.ndarray
+    direction: np.ndarray  # the sign of the difference that the test finds
+
+
+def t_test(difference: Estimate) -> Outcome:
+    return Outcome(difference.p_value, np.sign(difference.value))
+
+
+def signed_rank_test(columns: Sequence[np.ndarray]) -> Outcome:
+    """Wilcoxon's test. Its direction is that of the ranks, which need not be that of the mean."""
+    p_values = np.full(len(columns), np.nan)
+    directions = np.zeros(len(columns))
+    for place, column in enumerate(columns):
+        defined = column[~np.isnan(column)]
+        nonzero = defined[defined != 0]  # SciPy would count the zeros when it chooses its exact method
+        if len(nonzero):
+            p_values[place] = stats.wilcoxon(nonzero).pvalue
+            directions[place] = np.sign(stats.rankdata(np.abs(nonzero)) @ np.sign(nonzero))
+        elif len(defined):
+            p_values[place] = 1
+    return Outcome(p_values, directions)
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's step-down correction. NaN stands for no test, and stays."""
+    count = np.count_nonzero(~np.isnan(p_values))
+    smallest_first = np.argsort(p_values)[:count]
+    scaled = p_values[smallest_first] * np.arange(count, 0, -1)
+    corrected = np.full(len(p_values), np.nan)
+    corrected[smallest_first] = np.minimum(np.maximum.accumulate(scaled), 1)
+    return corrected
+
+
+def row_names(results: Results, metric: str) -> list[str]:
+    """Each class, and then their mean. A metric of all classes together has only the last."""
+    return [MEAN] if results.metrics[metric].overall else [*map(as_unicode, results.classes), MEAN]
+
+
+def rows_of(results: Results, metric: str, difference: Estimate, **more: np.ndarray) -> pd.DataFrame:
+    classes = row_names(results, metric)
+    low, high = difference.interval
+    columns = {"difference": difference.value, "ci_low": low, "ci_high": high, **more}
+    rows = {name: values[-len(classes) :] for name, values in columns.items()}
+    return pd.DataFrame({"class": classes, "metric": metric, **rows})
+
+
+def corrected(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """One table, with `p_value`. Each metric has two families of tests: the means over classes, and the classes."""
+    table = pd.concat(frames, ignore_index=True)
+    families = table.groupby([table["metric"], table["class"] == MEAN])["p_raw"]
+    return table.assign(p_value=families.transform(lambda p_values: holm(p_values.to_numpy())))

@@ -13,7 +13,7 @@ from ..inputs.format.evidence import NO_EVIDENCE, Evidence
 from ..inputs.reader import ArrayReader
 from ..kernels.fallback import falling_back_to_cpu
 from ..kernels.types import Array
-from ..metrics.declarations import Protocol
+from ..metrics.declarations import ScoringProtocol
 from ..metrics.measuring import measure
 from ..options import Settings
 from .collector import Collector, ScoredBatch
@@ -158,7 +158,7 @@ class Evaluator(BatchStream):
             (self._announce or logger.info)(line)
 
 
-def _tables_of(measurement: Measurement, batch: CaseBatch, protocol: Protocol) -> dict[str, Table]:
+def _tables_of(measurement: Measurement, batch: CaseBatch, protocol: ScoringProtocol) -> dict[str, Table]:
     statistic, metrics, options = measurement
     measured = measure(statistic, batch, metrics, options)
     if measured is None:

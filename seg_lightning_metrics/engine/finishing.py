@@ -14,7 +14,7 @@ from ..inputs.case_batch import Sources
 from ..inputs.format.prediction_format import PredictionFormat
 from ..inputs.space.spacing import Unit
 from ..metrics import Metric
-from ..metrics.declarations import Protocol
+from ..metrics.declarations import ScoringProtocol
 from ..metrics.objects.object_pair import components_in_words
 from ..options import OPTIONS, Settings
 from ..options.postprocess import Checked, methods_sentence
@@ -72,7 +72,7 @@ def _note_on_failures(failures: Mapping[str, str]) -> str:
     return f"These cases could not be scored, and count as a miss of every class: {listed(failures)}. {cause}"
 
 
-def _describe_postprocessing(steps: Checked, protocol: Protocol) -> str:
+def _describe_postprocessing(steps: Checked, protocol: ScoringProtocol) -> str:
     sentence = methods_sentence(steps, protocol)
     usual = OPTIONS["connectivity"].default
     connectivity = protocol.get("connectivity", usual)

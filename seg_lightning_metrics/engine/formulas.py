@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..inputs.space.geometry import diagonals
 from ..metrics import Metric, MetricInfo, Statistic
 from ..metrics.columns import Columns, NoColumns, ObjectColumns, weighted_sums
-from ..metrics.declarations import Protocol
+from ..metrics.declarations import ScoringProtocol
 from ..metrics.voxels.counts import Counts
 from ..options import BY_CLASS_OPTIONS
 from .records import COUNTS, GEOMETRY, Records, by_case_and_class
@@ -25,7 +25,9 @@ def by_case_table(statistic: Statistic) -> str:
     return f"{statistic.name} by case"
 
 
-def values_of(metric: Metric, records: Records, protocol: Protocol, weights: np.ndarray | None = None) -> np.ndarray:
+def values_of(
+    metric: Metric, records: Records, protocol: ScoringProtocol, weights: np.ndarray | None = None
+) -> np.ndarray:
     """The values by case and class. A pooled metric has one row, and an overall metric one column.
 
     `weights` is for the bootstrap of a pooled metric. Each of its rows says how often each case counts.
@@ -64,7 +66,7 @@ def values_of(metric: Metric, records: Records, protocol: Protocol, weights: np.
     return values.astype(np.int64 if is_whole else np.float64, copy=False)
 
 
-def values_of_added_classes(metric: MetricInfo, records: Records, protocol: Protocol) -> np.ndarray:
+def values_of_added_classes(metric: MetricInfo, records: Records, protocol: ScoringProtocol) -> np.ndarray:
     """By case and class. It is right for the classes that were added to the records, and so are in no mask."""
     if metric.perfect is None and isinstance(metric, Metric) and not metric.statistic.needs_scores:
         return values_of(metric, records, protocol).astype(float)
@@ -91,7 +93,10 @@ def perfect_where_absent(
 
 
 def values_of_pooled_rows(
-    metric: Metric, cases: Sequence[Mapping[str, np.ndarray] | Mapping], names: tuple[str, ...], protocol: Protocol
+    metric: Metric,
+    cases: Sequence[Mapping[str, np.ndarray] | Mapping],
+    names: tuple[str, ...],
+    protocol: ScoringProtocol,
 ) -> np.ndarray:
     """From each case's rows by class. Where a class has no rows, the value is 0 until the rules for empty masks."""
     places = [
@@ -127,7 +132,7 @@ def _pooled(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str,
     return {name: weighted_sums(weights, column) for name, column in by_case_and_class(columns).items()}
 
 
-def _arguments(metric: Metric, names: tuple[str, ...], protocol: Protocol) -> dict[str, object]:
+def _arguments(metric: Metric, names: tuple[str, ...], protocol: ScoringProtocol) -> dict[str, object]:
     """A formula's options. They come from the protocol, so none can be missing from it."""
     arguments = {}
     for option in metric.formula_options:
@@ -151,7 +156,7 @@ def _checked(metric: Metric, values: object, shape: tuple[int, ...]) -> np.ndarr
 
 
 def _with_empty_rules(
-    metric: Metric, values: np.ndarray, counts: Counts, records: Records, protocol: Protocol
+    metric: Metric, values: np.ndarray, counts: Counts, records: Records, protocol: ScoringProtocol
 ) -> np.ndarray:
     no_prediction = counts.predicted == 0
     no_reference = counts.reference == 0
@@ -163,7 +168,7 @@ def _with_empty_rules(
 
 
 def _with_failures(
-    metric: MetricInfo, values: np.ndarray, rows: list[int], records: Records, protocol: Protocol
+    metric: MetricInfo, values: np.ndarray, rows: list[int], records: Records, protocol: ScoringProtocol
 ) -> np.ndarray:
     """Every class of these cases gets the metric's worst value, or that of a miss if the metric has no worst."""
     lowest, highest = metric.value_range
@@ -177,7 +182,7 @@ def _with_failures(
     return np.where(has_failed, cast(np.ndarray | float, missed), values)
 
 
-def _missing_distances(metric: MetricInfo, records: Records, protocol: Protocol) -> np.ndarray | float:
+def _missing_distances(metric: MetricInfo, records: Records, protocol: ScoringProtocol) -> np.ndarray | float:
     if protocol["missing_distance"] != "diagonal":
         return cast(float, protocol["missing_distance"])
     geometry = records.columns(GEOMETRY)
@@ -185,7 +190,7 @@ def _missing_distances(metric: MetricInfo, records: Records, protocol: Protocol)
     return by_case.max(initial=0) if metric.pooled else by_case[:, None]
 
 
-def _where_absent(metric: MetricInfo, values: np.ndarray, absent: np.ndarray, protocol: Protocol) -> np.ndarray:
+def _where_absent(metric: MetricInfo, values: np.ndarray, absent: np.ndarray, protocol: ScoringProtocol) -> np.ndarray:
     if metric.perfect is None:
         return values
     if metric.overall:
@@ -194,7 +199,7 @@ def _where_absent(metric: MetricInfo, values: np.ndarray, absent: np.ndarray, pr
 
 
 def _with_rules_of_cases(
-    metric: MetricInfo, values: np.ndarray, records: Records, protocol: Protocol, weights: np.ndarray | None
+    metric: MetricInfo, values: np.ndarray, records: Records, protocol: ScoringProtocol, weights: np.ndarray | None
 ) -> np.ndarray:
     """For the references that `empty_reference` skips, failed cases, and classes that are not annotated."""
     counts = records.columns(COUNTS)

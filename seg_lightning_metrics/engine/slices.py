@@ -20,7 +20,7 @@ from ..inputs.space.geometry import Geometry
 from ..inputs.space.spacing import Spacing, Unit
 from ..kernels import host
 from ..kernels.backend import cpu_backend
-from ..kernels.objects import stack_runs
+from ..kernels.objects import stack_spans
 from ..metrics.voxels.counts import counts
 from .collector import Collector, Gathered, ScoredBatch
 from .evaluator import Evaluator
@@ -211,10 +211,10 @@ def _stacked(records: Records, rows: list[int], cases: Cases) -> CaseBatch:
     def volumes(table: str, side: str) -> list[host.Mask]:
         return [host.stack_masks(planes, shape) for planes in planes_of(table, side).T.tolist()]
 
-    ids = {side: [stack_runs(planes_of(_IDS, side), shape)] for side in records.columns(_IDS)}
+    ids = {side: [stack_spans(planes_of(_IDS, side), shape)] for side in records.columns(_IDS)}
     peaks = None
     if _PEAKS in records.tables:
-        peaks = [stack_runs(planes, shape) for planes in planes_of(_PEAKS, "pred").T]
+        peaks = [stack_spans(planes, shape) for planes in planes_of(_PEAKS, "pred").T]
     whole = None
     if _WHOLE in records.tables:
         ignored = host.stack_masks(records.columns(_IGNORED)["mask"][rows].tolist(), shape)

@@ -12,12 +12,12 @@ from ..errors import InputError, listed
 from ..files.case_names import case_name, is_image, stem
 
 
-class Case(NamedTuple):
+class DataSetCase(NamedTuple):
     images: list[str]  # one file, or a file for each channel
     label: str | None
 
 
-Cases = dict[str, Case]  # by name
+Cases = dict[str, DataSetCase]  # by name
 
 
 class Split(TypedDict):
@@ -51,7 +51,7 @@ def scans_in(folder: Path, known_names: Collection[str] = ()) -> Cases:
         first_channel = path.with_name(re.sub(r"_\d{4}(?=\D*$)", "_0000", path.name))
         if name not in known_names and (known_names or first_channel.exists()):
             name = re.sub(r"_\d{4}$", "", name)
-        cases.setdefault(name, Case([], None)).images.append(str(path))
+        cases.setdefault(name, DataSetCase([], None)).images.append(str(path))
     return cases
 
 
@@ -103,7 +103,7 @@ def _labelled_cases(image_folder: Path, label_folder: Path) -> Cases:
         raise InputError(
             f"In {image_folder.parent}, these cases lack an image or a label: {listed(incomplete)}. Add or remove them."
         )
-    return {name: Case(scans[name].images, label) for name, label in labels.items()}
+    return {name: DataSetCase(scans[name].images, label) for name, label in labels.items()}
 
 
 def _listed_cases(entries: Sequence[str | Mapping[str, str | list[str]]], root: Path, datalist: Path) -> Cases:
@@ -121,7 +121,7 @@ def _listed_cases(entries: Sequence[str | Mapping[str, str | list[str]]], root: 
         name = case_name(Path(label or images[0]))
         if name in cases:
             raise InputError(f"{datalist} lists two cases with the file name {name!r}. Remove or rename one.")
-        cases[name] = Case(images, label)
+        cases[name] = DataSetCase(images, label)
     return cases
 
 

@@ -25,7 +25,7 @@ from .layout.pairing import pair_files
 from .layout.scan_finding import add_images
 from .nnunet import write_summary
 from .option_files import read_classes
-from .scoring.case_loop import Run
+from .scoring.case_loop import CaseLoop
 from .scoring.case_scorer import CaseScorer
 from .scoring.numbering import parse_labels
 
@@ -175,7 +175,7 @@ def evaluate_files(
         threshold_given=options.get("threshold") is not None,
         skip_missing_structures=missing_structure == "skip",
     )
-    run = Run(scorer, range(processes.rank, len(found.cases), processes.size), found.notes)
+    run = CaseLoop(scorer, range(processes.rank, len(found.cases), processes.size), found.notes)
     processes.gather_results(lambda: run.score_all(shows_progress, keep))
     report = run.report(processes)
     if report.failures:  # nnU-Net's summary could not show that cases are missing, so it is not written

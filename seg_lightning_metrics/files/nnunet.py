@@ -13,7 +13,7 @@ from ..metrics.columns import ratio
 from ..report.report import Report
 from ..report.stats.means import class_means
 from ..report.writing import write_whole
-from .layout.case_files import Case, Parts
+from .layout.case_files import CaseFiles, Parts
 
 
 def _class_keys(report: Report, given_classes: object) -> list[str]:
@@ -60,7 +60,7 @@ def _path_of(parts: Parts) -> str | None:
     return str(parts[0].path if len(parts) == 1 else parts[0].path.parent)
 
 
-def write_summary(path: Path, report: Report, cases: Sequence[Case], given_classes: object) -> None:
+def write_summary(path: Path, report: Report, cases: Sequence[CaseFiles], given_classes: object) -> None:
     """`given_classes` is the option `classes` as the user wrote it."""
     keys = _class_keys(report, given_classes)
     columns = _columns(report)

@@ -13,7 +13,7 @@ from ..errors import InputError, listed
 from .case_names import name_key
 from .grids import relations
 from .grids.align import is_blank
-from .layout.case_files import Case, Parts
+from .layout.case_files import CaseFiles, Parts
 from .read import read_image, read_masks, structure_kind
 from .volume import Grid, KnownGrid, Structures, Volume, check_size
 
@@ -104,7 +104,7 @@ def _need_for_a_grid(parts: Parts) -> int:
     return 2 if "RTSTRUCT" in kinds else 1 if "DICOM SEG" in kinds else 0
 
 
-def _check_slice_numbers(case: Case) -> None:
+def _check_slice_numbers(case: CaseFiles) -> None:
     """A missing slice at one end would shift all the others."""
     predicted = {part.slice for part in case.pred}
     reference = {part.slice for part in case.reference}
@@ -115,7 +115,7 @@ def _check_slice_numbers(case: Case) -> None:
         )
 
 
-def read_both(case: Case) -> tuple[Masks | None, Masks, KnownGrid | None]:
+def read_both(case: CaseFiles) -> tuple[Masks | None, Masks, KnownGrid | None]:
     """The prediction, the reference and, if a DICOM object was given one, the grid of the scan."""
     _check_slice_numbers(case)
     pred_need = _need_for_a_grid(case.pred)

@@ -20,7 +20,7 @@ from .space.geometry import Geometry
 
 if TYPE_CHECKING:
     from ..kernels.host import HostMasks, Mask
-    from ..kernels.objects import ValuedRuns
+    from ..kernels.objects import ValuedSpans
 
 
 class Sources(NamedTuple):
@@ -101,10 +101,10 @@ class CaseBatch:
     raw: RawContent | None = None
     whole: WholePrediction | None = None  # if voxels are ignored and there is no `raw` to get it from
     annotated: np.ndarray | None = None  # by case and class, if some are not. Those have two empty masks, and no values
-    pred_ids: list[ValuedRuns] | None = None  # by case, if the prediction is a map of ids
-    whole_pred_ids: list[ValuedRuns] | None = None  # the same before the ignored voxels are taken out
-    reference_ids: list[ValuedRuns] | None = None
-    peaks: list[ValuedRuns] | None = None  # by case and class: the highest log-odds along each predicted run
+    pred_ids: list[ValuedSpans] | None = None  # by case, if the prediction is a map of ids
+    whole_pred_ids: list[ValuedSpans] | None = None  # the same before the ignored voxels are taken out
+    reference_ids: list[ValuedSpans] | None = None
+    peaks: list[ValuedSpans] | None = None  # by case and class: the highest log-odds along each predicted run
     shared_work: dict[Hashable, object] = field(default_factory=dict, init=False)  # what several statistics need
 
     @property

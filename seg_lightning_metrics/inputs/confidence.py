@@ -11,15 +11,15 @@ from ..kernels.types import LOGIT_LIMIT, Array
 from .case_batch import CaseBatch
 
 if TYPE_CHECKING:
-    from ..kernels.objects import ValuedRuns
+    from ..kernels.objects import ValuedSpans
 
 _SCORES_AT_ONCE = 1 << 20
 
 
-def peak_log_odds(batch: CaseBatch, scores: Array) -> list[ValuedRuns]:
+def peak_log_odds(batch: CaseBatch, scores: Array) -> list[ValuedSpans]:
     """By case and class, the highest log-odds along each predicted run. Unlike probabilities, they do not saturate."""
     from ..kernels.host import split_masks
-    from ..kernels.objects import peaks_along_runs
+    from ..kernels.objects import peaks_along_spans
 
     masks = iter(split_masks(batch.host_masks[0]))
     channels = scores.shape[1]
@@ -28,7 +28,7 @@ def peak_log_odds(batch: CaseBatch, scores: Array) -> list[ValuedRuns]:
         by_channel = of_case.reshape(channels, -1)
         for members in batch.mapping.pred_members:
             log_odds_at = partial(_log_odds, batch, by_channel, list(members))
-            peaks.append(peaks_along_runs(next(masks), log_odds_at, max(1, _SCORES_AT_ONCE // channels)))
+            peaks.append(peaks_along_spans(next(masks), log_odds_at, max(1, _SCORES_AT_ONCE // channels)))
     return peaks
 
 

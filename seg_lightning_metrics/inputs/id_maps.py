@@ -16,7 +16,7 @@ from .format.array_values import Values, bad_value
 from .masking import CheckedArrays, pack
 
 if TYPE_CHECKING:
-    from ..kernels.objects import Objects, ValuedRuns
+    from ..kernels.objects import Objects, ValuedSpans
 
 FEWEST_PARTS_OF_A_MASK = 5  # with fewer, one id may really be one object in pieces
 _EXACT_BITS_BY_SIZE = {4: 24, 8: 53}  # of floats with so many bytes
@@ -26,14 +26,14 @@ def pack_id_maps(arrays: CheckedArrays, settings: Settings, with_histograms: boo
     """All objects are one class. Scores and booleans cannot hold ids, so their objects are their components."""
     ignored_labels = settings.ignored_labels
     hidden = _where_any(arrays.reference.array, ignored_labels)
-    reference_ids = _id_runs("reference", arrays.reference.array, ignored_labels)
+    reference_ids = _id_spans("reference", arrays.reference.array, ignored_labels)
     masks = arrays._replace(reference=_mask_of(arrays.reference, ignored_labels), hidden=hidden)
     whole_pred_ids = pred_ids = None
     if not arrays.format.has_scores:
         not_ids = tuple(label for label in ignored_labels if label < 0)  # any other value may be a predicted object
-        whole_pred_ids = pred_ids = _id_runs("prediction", arrays.pred.array, not_ids)
+        whole_pred_ids = pred_ids = _id_spans("prediction", arrays.pred.array, not_ids)
         if hidden is not None:
-            pred_ids = _id_runs("prediction", arrays.pred.array * ~hidden, not_ids)
+            pred_ids = _id_spans("prediction", arrays.pred.array * ~hidden, not_ids)
         masks = masks._replace(pred=_mask_of(arrays.pred, not_ids))
     batch = pack(masks, settings.replace(ignore_index=None) if ignored_labels else settings, with_histograms)
     return replace(batch, pred_ids=pred_ids, whole_pred_ids=whole_pred_ids, reference_ids=reference_ids)
@@ -71,9 +71,9 @@ def _mask_of(id_maps: Values, not_ids: tuple[int, ...]) -> Values:
     return Values(id_maps.role, mask if left_out is None else mask & ~left_out, id_maps.backend)
 
 
-def _id_runs(role: str, id_maps: Array, not_ids: tuple[int, ...]) -> list[ValuedRuns] | None:
+def _id_spans(role: str, id_maps: Array, not_ids: tuple[int, ...]) -> list[ValuedSpans] | None:
     """The checked runs of each case."""
-    from ..kernels.objects import runs_of_ids
+    from ..kernels.objects import spans_of_ids
 
     if id_maps.shape[1] > 1:
         raise InputError(
@@ -84,7 +84,7 @@ def _id_runs(role: str, id_maps: Array, not_ids: tuple[int, ...]) -> list[Valued
         return None
     by_case = []
     for case, id_map in enumerate(id_maps):
-        id_runs = runs_of_ids(id_map[0])
+        id_runs = spans_of_ids(id_map[0])
         if not_ids:
             id_runs = id_runs.where(~np.isin(id_runs.values, not_ids))
         _check(role, id_runs.values, id_maps, case)

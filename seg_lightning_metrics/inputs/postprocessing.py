@@ -13,7 +13,7 @@ from ..kernels import editing, host
 from ..kernels.backend import cpu_backend
 from ..kernels.holes import empty_holes
 from ..kernels.host import Mask
-from ..kernels.objects import ValuedRuns, components, objects_of_ids
+from ..kernels.objects import ValuedSpans, components, objects_of_ids
 from ..options.postprocess import Checked, Step, steps_for
 from .case_batch import CaseBatch, WholePrediction
 from .connectivity import diagonal_axes_of
@@ -134,7 +134,7 @@ def _least_volume(steps: list[Step]) -> float:
     return least
 
 
-def _large_ids(batch: CaseBatch, id_maps: list[ValuedRuns], least_volume: float) -> list[np.ndarray]:
+def _large_ids(batch: CaseBatch, id_maps: list[ValuedSpans], least_volume: float) -> list[np.ndarray]:
     """By case."""
     large = []
     for case, (id_runs, voxel_volume) in enumerate(zip(id_maps, batch.geometry.voxel_volume, strict=True)):
@@ -144,5 +144,5 @@ def _large_ids(batch: CaseBatch, id_maps: list[ValuedRuns], least_volume: float)
     return large
 
 
-def _only_ids(by_case: list[ValuedRuns], kept: list[np.ndarray]) -> list[ValuedRuns]:
+def _only_ids(by_case: list[ValuedSpans], kept: list[np.ndarray]) -> list[ValuedSpans]:
     return [id_runs.where(np.isin(id_runs.values, ids)) for id_runs, ids in zip(by_case, kept, strict=True)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from . import fallback
-from .types import Array, DecisionRule, DistanceRequest, Distances, Histograms, Members, ValueSummary
+from .types import Array, DecisionRule, DistanceRequest, DistanceSummaries, Histograms, Members, ValueSummary
 
 if TYPE_CHECKING:
     from typing import TypeIs
@@ -103,7 +103,9 @@ class BackendOf(Protocol[ArrayT, LabelsT, MasksT, IgnoredT]):
         The rows are sorted by case only. Class -1 means "in no mask". Empty cells and the cell (-1, -1) have no row.
         """
 
-    def distances(self, pred: MasksT, reference: MasksT, spacing: np.ndarray, request: DistanceRequest) -> Distances:
+    def distances(
+        self, pred: MasksT, reference: MasksT, spacing: np.ndarray, request: DistanceRequest
+    ) -> DistanceSummaries:
         """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
 
 

@@ -13,7 +13,7 @@ from .cpu.masks.class_masks import HostMasks
 from .cpu.masks.packing import HostIgnored
 from .cpu.masks.single_masks import Box, Mask, join_masks
 from .cpu.masks.spans import mask_of_chosen
-from .cpu.masks.valued_spans import ValuedRuns
+from .cpu.masks.valued_spans import ValuedSpans
 from .cpu.objects.components import Objects
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def mask_of_objects(objects: Objects, keep: np.ndarray) -> Mask:
     return mask_of_chosen(objects.runs, np.flatnonzero(keep[objects.owners]), objects.layout)
 
 
-def mask_of_runs(valued: ValuedRuns) -> Mask:
+def mask_of_runs(valued: ValuedSpans) -> Mask:
     """The voxels that have a value."""
     return mask_of_chosen(valued.runs, np.arange(len(valued.values)), layout_of(*valued.shape))
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .cpu.masks.bit_layout import Layout
+from .cpu.masks.bit_layout import BitLayout
 from .cpu.masks.single_masks import Mask
 from .cpu.masks.spans import Runs, label_runs, run_overlaps, runs_of
 from .cpu.objects.components import Objects
@@ -34,7 +34,7 @@ def empty_holes(mask: Mask, occupied: Mask) -> Mask:
     return mask_of_objects(Objects(count, gaps, owners, layout), is_hole)
 
 
-def _gaps_and_spans(runs: Runs, layout: Layout) -> tuple[Runs, Runs]:
+def _gaps_and_spans(runs: Runs, layout: BitLayout) -> tuple[Runs, Runs]:
     """The gaps between the runs of each row, and each row from its first voxel of the mask to its last."""
     rows = (runs.starts - 64 * layout.origin) // (64 * layout.row)
     is_first = np.diff(rows, prepend=-1) != 0

@@ -3,7 +3,7 @@
 Shapes, boxes, voxels and spacings are in the kernels' order: (depth, height, width).
 """
 
-from .cpu.jit.threads import alone, on_host, run, threads
+from .cpu.jit.threads import alone, map_threads, on_host, threads
 from .cpu.masks.class_masks import HostMasks
 from .cpu.masks.inspection import (
     IN_OUTLINE,
@@ -33,11 +33,11 @@ __all__ = [
     "error_centre",
     "far_point",
     "join_masks",
+    "map_threads",
     "on_host",
     "planes_through",
     "present_masks",
     "ranking_sums",
-    "run",
     "split_masks",
     "stack_masks",
     "threads",

@@ -1,7 +1,7 @@
 """Objects, such as lesions and cells, and how those of two masks meet. Importing this module imports Numba."""
 
 from .cpu.distances.object_distances import linked_distances, linked_percentiles
-from .cpu.masks.valued_spans import ValuedRuns, peaks_along_runs, runs_of_ids, stack_runs
+from .cpu.masks.valued_spans import ValuedSpans, peaks_along_spans, spans_of_ids, stack_spans
 from .cpu.objects.assignment import greedy_pairs, optimal_pairs
 from .cpu.objects.components import (
     Links,
@@ -19,7 +19,7 @@ from .cpu.objects.territories import voxels_by_nearest_object
 __all__ = [
     "Links",
     "Objects",
-    "ValuedRuns",
+    "ValuedSpans",
     "components",
     "dense_objects",
     "greedy_pairs",
@@ -30,9 +30,9 @@ __all__ = [
     "object_overlaps",
     "objects_of_ids",
     "optimal_pairs",
-    "peaks_along_runs",
+    "peaks_along_spans",
     "peaks_of",
-    "runs_of_ids",
-    "stack_runs",
+    "spans_of_ids",
+    "stack_spans",
     "voxels_by_nearest_object",
 ]

@@ -83,7 +83,7 @@ class DistanceRequest(NamedTuple):
     areas: np.ndarray | None = None  # for CORNERS, by case and 2x2x2 neighbourhood
 
 
-class Distances(NamedTuple):
+class DistanceSummaries(NamedTuple):
     """By case, class and direction (prediction to reference first). Undefined where a mask is empty."""
 
     weight: np.ndarray  # the number of points, or their area
@@ -92,7 +92,7 @@ class Distances(NamedTuple):
     percentiles: np.ndarray  # with a last axis in the order of the request
 
     @classmethod
-    def of(cls, table: np.ndarray) -> Distances:
+    def of(cls, table: np.ndarray) -> DistanceSummaries:
         """From a table whose last axis holds the fields in order."""
         return cls(table[..., 0], table[..., 1], table[..., 2], table[..., 3:])
 

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 
 Rows = Literal["case", "object", "pooled"]
 MetricUnit = Literal["", "distance", "volume", "count"]
-Protocol = Mapping[str, object]  # everything that decides a report's numbers, by name
-Sentence = str | Callable[[Protocol], str]  # for the methods paragraph; in text, {name} is an entry of the protocol
+ScoringProtocol = Mapping[str, object]  # everything that decides a report's numbers, by name
+Sentence = (
+    str | Callable[[ScoringProtocol], str]
+)  # for the methods paragraph; in text, {name} is an entry of the protocol
 Formula = Callable[..., np.ndarray]
 Range = tuple[float, float]  # the lowest and the highest value
 
@@ -106,7 +108,7 @@ class Metric(MetricInfo):
         """Without its formula."""
         return MetricInfo(**{entry.name: getattr(self, entry.name) for entry in fields(MetricInfo)})
 
-    def sentences(self, protocol: Protocol) -> list[str]:
+    def sentences(self, protocol: ScoringProtocol) -> list[str]:
         """What the methods paragraph says about it and its statistic."""
         of_statistic = self.statistic.methods
         declared = filter(None, (*(of_statistic if isinstance(of_statistic, tuple) else [of_statistic]), *self.methods))

@@ -69,7 +69,7 @@ def for_each_cell[Result](
         return function(cell, MaskPair(batch, *cell, preds[index], references[index]))
 
     work = sum(preds[index].work + references[index].work for index in present)
-    results = host.run(call, present, in_threads and work > _WORK_WORTH_A_THREAD * len(preds))
+    results = host.map_threads(call, present, in_threads and work > _WORK_WORTH_A_THREAD * len(preds))
     return {divmod(index, classes): result for index, result in zip(present, results, strict=True)}
 
 

@@ -17,7 +17,7 @@ from ..engine.tables import CaseTable, Groups, ObjectTable, Placed, PooledTable,
 from ..errors import InputError, listed
 from ..inputs.space.spacing import Unit
 from ..metrics import Metric, MetricInfo
-from ..metrics.declarations import Protocol
+from ..metrics.declarations import ScoringProtocol
 
 ON_FIGURES = "Curves and figures:"  # starts a note that a table of scores need not carry
 
@@ -101,7 +101,7 @@ def in_common_unit(all_results: Sequence[Results]) -> list[Results]:
     return [_in_mm(results) for results in all_results]
 
 
-def methods_for(metrics: Mapping[str, MetricInfo], protocol: Protocol, origins: Sequence[Results]) -> list[str]:
+def methods_for(metrics: Mapping[str, MetricInfo], protocol: ScoringProtocol, origins: Sequence[Results]) -> list[str]:
     """The metrics' sentences, after the others that `origins` have, such as those of loaded users' metrics."""
     others = []
     for origin in origins:
@@ -114,7 +114,7 @@ def has_formula(metric: MetricInfo) -> TypeGuard[Metric]:
     return isinstance(metric, Metric)
 
 
-def _sentences(metrics: Mapping[str, MetricInfo], protocol: Protocol) -> list[str]:
+def _sentences(metrics: Mapping[str, MetricInfo], protocol: ScoringProtocol) -> list[str]:
     return [sentence for metric in metrics.values() if has_formula(metric) for sentence in metric.sentences(protocol)]
 
 

@@ -20,7 +20,7 @@ from tensorboard.util.tensor_util import make_ndarray
 from torch.utils.data import DataLoader
 
 from seg_lightning_metrics import SegmentationCallback
-from seg_lightning_metrics.integrations.trackers.class_charts import write_class_runs
+from seg_lightning_metrics.integrations.trackers.class_charts import write_class_charts
 
 CLASSES = ["background", "肝", "=a/b"]
 KEYS = ["肝", "=a_b"]
@@ -120,7 +120,7 @@ def test_tensorboard_has_a_run_and_so_a_colour_for_each_class(logs):
 def test_the_runs_of_classes_stay_in_a_remote_log_folder_whatever_their_names(tmp_path):
     names = ["mean", "..", "a:b", "a%3Ab", "x" * 300]
     for step in (1, 2):
-        write_class_runs(f"memory://{tmp_path}", {f"val/dice/{name}": step / 4 for name in names}, step)
+        write_class_charts(f"memory://{tmp_path}", {f"val/dice/{name}": step / 4 for name in names}, step)
     fsspec.filesystem("memory").get(f"{tmp_path}/by_class", str(tmp_path / "copy"), recursive=True)
     runs = [EventAccumulator(str(run)).Reload() for run in (tmp_path / "copy").iterdir()]
     values = [[event.value for event in run.Scalars("by_class/val/dice")] for run in runs]

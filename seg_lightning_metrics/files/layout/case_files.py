@@ -15,7 +15,7 @@ from ..read import structure_kind
 MissingChoice = Literal["error", "empty", "skip"]
 
 
-class Part(NamedTuple):
+class PartFile(NamedTuple):
     """One file, or one DICOM series, of a prediction or a reference."""
 
     path: Path
@@ -23,17 +23,17 @@ class Part(NamedTuple):
     slice: int | None = None  # set if the file is only this slice
 
 
-Parts = tuple[Part, ...]
+Parts = tuple[PartFile, ...]
 
 
-class Layout(NamedTuple):
+class FoundCases(NamedTuple):
     """One way to read the predictions, or the references, as cases."""
 
     pattern: str
     cases: dict[str, Parts]
 
 
-class Case(NamedTuple):
+class CaseFiles(NamedTuple):
     name: str
     pred: Parts  # empty if there is no prediction
     reference: Parts
@@ -43,7 +43,7 @@ class Case(NamedTuple):
 
 @dataclass
 class CaseList:
-    cases: list[Case]
+    cases: list[CaseFiles]
     pred_source: str  # where the files came from, for `Report.sources`
     reference_source: str
     case_source: str
@@ -58,7 +58,7 @@ def note(text: str, names: Iterable[object]) -> list[str]:
 
 def require_distinct(name: str, parts: Parts) -> None:
     """No two files of a case may show the same thing. Only reading them tells that for DICOM SEG and RTSTRUCT."""
-    seen: dict[tuple[str, int | None], Part] = {}
+    seen: dict[tuple[str, int | None], PartFile] = {}
     for part in parts:
         earlier = seen.setdefault((name_key(part.structure or ""), part.slice), part)
         if earlier is not part and not (structure_kind(part.path) and structure_kind(earlier.path)):

@@ -13,7 +13,7 @@ from ...classes import class_name
 from ...errors import InputError
 from ..case_names import is_role_word, name_key
 from ..read import structure_kind
-from .case_files import Layout, Part, require_distinct
+from .case_files import FoundCases, PartFile, require_distinct
 from .listing import Entry, merged_pattern, skeleton, with_case_field
 from .masks_among_scans import FEW_KINDS, Samples
 
@@ -216,16 +216,16 @@ def _require_structures(grouping: Grouping, samples: Samples) -> None:
     raise SeveralPatternsError(f"Several patterns fit the files in {grouping.root}.", patterns)
 
 
-def layout_of(grouping: Grouping, classes: Collection[str], samples: Samples) -> Layout:
+def layout_of(grouping: Grouping, classes: Collection[str], samples: Samples) -> FoundCases:
     """Decide for all cases alike whether a file in the folder of a case is a label map, a structure or a slice."""
-    parts = {entry.path: Part(entry.path) for entry in _all(grouping)}
+    parts = {entry.path: PartFile(entry.path) for entry in _all(grouping)}
     forms = dict.fromkeys(parts, "{case}")
     if not grouping.inner_names or _is_one_label_file(grouping, classes, samples):
         forms |= {entry.path: name for _, entry, name in _named_entries(grouping)}
     elif not _names_a_class(grouping, classes) and grouping.holds_slices(samples):
         _require_slices_of_cases(grouping)
         forms |= _slice_forms(grouping)
-        parts |= {one.path: Part(one.path, slice=_slice_number(name)) for _, one, name in _named_entries(grouping)}
+        parts |= {one.path: PartFile(one.path, slice=_slice_number(name)) for _, one, name in _named_entries(grouping)}
     else:
         if not _names_a_class(grouping, classes):
             _require_folders_of_cases(grouping)
@@ -236,9 +236,9 @@ def layout_of(grouping: Grouping, classes: Collection[str], samples: Samples) ->
             if structure_kind(entry.path):  # it names its own structures
                 forms[entry.path] = "*"
             elif structure and not is_role_word(structure):
-                parts[entry.path] = Part(entry.path, class_name(structure))
+                parts[entry.path] = PartFile(entry.path, class_name(structure))
                 forms[entry.path] = "{class}".join(name.rsplit(structure, 1))
     cases = {case: tuple(parts[entry.path] for entry in entries) for case, entries in grouping.groups.items()}
     for case, own in cases.items():
         require_distinct(case, own)
-    return Layout(grouping.pattern(forms), cases)
+    return FoundCases(grouping.pattern(forms), cases)

@@ -9,7 +9,7 @@ from pathlib import Path
 from ...errors import InputError
 from ...inputs.csv_rows import Row, column_key, find_table, read_text
 from ..case_names import name_key
-from .case_files import Case, CaseList, MissingChoice, Part, Parts, apply_missing, require_distinct
+from .case_files import CaseFiles, CaseList, MissingChoice, PartFile, Parts, apply_missing, require_distinct
 from .masks_among_scans import Samples
 from .patterns import is_pattern, pattern_parts
 from .sides import with_folders_opened
@@ -32,7 +32,7 @@ def _parts(manifest: Path, cell: str, case: str, classes: Collection[str]) -> Pa
         parts = pattern_parts(path, classes)
         require_distinct(case, parts)
         return parts
-    return (Part(path),) if path.exists() else ()
+    return (PartFile(path),) if path.exists() else ()
 
 
 def _rows_by_case(manifest: Path, rows: list[Row], column: int) -> dict[str, Row]:
@@ -84,6 +84,8 @@ def read_manifest(manifest: Path, missing: MissingChoice, classes: Collection[st
             raise InputError(f"{manifest}, line {row.line}: {name!r} has the same files as {earlier!r}. Remove one.")
         cells = zip(headings, roles, row.cells, strict=True)
         metadata = {heading: cell for heading, role, cell in cells if heading and role not in (*_REQUIRED, "image")}
-        cases.append(Case(name, preds[name], references[name], tuple(part.path for part in images[name]), metadata))
+        cases.append(
+            CaseFiles(name, preds[name], references[name], tuple(part.path for part in images[name]), metadata)
+        )
     sources = [f"the column {role!r} of {manifest.name}" for role in ("prediction", "reference", "case")]
     return apply_missing(CaseList(cases, sources[0], sources[1], sources[2]), missing)

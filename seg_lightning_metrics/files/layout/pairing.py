@@ -13,7 +13,7 @@ from ...errors import InputError, listed
 from ..case_names import case_name, ending, name_key, stem, without_role
 from ..read import visible
 from .affixes import Affixes, best_affixes, shared_role_suffix
-from .case_files import Case, CaseList, Layout, MissingChoice, Part, apply_missing, note
+from .case_files import CaseFiles, CaseList, FoundCases, MissingChoice, PartFile, apply_missing, note
 from .groupings import Grouping, SeveralPatternsError, files_are_cases, layout_of
 from .listing import Entry, skeleton, subfolders
 from .masks_among_scans import FEW_KINDS, Samples, masks_among, on_both_sides
@@ -35,7 +35,7 @@ def _pairing(pred: Candidate, reference: Candidate) -> Pairing:
     may_trim = [isinstance(side, Grouping) or "{case}" not in side.pattern for side in (pred, reference)]
     pred_affixes, affixes = best_affixes(case_names(pred), case_names(reference), *may_trim)
     keys = {name_key(pred_affixes.remove(name)) for name in case_names(pred)}
-    files = reference.cases if isinstance(reference, Layout) else reference.groups
+    files = reference.cases if isinstance(reference, FoundCases) else reference.groups
     paired = sum(len(own) for name, own in files.items() if name_key(affixes.remove(name)) in keys)
     return Pairing(pred, reference, pred_affixes, affixes, paired)
 
@@ -58,13 +58,13 @@ def _best_pairings(pred: Side, reference: Side, classes: Collection[str], sample
     return [pairing for pairing in pairings if pairing.paired_files == most]
 
 
-def _layout(candidate: Candidate, affixes: Affixes, classes: Collection[str], samples: Samples) -> Layout:
-    layout = candidate if isinstance(candidate, Layout) else layout_of(candidate, classes, samples)
+def _layout(candidate: Candidate, affixes: Affixes, classes: Collection[str], samples: Samples) -> FoundCases:
+    layout = candidate if isinstance(candidate, FoundCases) else layout_of(candidate, classes, samples)
     pattern = layout.pattern.replace("{case}", f"{affixes.prefix}{{case}}{affixes.suffix}")
-    return Layout(pattern, {affixes.remove(name): parts for name, parts in layout.cases.items()})
+    return FoundCases(pattern, {affixes.remove(name): parts for name, parts in layout.cases.items()})
 
 
-def _layouts(pairings: Sequence[Pairing], classes: Collection[str], samples: Samples) -> tuple[Layout, Layout]:
+def _layouts(pairings: Sequence[Pairing], classes: Collection[str], samples: Samples) -> tuple[FoundCases, FoundCases]:
     """The layouts of the first pairing whose folders can be read in only one way."""
     errors = []
     for pairing in pairings:
@@ -138,7 +138,7 @@ def _passed_over(side: Side, role: str) -> list[str]:
     return [f"Passed over as scans, previews or other files beside the {role} ({len(others)} in all): {names}."]
 
 
-def _folders_without_masks(side: Side, layout: Layout) -> list[str]:
+def _folders_without_masks(side: Side, layout: FoundCases) -> list[str]:
     used = {(*entry.folders, entry.name)[0] for entry in side.masks}
     below = layout.pattern.removeprefix(str(side.path)).strip("/\\")
     is_by_folder = len(Path(below).parts) > 1 and re.search(r"\{case\}|\*", Path(below).parts[0])
@@ -158,28 +158,28 @@ def _shows_only_structures(side: Side, classes: Collection[str]) -> bool:
 
 def _as_one_case(side: Side, classes: Collection[str], samples: Samples) -> Side:
     name = without_role(case_name(side.path.absolute()))
-    parts = with_folders_opened({name: (Part(side.path),)}, classes, samples)[name]
+    parts = with_folders_opened({name: (PartFile(side.path),)}, classes, samples)[name]
     first = parts[0]
     form = "*{slice}" if first.slice is not None else "{class}" if first.structure else stem(first.path)
     pattern = first.path.with_name(form + ending(first.path))
-    return Side(side.path, [Layout(str(pattern), {name: parts})], is_one_case=True)
+    return Side(side.path, [FoundCases(str(pattern), {name: parts})], is_one_case=True)
 
 
-def _one_case(side: Side, other: Side, classes: Collection[str], samples: Samples) -> Layout:
+def _one_case(side: Side, other: Side, classes: Collection[str], samples: Samples) -> FoundCases:
     """The other side is one case, so a folder must be the files of that case."""
     if side.is_one_case:
-        assert isinstance(side.candidates[0], Layout)
+        assert isinstance(side.candidates[0], FoundCases)
         return side.candidates[0]
     names = [name for candidate in side.candidates for name in case_names(candidate)]
     wanted = name_key(case_names(other.candidates[0])[0])
-    if isinstance(side.candidates[0], Layout) or wanted in (name_key(without_role(name)) for name in names):
-        if isinstance(side.candidates[0], Layout) and len(names) == 1:
+    if isinstance(side.candidates[0], FoundCases) or wanted in (name_key(without_role(name)) for name in names):
+        if isinstance(side.candidates[0], FoundCases) and len(names) == 1:
             return side.candidates[0]
         raise InputError(f"{other.path} is one case, but {side.path} holds cases. Give two files or two folders.")
     return _one_case(_as_one_case(side, classes, samples), other, classes, samples)
 
 
-def _without_the_other_side(layout: Layout, other: Layout) -> Layout:
+def _without_the_other_side(layout: FoundCases, other: FoundCases) -> FoundCases:
     """In one folder, `{case}.nii.gz` also fits the files of `{case}_pred.nii.gz`."""
     theirs = set(other.cases.values())
     if theirs < set(layout.cases.values()):
@@ -217,22 +217,22 @@ def _open_sides(pred: Path, reference: Path, classes: Collection[str], samples: 
     return preds, references
 
 
-def _cases(pred: Layout, reference: Layout, keep_names: bool) -> tuple[list[Case], list[str]]:
+def _cases(pred: FoundCases, reference: FoundCases, keep_names: bool) -> tuple[list[CaseFiles], list[str]]:
     """The cases, and the predictions that have no reference."""
     unpaired = {name_key(name): name for name in pred.cases}
     role = Affixes(suffix="" if keep_names else shared_role_suffix(list(reference.cases)))
     cases = []
     for name, parts in reference.cases.items():
         pred_name = unpaired.pop(name_key(name), None)
-        cases.append(Case(role.remove(name), pred.cases[pred_name] if pred_name else (), parts))
+        cases.append(CaseFiles(role.remove(name), pred.cases[pred_name] if pred_name else (), parts))
     spare = []
     for name in unpaired.values():
         first = pred.cases[name][0]
-        spare.append(first.path.name if first == Part(first.path) else name)
+        spare.append(first.path.name if first == PartFile(first.path) else name)
     return cases, spare
 
 
-def _refuse_two_references(cases: Sequence[Case], find_patterns: Callable[[], list[str]]) -> None:
+def _refuse_two_references(cases: Sequence[CaseFiles], find_patterns: Callable[[], list[str]]) -> None:
     """With `case_1` and `case_1_gt`, the name that fits the prediction need not be the reference."""
     paired = {name_key(case.name) for case in cases if case.pred}
     for case in cases:
@@ -241,7 +241,7 @@ def _refuse_two_references(cases: Sequence[Case], find_patterns: Callable[[], li
             raise SeveralPatternsError(cause, find_patterns())
 
 
-def _advice(cases: Sequence[Case], spare: Sequence[str], find_patterns: Callable[[], list[str]]) -> str:
+def _advice(cases: Sequence[CaseFiles], spare: Sequence[str], find_patterns: Callable[[], list[str]]) -> str:
     """What may help if some references have no prediction."""
     advice = f" Predictions with no reference: {listed(spare)}." if spare else ""
     if all(case.pred for case in cases):
@@ -265,7 +265,7 @@ def pair_files(pred: Path, reference: Path, missing: MissingChoice, classes: Col
         pred_layout = _one_case(preds, references, classes, samples)
         layout = _one_case(references, preds, classes, samples)
         name, parts = next(iter(layout.cases.items()))
-        case = Case(name, next(iter(pred_layout.cases.values())), parts)
+        case = CaseFiles(name, next(iter(pred_layout.cases.values())), parts)
         return CaseList([case], pred_layout.pattern, layout.pattern, "the name of the reference")
 
     preds, pairings = _choose(preds, references, classes, samples)

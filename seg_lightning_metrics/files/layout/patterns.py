@@ -13,7 +13,7 @@ from ...classes import class_name
 from ...errors import InputError, listed, suggestion
 from ..case_names import case_name, ending, name_key, stem, without_role
 from ..read import visible
-from .case_files import Layout, Part, Parts
+from .case_files import FoundCases, PartFile, Parts
 from .listing import is_entry, without_companions
 
 _FIELDS = ("{case}", "{class}", "{slice}")
@@ -125,19 +125,19 @@ def _own_names(paths: list[Path]) -> list[str]:
     return ["_".join([*(path.parts[level] for level in levels), *[stem(path)] * with_file_name]) for path in paths]
 
 
-def part_of(path: Path, fields: Fields) -> Part:
+def part_of(path: Path, fields: Fields) -> PartFile:
     structure = class_name(fields["{class}"]) if "{class}" in fields else None
-    return Part(path, structure, int(fields["{slice}"]) if "{slice}" in fields else None)
+    return PartFile(path, structure, int(fields["{slice}"]) if "{slice}" in fields else None)
 
 
-def pattern_layout(pattern: Path, classes: Collection[str] = (), other_cases: Collection[str] = ()) -> Layout:
+def pattern_layout(pattern: Path, classes: Collection[str] = (), other_cases: Collection[str] = ()) -> FoundCases:
     """Without `{case}`, a pattern with `{class}` or `{slice}` is one case. Otherwise each match is a case."""
     matches = find_matches(pattern)
     if not matches:
         folder = (_existing_parents(pattern) or [Path()])[0]
         names = listed((path.name for path in visible(folder)), 5) if folder.is_dir() else "nothing"
         raise InputError(f"No file fits the pattern {pattern}. The folder {folder} holds {names}. Correct the pattern.")
-    cases: dict[str, list[Part]] = defaultdict(list)
+    cases: dict[str, list[PartFile]] = defaultdict(list)
     spellings: dict[str, str] = {}
     own_names = _own_names([match.path for match in matches])
     for match, fields, own_name in zip(matches, choose_fields(matches, classes, other_cases), own_names, strict=True):
@@ -150,7 +150,7 @@ def pattern_layout(pattern: Path, classes: Collection[str] = (), other_cases: Co
         else:
             name = own_name
         cases[spellings.setdefault(name_key(name), name)].append(part_of(match.path, fields))
-    return Layout(str(pattern), {name: tuple(parts) for name, parts in cases.items()})
+    return FoundCases(str(pattern), {name: tuple(parts) for name, parts in cases.items()})
 
 
 def pattern_parts(pattern: Path, classes: Collection[str] = ()) -> Parts:

@@ -10,13 +10,13 @@ from pathlib import Path
 from ...errors import InputError, listed
 from ..case_names import case_name, ending, without_role
 from ..read import FORMAT_NAMES
-from .case_files import Layout, Part, Parts, require_distinct
+from .case_files import FoundCases, PartFile, Parts, require_distinct
 from .groupings import Grouping, groupings, layout_of
 from .listing import Entry, entries_in, is_series
 from .masks_among_scans import Samples, masks_among, structure_names, without_scans
 from .patterns import is_pattern, pattern_layout
 
-Candidate = Layout | Grouping  # a layout is settled. What a grouping's files are is decided once it is chosen
+Candidate = FoundCases | Grouping  # a layout is settled. What a grouping's files are is decided once it is chosen
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Side:
 
 
 def case_names(candidate: Candidate) -> list[str]:
-    return list(candidate.cases if isinstance(candidate, Layout) else candidate.groups)
+    return list(candidate.cases if isinstance(candidate, FoundCases) else candidate.groups)
 
 
 def no_images_error(folder: Path) -> InputError:
@@ -55,7 +55,7 @@ def with_folders_opened(cases: dict[str, Parts], classes: Collection[str], sampl
     folders = {
         name: parts[0].path
         for name, parts in cases.items()
-        if len(parts) == 1 and parts[0] == Part(parts[0].path) and parts[0].path.is_dir()
+        if len(parts) == 1 and parts[0] == PartFile(parts[0].path) and parts[0].path.is_dir()
     }
     folders = {name: folder for name, folder in folders.items() if not is_series(folder)}
     entries = [
@@ -91,7 +91,7 @@ def _from_pattern(path: Path, classes: Collection[str], other_cases: Collection[
     cases = {name: tuple(part for part in parts if part.path not in scans) for name, parts in cases.items()}
     cases = {name: parts for name, parts in cases.items() if parts}
     is_one_case = "{case}" not in str(path) and any(field in str(path) for field in ("{class}", "{slice}"))
-    return Side(path, [Layout(layout.pattern, cases)], is_one_case, entries, masks)
+    return Side(path, [FoundCases(layout.pattern, cases)], is_one_case, entries, masks)
 
 
 def open_side(path: Path, classes: Collection[str], other_cases: Collection[str], samples: Samples) -> Side:
@@ -102,5 +102,5 @@ def open_side(path: Path, classes: Collection[str], other_cases: Collection[str]
         raise InputError(f"There is no file or folder {path}. Check the path.")
     if not path.is_dir() or is_series(path):
         name = without_role(case_name(path.absolute()))
-        return Side(path, [Layout(str(path), {name: (Part(path),)})], is_one_case=True)
+        return Side(path, [FoundCases(str(path), {name: (PartFile(path),)})], is_one_case=True)
     return Side(path, [], entries=entries_in(path))

@@ -23,11 +23,11 @@ from ..formats.pillow import large_pictures
 from ..layout.case_files import note
 from . import numbering
 from .case_scorer import CaseScorer
-from .observations import UNUSABLE_SCAN, Findings
+from .observations import UNUSABLE_SCAN, Observations
 
 _SECONDS_BETWEEN_SAVES = 60
 _CASES_AHEAD = 4  # for each thread. A case that waits its turn holds only its records
-_Outcome = tuple[ScoredBatch, Findings] | str  # the result of a case, or why it has none
+_Outcome = tuple[ScoredBatch, Observations] | str  # the result of a case, or why it has none
 
 
 def _attempt(scorer: CaseScorer, order: int) -> _Outcome:
@@ -63,13 +63,13 @@ def _outcomes(scorer: CaseScorer, orders: Sequence[int]) -> Generator[_Outcome]:
 
 
 @dataclass
-class Run:
+class CaseLoop:
     """The cases of one process."""
 
     scorer: CaseScorer
     orders: Sequence[int]  # their places among all cases
     notes: list[str]  # those that were known before any case was read
-    outcomes: dict[int, Findings | str] = field(default_factory=dict)
+    outcomes: dict[int, Observations | str] = field(default_factory=dict)
 
     def score_all(self, progress: bool, keep: Callable[[Report], None] | None) -> None:
         """`keep` gets the report so far, once a minute and on an interruption."""
@@ -100,7 +100,7 @@ class Run:
 
     def _keep_unfinished(self, keep: Callable[[Report], None]) -> None:
         """Nothing is saved if the labels already fail a check, because those numbers would mislead."""
-        if any(isinstance(outcome, Findings) for outcome in self.outcomes.values()):
+        if any(isinstance(outcome, Observations) for outcome in self.outcomes.values()):
             with contextlib.suppress(InputError):
                 keep(self.report(ALONE, finished=False))
 
@@ -110,29 +110,29 @@ class Run:
         outcomes = {
             order: own for part in processes.gather_results(lambda: self.outcomes) for order, own in part.items()
         }
-        findings = {}
+        observations = {}
         for order, case in enumerate(self.scorer.cases):
             outcome = outcomes.get(order, "The run stopped before this case.")
             if isinstance(outcome, str):
                 results.failures[case.name] = outcome
             else:
-                findings[case.name] = outcome
-        results.notes += self.notes + self._notes_about(findings, results)
-        results.notes += self._check(results, list(findings.values()), finished and not results.failures)
+                observations[case.name] = outcome
+        results.notes += self.notes + self._notes_about(observations, results)
+        results.notes += self._check(results, list(observations.values()), finished and not results.failures)
         return Report(results)
 
-    def _notes_about(self, findings: dict[str, Findings], results: Results) -> list[str]:
+    def _notes_about(self, observations: dict[str, Observations], results: Results) -> list[str]:
         shown = {picture.case for picture in results.pictures}
         cases_by_note = defaultdict(list)
         lacking = defaultdict(set)
-        for name, own in findings.items():
+        for name, own in observations.items():
             for text in own.notes if name in shown else own.notes - {UNUSABLE_SCAN}:
                 cases_by_note[text].append(name)
             for role, structure in own.lacking:
                 lacking[role].add(structure)
         notes = []
         for text, names in sorted(cases_by_note.items()):
-            notes += [f"{text}, in all cases."] if len(names) == len(findings) > 1 else note(text, names)
+            notes += [f"{text}, in all cases."] if len(names) == len(observations) > 1 else note(text, names)
         notes += note("Scored as empty where the prediction does not have them", sorted(lacking["prediction"]))
         if self.scorer.structures.skip_missing:
             notes += note("Left out where the reference does not have them", sorted(lacking["reference"]))
@@ -142,30 +142,30 @@ class Run:
         mapped = self.scorer.label_maps.pred_labels
         return notes + note("The prediction's labels were mapped", (f"{old} to {new}" for old, new in mapped.items()))
 
-    def _check(self, results: Results, findings: list[Findings], is_complete: bool) -> list[str]:
+    def _check(self, results: Results, observations: list[Observations], is_complete: bool) -> list[str]:
         """Raise an error if the cases do not fit together. Weaker signs are returned as notes."""
         settings = self.scorer.evaluator.settings
-        numbering.check_thresholds(findings)
+        numbering.check_thresholds(observations)
         if is_complete:
-            self._check_options_were_used(findings)
-        if settings.classes or not findings:
+            self._check_options_were_used(observations)
+        if settings.classes or not observations:
             return []
-        numbering.check_class_names(results, findings)
-        numbering.check_1_and_255(results, findings)
+        numbering.check_class_names(results, observations)
+        numbering.check_1_and_255(results, observations)
         notes = []
-        is_matched = self.scorer.label_maps.pred_labels or any(own.matched_by_name for own in findings)
+        is_matched = self.scorer.label_maps.pred_labels or any(own.matched_by_name for own in observations)
         if results.records.discovered and not is_matched:
-            notes = numbering.check_numbering(results, any(own.in_pictures for own in findings))
+            notes = numbering.check_numbering(results, any(own.in_pictures for own in observations))
         check_void_label(results)
         return notes
 
-    def _check_options_were_used(self, findings: list[Findings]) -> None:
-        structures = [own for own in findings if own.has_structures]
+    def _check_options_were_used(self, observations: list[Observations]) -> None:
+        structures = [own for own in observations if own.has_structures]
         if self.scorer.structures.skip_missing and not structures:
             raise InputError(
                 "missing_structure='skip' needs a mask for each structure, but these are label maps. Leave it out."
             )
         threshold = self.scorer.evaluator.settings.threshold
-        all_are_binary = len(structures) == len(findings) and not any(own.used_threshold for own in findings)
+        all_are_binary = len(structures) == len(observations) and not any(own.used_threshold for own in observations)
         if threshold != DEFAULT_THRESHOLD and all_are_binary:
             raise InputError(f"threshold={threshold} cannot apply, because all masks are binary. Leave it out.")

@@ -16,14 +16,14 @@ from ...kernels.types import Array
 from ..formats.colours import ColourError
 from ..grids.align import EXTENDED, is_blank, on_grid
 from ..grids.file_coordinates import frame_on
-from ..layout.case_files import Case
+from ..layout.case_files import CaseFiles
 from ..parts import read_both, read_parts
 from ..read import read_image
 from ..volume import Grid, Volume
 from .decoding import ValueRules
 from .greys import mask_label
 from .label_maps import LabelMapReader
-from .observations import UNUSABLE_SCAN, Findings
+from .observations import UNUSABLE_SCAN, Observations
 from .structures import StructureReader, structure_spellings
 
 
@@ -50,7 +50,7 @@ class CaseScorer:
     def __init__(
         self,
         evaluator: Evaluator,
-        cases: Sequence[Case],
+        cases: Sequence[CaseFiles],
         sources: Sources,
         *,
         geometry: str,
@@ -68,32 +68,32 @@ class CaseScorer:
             evaluator.reader, self.rules, geometry, pred_labels, lambda: self._label_of_references
         )
 
-    def score(self, order: int) -> tuple[ScoredBatch, Findings]:
+    def score(self, order: int) -> tuple[ScoredBatch, Observations]:
         case = self.cases[order]
-        findings = Findings()
-        batch, grid = self._read(case, order, findings)
+        observations = Observations()
+        batch, grid = self._read(case, order, observations)
 
         def read_scan() -> Array | None:
             try:
                 return batch.geometry.arrange(_scan_on(grid, case.images[0])[None])
             except InputError, OSError:
-                findings.notes.add(UNUSABLE_SCAN)
+                observations.notes.add(UNUSABLE_SCAN)
                 return None
 
-        return self.evaluator.score(batch, read_scans=read_scan if case.images else None), findings
+        return self.evaluator.score(batch, read_scans=read_scan if case.images else None), observations
 
-    def _read(self, case: Case, order: int, findings: Findings) -> tuple[CaseBatch, Grid]:
+    def _read(self, case: CaseFiles, order: int, observations: Observations) -> tuple[CaseBatch, Grid]:
         metadata = {name: [value] for name, value in case.metadata.items()}
         cases = Cases([case.name], [order], self.sources, metadata=metadata)
         pred, reference, scan = read_both(case)
         file_grid: Grid | None
         if isinstance(reference, Volume) and not isinstance(pred, dict):
-            batch, grid = self.label_maps.read(pred, reference, cases, findings)
+            batch, grid = self.label_maps.read(pred, reference, cases, observations)
             file_grid = grid if is_blank(reference) else reference.grid
         else:
             self._refuse_options_of_label_maps()
-            batch, grid = self.structures.read({} if pred is None else pred, reference, scan, cases, findings)
-            file_grid = None if EXTENDED in findings.notes else grid
+            batch, grid = self.structures.read({} if pred is None else pred, reference, scan, cases, observations)
+            file_grid = None if EXTENDED in observations.notes else grid
         # For a file that holds only a part of the scan, viewers count the voxels of the scan.
         batch.geometry = batch.geometry._replace(frame_of=frame_on(grid, None if grid.cropped else file_grid))
         return batch, grid
@@ -117,7 +117,7 @@ class CaseScorer:
                 reference = read_parts(case.reference)
                 if not isinstance(reference, Volume):
                     return None
-                label = mask_label(self.rules.labels_or_scores(reference, "reference", False, Findings()).values)
+                label = mask_label(self.rules.labels_or_scores(reference, "reference", False, Observations()).values)
             except InputError:
                 continue
             if label != 0:

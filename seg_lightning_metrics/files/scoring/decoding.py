@@ -11,7 +11,7 @@ from ...errors import InputError, listed
 from ...options import Settings
 from ..volume import Volume, grid_without_position
 from .greys import greys_in, is_grey_picture, mask_label, stray_greys
-from .observations import Findings, Role
+from .observations import Observations, Role
 
 
 def relabelled(values: np.ndarray, labels: Mapping[int, int]) -> np.ndarray:
@@ -74,32 +74,34 @@ class ValueRules:
             "Set spatial_dims=2 if they are channels, or spatial_dims=3 if they are slices."
         )
 
-    def labels_or_scores(self, volume: Volume, role: Role, beside_scores: bool, findings: Findings) -> Volume:
+    def labels_or_scores(self, volume: Volume, role: Role, beside_scores: bool, observations: Observations) -> Volume:
         """`beside_scores` means that the prediction holds scores, to which the threshold then belongs."""
-        findings.notes.update(volume.notes)
-        findings.in_pictures |= volume.picture
+        observations.notes.update(volume.notes)
+        observations.in_pictures |= volume.picture
         if len(volume.values) > 1:
-            return self._channels(volume, role, findings)
+            return self._channels(volume, role, observations)
         if role == "prediction" and self.settings.options["pred_type"] == "probabilities":
-            return self._probabilities(volume, findings)
+            return self._probabilities(volume, observations)
         if is_grey_picture(volume) and (volume.lossy or not self.settings.has_ids):
-            return self._greys(volume, role, beside_scores, findings)
+            return self._greys(volume, role, beside_scores, observations)
         return volume
 
-    def _probabilities(self, volume: Volume, findings: Findings) -> Volume:
+    def _probabilities(self, volume: Volume, observations: Observations) -> Volume:
         values = volume.values
         if values.dtype.kind != "u" or values.itemsize > (2 if volume.picture else 1):
             return volume
         highest = np.iinfo(values.dtype).max
-        findings.notes.add(f"The prediction's values were divided by {highest}, to give probabilities")
+        observations.notes.add(f"The prediction's values were divided by {highest}, to give probabilities")
         if top := values.max():
-            findings.kinds.add(("prediction", "erased" if top == 1 else "soft"))
+            observations.kinds.add(("prediction", "erased" if top == 1 else "soft"))
         return replace(volume, values=values / np.float32(highest))
 
-    def _channels(self, volume: Volume, role: Role, findings: Findings) -> Volume:
+    def _channels(self, volume: Volume, role: Role, observations: Observations) -> Volume:
         values = volume.values
         if role == "prediction" and self.wants_scores:
-            return self._probabilities(volume, findings) if self.settings.options["pred_type"] != "logits" else volume
+            return (
+                self._probabilities(volume, observations) if self.settings.options["pred_type"] != "logits" else volume
+            )
         if role == "prediction" and values.dtype.kind == "f":
             return volume
         highest = values.max()
@@ -112,11 +114,11 @@ class ValueRules:
             "A fourth axis must hold a mask or a probability for each class. Save each frame in a file of its own."
         )
 
-    def _greys(self, volume: Volume, role: Role, beside_scores: bool, findings: Findings) -> Volume:
+    def _greys(self, volume: Volume, role: Role, beside_scores: bool, observations: Observations) -> Volume:
         declared = self.declared_labels
         classes = self.settings.classes
         if volume.palette and classes and not declared.issuperset(greys_in(volume)):
-            volume = self._by_palette_index(volume, findings)
+            volume = self._by_palette_index(volume, observations)
         stray = [grey for grey in stray_greys(volume) if grey not in declared]
         is_soft = volume.lossy or bool(stray)
         has_one_class = not classes or len(classes.foreground.names) == 1
@@ -130,47 +132,47 @@ class ValueRules:
                 remedy += " If they are probabilities, set pred_type='probabilities'."
             raise InputError(f"The {role} has stray greys{found} from {cause}. {remedy}")
         if is_soft:
-            return self._above_threshold(volume, role, findings, is_soft)
+            return self._above_threshold(volume, role, observations, is_soft)
         if not self.threshold_given or beside_scores or not has_one_class:
             return volume
-        findings.used_threshold = True
+        observations.used_threshold = True
         if mask_label(volume.values) is not None or (classes and declared.issuperset(greys_in(volume))):
             return volume
-        return self._above_threshold(volume, role, findings, is_soft)
+        return self._above_threshold(volume, role, observations, is_soft)
 
-    def _by_palette_index(self, volume: Volume, findings: Findings) -> Volume:
+    def _by_palette_index(self, volume: Volume, observations: Observations) -> Volume:
         """A palette with one rising grey for each declared label only shows those labels."""
         greys = list(volume.palette)
         if greys != sorted(greys) or self.declared_labels != set(range(len(greys))):
             return volume
-        findings.notes.add("The labels are the indices of a palette of greys, as `classes` has them")
+        observations.notes.add("The labels are the indices of a palette of greys, as `classes` has them")
         return replace(volume, values=relabelled(volume.values, {grey: index for index, grey in enumerate(greys)}))
 
-    def _above_threshold(self, volume: Volume, role: Role, findings: Findings, is_soft: bool) -> Volume:
+    def _above_threshold(self, volume: Volume, role: Role, observations: Observations, is_soft: bool) -> Volume:
         """The result is black and white, like the clean masks among the other files."""
         threshold = self.settings.threshold
         mask = volume.values > threshold * 255
         ignored = np.isin(volume.values, self.settings.ignored_labels) if not is_soft else False
-        findings.used_threshold = True
-        findings.notes.add(f"The {role}'s greys above {threshold * 255:g} of 255 were taken as its mask")
-        findings.kinds.add((role, "soft" if is_soft or mask.any() else "erased"))
+        observations.used_threshold = True
+        observations.notes.add(f"The {role}'s greys above {threshold * 255:g} of 255 were taken as its mask")
+        observations.kinds.add((role, "soft" if is_soft or mask.any() else "erased"))
         return replace(volume, values=np.where(ignored, volume.values, mask * np.uint8(255)), lossy=False)
 
-    def mask(self, volume: Volume, role: Role, findings: Findings) -> Volume:
+    def mask(self, volume: Volume, role: Role, observations: Observations) -> Volume:
         """The file of one structure, with any fractions in it compared with the threshold."""
-        volume = self.labels_or_scores(volume, role, False, findings)
+        volume = self.labels_or_scores(volume, role, False, observations)
         is_wanted = self.threshold_given or (role == "prediction" and self.wants_scores)
         if volume.values.dtype.kind != "f" or not (volume.fractional or is_wanted):
             return volume
-        findings.used_threshold = True
+        observations.used_threshold = True
         threshold = self.settings.threshold
         if mask_label(volume.values) is None:
             if volume.values.min() < 0 or volume.values.max() > 1.001:
                 return volume  # labels or logits, for which there is an error later
-            findings.notes.add(f"The {role}'s fractions above {threshold:g} were taken as its masks")
+            observations.notes.add(f"The {role}'s fractions above {threshold:g} were taken as its masks")
         return replace(volume, values=volume.values > threshold)
 
-    def mask_beside_ids(self, pred: Volume, has_scores: bool, findings: Findings) -> Volume:
+    def mask_beside_ids(self, pred: Volume, has_scores: bool, observations: Observations) -> Volume:
         """With instances='ids', a threshold says that no prediction holds ids. Booleans tell that to the engine."""
         if not (self.settings.has_ids and self.threshold_given):
             return pred
@@ -182,7 +184,7 @@ class ValueRules:
                 "With instances='ids', `threshold` says that the predictions are masks, but this one holds several "
                 "ids. Leave `threshold` out."
             )
-        findings.used_threshold = True
+        observations.used_threshold = True
         return replace(pred, values=pred.values > 0)
 
     def as_declared(self, values: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from ..grids.align import Aligned, align
 from ..volume import Grid, Volume
 from .decoding import ValueRules, relabelled
 from .greys import looks_like_a_scan, mask_label
-from .observations import Findings, Role
+from .observations import Observations, Role
 
 _MANY_CLASSES = 200
 
@@ -100,28 +100,30 @@ class LabelMapReader:
     def _reader_of_scores_for_255(self) -> ArrayReader:
         return self.reader._replace(settings=self.settings.replace(classes=Classes.numbered([0, 255])))
 
-    def read(self, pred: Volume | None, reference: Volume, cases: Cases, findings: Findings) -> tuple[CaseBatch, Grid]:
+    def read(
+        self, pred: Volume | None, reference: Volume, cases: Cases, observations: Observations
+    ) -> tuple[CaseBatch, Grid]:
         stored_reference = reference
         reference = self.rules.with_known_axes(reference, pred, "reference")
         pred = pred and self.rules.with_known_axes(pred, stored_reference, "prediction")
         has_scores = _holds_scores(pred, self.rules)
-        reference = self.rules.labels_or_scores(reference, "reference", has_scores, findings)
+        reference = self.rules.labels_or_scores(reference, "reference", has_scores, observations)
         names: Mapping[int, str] = reference.label_names
         if pred:
-            pred = self.rules.labels_or_scores(pred, "prediction", has_scores, findings)
-            pred, names = self._numbered_as_the_reference(pred, reference, findings)
-            pred = self.rules.mask_beside_ids(pred, has_scores, findings)
-        reader = self._reader_of_masks if findings.used_threshold and not has_scores else self.reader
+            pred = self.rules.labels_or_scores(pred, "prediction", has_scores, observations)
+            pred, names = self._numbered_as_the_reference(pred, reference, observations)
+            pred = self.rules.mask_beside_ids(pred, has_scores, observations)
+        reader = self._reader_of_masks if observations.used_threshold and not has_scores else self.reader
 
         if self.settings.classes:
             reference = replace(reference, values=self.rules.as_declared(reference.values))
             pred = pred and replace(pred, values=self.rules.as_declared(pred.values))
         elif 255 not in self.settings.ignored_labels and not names:
-            pred, reference, reader = self._with_1_and_255_matched(pred, reference, has_scores, reader, findings)
+            pred, reference, reader = self._with_1_and_255_matched(pred, reference, has_scores, reader, observations)
 
         if pred:
             aligned, reference = align(pred, reference, self.geometry, background_label(self.settings))
-            findings.notes.update(reference.notes)
+            observations.notes.update(reference.notes)
         else:
             aligned = Aligned(_empty_prediction(reference, self.settings))
             reader = reader._replace(settings=reader.settings.replace(pred_type=None))
@@ -131,7 +133,7 @@ class LabelMapReader:
         if pred is None:
             batch.format = PredictionFormat()
         if names and batch.mapping.discovered and self._may_take_names:
-            self._name_the_classes(batch, names, findings)
+            self._name_the_classes(batch, names, observations)
         return batch, reference.grid
 
     def _packed(self, pred: Aligned, reference: Volume, cases: Cases, reader: ArrayReader) -> CaseBatch:
@@ -141,7 +143,7 @@ class LabelMapReader:
         return reader.read_one_shape(arrays)
 
     def _numbered_as_the_reference(
-        self, pred: Volume, reference: Volume, findings: Findings
+        self, pred: Volume, reference: Volume, observations: Observations
     ) -> tuple[Volume, Mapping[int, str]]:
         """The prediction after `pred_labels` or after matching the names in its header, and the name of each label."""
         names = reference.label_names
@@ -152,20 +154,20 @@ class LabelMapReader:
         if names:
             mapping = _onto_table(pred.label_names, names)
             names = {mapping[label]: name for label, name in pred.label_names.items()} | names
-            findings.matched_by_name = True
+            observations.matched_by_name = True
         else:
             mapping = _onto_classes(pred.label_names, self.settings)
         if changed := {old: new for old, new in mapping.items() if old != new}:
-            findings.notes.add("The prediction's labels were matched by the names in its header")
+            observations.notes.add("The prediction's labels were matched by the names in its header")
             pred = replace(pred, values=relabelled(pred.values, changed))
         return pred, names
 
     def _with_1_and_255_matched(
-        self, pred: Volume | None, reference: Volume, has_scores: bool, reader: ArrayReader, findings: Findings
+        self, pred: Volume | None, reference: Volume, has_scores: bool, reader: ArrayReader, observations: Observations
     ) -> tuple[Volume | None, Volume, ArrayReader]:
         """Without `classes`, a mask of 1 and a mask of 255 show one class, which has the reference's label."""
         label = mask_label(reference.values)
-        _note_kind(findings, "reference", label)
+        _note_kind(observations, "reference", label)
         if pred is None:
             return pred, reference, reader
         if len(pred.values) > 1:
@@ -177,13 +179,13 @@ class LabelMapReader:
             if label == 255 or (label == 0 and self.label_of_references() == 255):
                 reader = self._reader_of_scores_for_255
             return pred, reference, reader
-        _note_kind(findings, "prediction", pred_label)
+        _note_kind(observations, "prediction", pred_label)
         if pred_label and label == 0:
             label = self.label_of_references()
         if pred_label and label and pred_label != label:
-            findings.matched_1_with_255 = True
+            observations.matched_1_with_255 = True
             pred = replace(pred, values=np.where(pred.values != 0, np.uint8(label), np.uint8(0)))
-            findings.notes.add(f"The prediction's label {pred_label} was taken as the reference's {label}")
+            observations.notes.add(f"The prediction's label {pred_label} was taken as the reference's {label}")
         return pred, reference, reader
 
     @property
@@ -192,11 +194,11 @@ class LabelMapReader:
         by_class = (self.settings.tolerance.value, self.settings.class_weights.value)
         return not any(isinstance(values, dict) and all(map(str.isdecimal, values)) for values in by_class)
 
-    def _name_the_classes(self, batch: CaseBatch, names: Mapping[int, str], findings: Findings) -> None:
+    def _name_the_classes(self, batch: CaseBatch, names: Mapping[int, str], observations: Observations) -> None:
         classes = batch.classes
         named = tuple(names.get(labels[0], name) for name, labels in zip(classes.names, classes.labels, strict=True))
         batch.mapping = batch.mapping._replace(classes=classes._replace(names=named))
-        findings.by_name = True
+        observations.by_name = True
 
 
 def _refuse_scans(pred: Volume | None, reference: Volume) -> None:
@@ -208,6 +210,8 @@ def _refuse_scans(pred: Volume | None, reference: Volume) -> None:
             )
 
 
-def _note_kind(findings: Findings, role: Role, label: int | None) -> None:
+def _note_kind(observations: Observations, role: Role, label: int | None) -> None:
     if label != 0:
-        findings.kinds.add((role, "other labels" if label is None else "mask of 1" if label == 1 else "mask of 255"))
+        observations.kinds.add(
+            (role, "other labels" if label is None else "mask of 1" if label == 1 else "mask of 255")
+        )

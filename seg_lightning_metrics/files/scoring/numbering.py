@@ -11,7 +11,7 @@ from ...engine.results import Results
 from ...errors import InputError, listed
 from ...kernels.types import MAX_LABEL
 from ..case_names import name_key
-from .observations import Findings, Role, ValueKind
+from .observations import Observations, Role, ValueKind
 
 _MOST_UNKNOWN_GREYS = 8
 _ONE_CLASS = "If they are one class, give classes=['background', 'foreground'] (--classes background,foreground)."
@@ -24,9 +24,9 @@ def parse_labels(given: object) -> dict[int, int]:
     return {int(str(old)): int(str(new)) for old, new in pairs}
 
 
-def check_thresholds(findings: Sequence[Findings]) -> None:
+def check_thresholds(observations: Sequence[Observations]) -> None:
     """A threshold or a division by 255 must not have emptied files that hold small labels."""
-    kinds = {kind for own in findings for kind in own.kinds}
+    kinds = {kind for own in observations for kind in own.kinds}
     for role in ("reference", "prediction"):
         if (role, "erased") in kinds and (role, "soft") not in kinds:
             raise InputError(
@@ -40,7 +40,7 @@ def check_thresholds(findings: Sequence[Findings]) -> None:
         )
 
 
-def check_class_names(results: Results, findings: Sequence[Findings]) -> None:
+def check_class_names(results: Results, observations: Sequence[Observations]) -> None:
     """Without `classes`, all cases must have named their classes in the same way."""
     names = results.classes
     repeated = [name for name, count in Counter(map(name_key, names)).items() if count > 1]
@@ -49,7 +49,7 @@ def check_class_names(results: Results, findings: Sequence[Findings]) -> None:
             f"The headers give {repeated[0]!r} different labels or spellings in different cases. Give `classes`."
         )
     if (
-        len({own.by_name for own in findings}) > 1
+        len({own.by_name for own in observations}) > 1
         and any(map(str.isdecimal, names))
         and not all(map(str.isdecimal, names))
     ):
@@ -59,10 +59,10 @@ def check_class_names(results: Results, findings: Sequence[Findings]) -> None:
         )
 
 
-def check_1_and_255(results: Results, findings: Sequence[Findings]) -> None:
-    kinds: set[tuple[Role, ValueKind]] = {kind for own in findings for kind in own.kinds}
+def check_1_and_255(results: Results, observations: Sequence[Observations]) -> None:
+    kinds: set[tuple[Role, ValueKind]] = {kind for own in observations for kind in own.kinds}
     has_other_labels = any(kind == "other labels" for _, kind in kinds)
-    if has_other_labels and any(own.matched_1_with_255 for own in findings):
+    if has_other_labels and any(own.matched_1_with_255 for own in observations):
         raise InputError(
             "In some cases a mask of 1 stands against a mask of 255, but other cases hold more labels "
             f"({listed(results.classes)}). Give `classes` or `pred_labels`, or set ignore_index=255."

@@ -17,7 +17,7 @@ ValueKind = Literal[
 
 
 @dataclass
-class Findings:
+class Observations:
     notes: set[str] = field(default_factory=set)  # each is followed by the names of its cases in the report
     kinds: set[tuple[Role, ValueKind]] = field(default_factory=set)
     lacking: set[tuple[Role, str]] = field(default_factory=set)  # structures that only the other side has

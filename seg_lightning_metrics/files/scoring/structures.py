@@ -22,14 +22,14 @@ from ...kernels.types import MAX_LABEL, Members
 from ..case_names import name_key
 from ..grids import relations
 from ..grids.align import EXTENDED, align, is_blank, on_grid
-from ..layout.case_files import Case, Parts
+from ..layout.case_files import CaseFiles, Parts
 from ..parts import Masks
 from ..read import stored_structure_names
 from ..volume import Grid, KnownGrid, Structures, Volume
 from .decoding import ValueRules, relabelled
 from .greys import has_several_labels
 from .label_maps import spacing_of
-from .observations import Findings, Role
+from .observations import Observations, Role
 
 
 def _names_in(parts: Parts) -> list[str]:
@@ -38,7 +38,7 @@ def _names_in(parts: Parts) -> list[str]:
     ]
 
 
-def structure_spellings(cases: Sequence[Case], declared: Classes | None, skip_missing: bool) -> dict[str, str]:
+def structure_spellings(cases: Sequence[CaseFiles], declared: Classes | None, skip_missing: bool) -> dict[str, str]:
     """The structures of all cases by `name_key`, each as the first reference spells it. Only headers are read."""
     references = {name_key(name): name for case in reversed(cases) for name in _names_in(case.reference)}
     preds = {name_key(name): name for case in reversed(cases) for name in _names_in(case.pred)}
@@ -71,7 +71,7 @@ class _Packer:
     first: Volume  # the mask whose voxels the grid has
     geometry: Geometry
     geometry_choice: str
-    findings: Findings
+    observations: Observations
     needed: Grid = field(init=False)
 
     def __post_init__(self) -> None:
@@ -85,7 +85,7 @@ class _Packer:
             volume = replace(volume, grid=volume.grid._replace(placed=False))
             partner = None
         aligned, partner = align(volume, partner or self.first, self.geometry_choice)
-        self.findings.notes.update(partner.notes)
+        self.observations.notes.update(partner.notes)
         values = aligned.filled(0)
         if self.grid.placed and not relations.is_same(partner.grid, self.grid):
             self.needed = relations.holding(self.needed, partner.grid)
@@ -102,7 +102,7 @@ class StructureReader:
     skip_missing: bool  # a structure that the reference lacks was not annotated
 
     def read(
-        self, pred: Masks, reference: Masks, scan: KnownGrid | None, cases: Cases, findings: Findings
+        self, pred: Masks, reference: Masks, scan: KnownGrid | None, cases: Cases, observations: Observations
     ) -> tuple[CaseBatch, Grid]:
         """Each mask is packed as soon as it is read, so memory does not grow with the number of structures."""
         if self.rules.settings.has_ids:
@@ -111,12 +111,12 @@ class StructureReader:
             pred = replace(pred, values=relabelled(pred.values, self.pred_labels), label_names={})
         elif pred and self.pred_labels:
             raise InputError("`pred_labels` maps label values, but the prediction has named structures. Leave it out.")
-        pred = self._named(pred, reference, "prediction", findings)
-        reference = self._named(reference, pred, "reference", findings)
-        findings.by_name = True
-        findings.has_structures = True
+        pred = self._named(pred, reference, "prediction", observations)
+        reference = self._named(reference, pred, "reference", observations)
+        observations.by_name = True
+        observations.has_structures = True
         classes = self._classes(pred, reference)
-        first = self._first_mask(pred, reference, findings)
+        first = self._first_mask(pred, reference, observations)
         spacing = spacing_of(first, self.rules.settings)
         grid = first.grid
         if scan and grid.cropped and scan.grid.placed and relations.overlap(scan.grid, grid) > 0.5:
@@ -125,12 +125,12 @@ class StructureReader:
         # the masks of one file share a grid. The second finds the grid that holds all, so a third is the last.
         for attempt in itertools.count():
             geometry = Geometry.of(np.broadcast_to(0, (1, 1, *grid.shape)), spacing)
-            packer = _Packer(grid, first, geometry, self.geometry, findings)
+            packer = _Packer(grid, first, geometry, self.geometry, observations)
             pred_masks, reference_masks, annotated = self._pack(pred, reference, classes, packer, attempt == 0)
             if packer.needed is grid:
                 break
             grid = packer.needed
-            findings.notes.add(EXTENDED)
+            observations.notes.add(EXTENDED)
         batch = CaseBatch(
             cases=cases._replace(sources=cases.sources._replace(spacing=spacing.source)),
             geometry=geometry,
@@ -143,11 +143,11 @@ class StructureReader:
         )
         return batch, grid
 
-    def _named(self, side: Masks, other: Masks, role: Role, findings: Findings) -> Masks:
+    def _named(self, side: Masks, other: Masks, role: Role, observations: Observations) -> Masks:
         """Structures by `name_key`, or a label map whose labels have names."""
         if not isinstance(side, Volume):
             return {name_key(name): read for name, read in side.items()}
-        side = self.rules.mask(side, role, findings)
+        side = self.rules.mask(side, role, observations)
         if len(side.values) > 1:
             raise InputError(f"The {role} has channels, but the other side has named structures. Give one mask each.")
         if is_blank(side):
@@ -156,7 +156,7 @@ class StructureReader:
             return replace(side, values=self.rules.as_declared(side.values))
         names = list(self.spellings.values())
         if len(names) == 1 and not has_several_labels(side):
-            findings.notes.add(f"The {role}'s only label was taken as the structure {names[0]!r}")
+            observations.notes.add(f"The {role}'s only label was taken as the structure {names[0]!r}")
             return {name_key(names[0]): partial(_only_mask, side)}
         if not side.values.any():
             return replace(side, label_names=dict(enumerate(names, start=1)))
@@ -189,7 +189,7 @@ class StructureReader:
             raise InputError("Neither file holds a structure. Draw one, or leave the case out.")
         return Classes(tuple(sorted(names.values())), ((1,),) * len(names))
 
-    def _first_mask(self, pred: Masks, reference: Masks, findings: Findings) -> Volume:
+    def _first_mask(self, pred: Masks, reference: Masks, observations: Observations) -> Volume:
         """The first mask of the reference gives the voxels. If the reference is blank, the prediction does."""
         volume = None
         for side in (reference, pred):
@@ -217,15 +217,15 @@ class StructureReader:
             has_pred = _has(pred, name, self.rules.settings.classes)
             annotated.append(has_reference or not self.skip_missing)
             if has_pred != has_reference and (pred or has_pred):
-                packer.findings.lacking.add(("reference" if has_pred else "prediction", name))
+                packer.observations.lacking.add(("reference" if has_pred else "prediction", name))
             partner = None
             own_reference = from_reference[index]
             own_pred = from_pred[index] if annotated[-1] else None
             if has_reference and not isinstance(reference, Volume):
-                partner = self._mask(reference, name, "reference", packer.findings)
+                partner = self._mask(reference, name, "reference", packer.observations)
                 own_reference = _one_mask(packer.values(partner), "reference", name)
             if has_pred and annotated[-1] and not isinstance(pred, Volume):
-                mask = self._mask(pred, name, "prediction", packer.findings)
+                mask = self._mask(pred, name, "prediction", packer.observations)
                 partner = None if partner is None or is_blank(partner) else partner
                 own_pred = _one_mask(packer.values(mask, partner), "prediction", name)
             pred_masks.append(own_pred)
@@ -234,8 +234,8 @@ class StructureReader:
                 break
         return pred_masks, reference_masks, annotated
 
-    def _mask(self, structures: Structures, name: str, role: Role, findings: Findings) -> Volume:
-        volume = self.rules.mask(structures[name_key(name)](), role, findings)
+    def _mask(self, structures: Structures, name: str, role: Role, observations: Observations) -> Volume:
+        volume = self.rules.mask(structures[name_key(name)](), role, observations)
         if len(volume.values) > 1:
             raise InputError(f"The {role}'s file for {name} has channels. Save one mask in it.")
         return volume

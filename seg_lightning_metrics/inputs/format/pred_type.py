@@ -108,7 +108,8 @@ def _total(pred: Values, summary: ValueSummary) -> int:
 
 
 def _has_more_at_1_than_halfway(pred: Values) -> bool:
-    return bool((pred.array > 1 - pred.rounding).sum() >= (abs(pred.array - 0.5) < pred.rounding).sum())
+    at_1, halfway = ((abs(pred.array - value) <= pred.rounding).sum() for value in (1, 0.5))  # type: ignore[operator]
+    return bool(at_1 >= halfway)
 
 
 def _is_confident(pred: Values, own: ValueRange) -> bool:

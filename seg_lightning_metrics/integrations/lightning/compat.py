@@ -8,7 +8,7 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 
 def _has_lightning_package() -> bool:
@@ -21,6 +21,7 @@ def _has_lightning_package() -> bool:
 if TYPE_CHECKING:
     from pytorch_lightning import Callback, Trainer
     from pytorch_lightning.loops.evaluation_loop import _EvaluationLoop
+    from pytorch_lightning.loops.progress import _ProcessedTracker
     from pytorch_lightning.utilities import rank_zero_info
 else:
     _PACKAGES = [import_module("pytorch_lightning")]
@@ -69,7 +70,7 @@ def run_all_batches(trainer: Trainer) -> None:
 
 def mark_validation_as_unfinished(trainer: Trainer) -> None:
     """A training that resumes from the next checkpoint then starts with this run, whose keys its monitors need."""
-    batches = _evaluation_loop(trainer).batch_progress.total
+    batches = cast("_ProcessedTracker", _evaluation_loop(trainer).batch_progress.total)
     batches.ready = batches.started = batches.completed + 1
 
 

@@ -12,7 +12,7 @@ from ...classes import Classes
 from ...inputs.case_batch import CaseBatch
 from ...inputs.postprocessing import whole_prediction
 from ...kernels import editing, host
-from ...kernels.objects import ValuedRuns, dense_objects, objects_of_ids
+from ...kernels.objects import ValuedSpans, dense_objects, objects_of_ids
 from ...kernels.painting import painted
 
 
@@ -35,7 +35,7 @@ def label_arrays(batch: CaseBatch, postprocessed: bool) -> Iterator[np.ndarray]:
         yield array.reshape(len(array), *array.shape[-geometry.array_dims :])
 
 
-def _id_map(id_runs: ValuedRuns) -> np.ndarray:
+def _id_map(id_runs: ValuedSpans) -> np.ndarray:
     objects = objects_of_ids(id_runs)
     ids = np.insert(cast(np.ndarray, objects.ids), 0, 0)
     return ids.astype(np.min_scalar_type(ids[-1]))[dense_objects(objects)]

@@ -11,7 +11,7 @@ from ...report.report import Report
 from ...report.safe_names import key_names
 from ..lightning.history import LoaderHistory
 from . import senders
-from .class_charts import write_class_runs
+from .class_charts import write_class_charts
 from .log_folder import folder_of_logger, log_folder, save_report, shortened, writing_to
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Trackers:
         for logger in self.loggers:
             if _kind(logger) == "TensorBoardLogger":
                 with warn_on_error("write TensorBoard's curves by class"):
-                    write_class_runs(str(logger.log_dir), scalars, step)
+                    write_class_charts(str(logger.log_dir), scalars, step)
 
     def _send(self, logger: Logger, prefix: str, media: senders.Media, step: int) -> None:
         kind = _kind(logger)

@@ -18,7 +18,7 @@ _NOT_IN_A_FILE_NAME = re.compile(r'[<>:"/\\|?*%\x00-\x1f]|^\.|[. ]$')
 _LONGEST_NAME = 60  # characters, of up to 4 bytes
 
 
-def write_class_runs(log_dir: str, scalars: Mapping[str, float], step: int) -> None:
+def write_class_charts(log_dir: str, scalars: Mapping[str, float], step: int) -> None:
     """`val/dice/liver` becomes the tag `by_class/val/dice` of the run `by_class/liver`.
 
     A `SummaryWriter` for each class would hold a thread and an open file, so the events are appended here.

@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 
 from ..lookups import nearest_offsets
-from ..types import AREA_SLACK, DistanceRequest, Distances
+from ..types import AREA_SLACK, DistanceRequest, DistanceSummaries
 from .class_masks import DeviceMasks
 from .launching import launch
 from .nearest import PROBES, search
@@ -62,7 +62,7 @@ def _summarize_surface(
     BY_AREA: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Write one surface's row of `Distances`. One program adds in a fixed order, so every run gives the same bits.
+    """Write one surface's row of `DistanceSummaries`. One program adds in a fixed order, so every run gives the same bits.
 
     `order` lists the points by rising distance. `settings` is laid out by `_settings`.
     """
@@ -124,7 +124,9 @@ def _settings(spacing: np.ndarray, classes: int, request: DistanceRequest) -> np
     return np.concatenate([spacing, tolerances, shares, [] if request.areas is None else request.areas], axis=None)
 
 
-def distances(pred: DeviceMasks, reference: DeviceMasks, spacing: np.ndarray, request: DistanceRequest) -> Distances:
+def distances(
+    pred: DeviceMasks, reference: DeviceMasks, spacing: np.ndarray, request: DistanceRequest
+) -> DistanceSummaries:
     """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
     cases = len(spacing)
     classes = pred.classes
@@ -134,7 +136,7 @@ def distances(pred: DeviceMasks, reference: DeviceMasks, spacing: np.ndarray, re
     found = surfaces(pred, reference, request.points)
     count = found.keys.numel()
     if not count:
-        return Distances.of(table.cpu().numpy())
+        return DistanceSummaries.of(table.cpu().numpy())
 
     dense_surfaces = None
     probes = None
@@ -188,4 +190,4 @@ def distances(pred: DeviceMasks, reference: DeviceMasks, spacing: np.ndarray, re
         BY_AREA=request.areas is not None,
         BLOCK=_BLOCK,
     )
-    return Distances.of(table.cpu().numpy())
+    return DistanceSummaries.of(table.cpu().numpy())

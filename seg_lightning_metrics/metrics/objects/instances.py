@@ -11,7 +11,7 @@ from ...inputs.case_batch import CaseBatch
 from ...inputs.space.geometry import at_least
 from ...options import PerClass
 from ..columns import ratio
-from ..declarations import NOT_NEGATIVE, SHARE, Metric, Protocol
+from ..declarations import NOT_NEGATIVE, SHARE, Metric, ScoringProtocol
 from ..measuring import Arrays, for_pair, object_rows
 from ..registry import built_in_statistic, metric
 from ..shapes.surfaces import TIE, describe_distances, describe_tolerance, request_for, share_within
@@ -205,7 +205,7 @@ def _mean_score(rows: Instances, scores: np.ndarray, instance_means: str, large_
     return _over_levels(np.where(np.isnan(of_pairs), without_pairs, of_pairs))
 
 
-def _describe_means(protocol: Protocol) -> str:
+def _describe_means(protocol: ScoringProtocol) -> str:
     if protocol["instance_means"] == "matched":
         return "Scores of instances are means over the matched pairs, or those of a miss if there is none."
     return (
@@ -214,7 +214,7 @@ def _describe_means(protocol: Protocol) -> str:
     )
 
 
-def _describe_unmatched(protocol: Protocol) -> str:
+def _describe_unmatched(protocol: ScoringProtocol) -> str:
     distance = protocol["unmatched_distance"]
     where = "no pair is matched" if protocol["instance_means"] == "matched" else "an object has no partner"
     if distance is None:
@@ -222,7 +222,7 @@ def _describe_unmatched(protocol: Protocol) -> str:
     return f"Where {where}, the HD95 of instances is {'infinite' if distance == 'inf' else f'{distance:g}'}."
 
 
-def _large(protocol: Protocol) -> str:
+def _large(protocol: ScoringProtocol) -> str:
     return f"at least {volume_words(protocol['large_volume'], protocol)}"
 
 
@@ -271,7 +271,7 @@ def _f1_among(rows: Instances, counted: np.ndarray) -> np.ndarray:
     return _over_levels(np.where(references > 0, f1, np.nan))
 
 
-def _describe_sizes(protocol: Protocol) -> str:
+def _describe_sizes(protocol: ScoringProtocol) -> str:
     return (
         f"A reference object of {_large(protocol)} is large. For the F1 by size, a pair needs a Dice of "
         f"{_LEAST_DICE_BY_SIZE}, and all false objects count."

@@ -13,7 +13,7 @@ from ...inputs.case_batch import CaseBatch
 from ...inputs.connectivity import diagonal_axes_of
 from ...inputs.space.geometry import at_most
 from ..columns import Columns, ratio
-from ..declarations import NOT_NEGATIVE, SHARE, Metric, Protocol
+from ..declarations import NOT_NEGATIVE, SHARE, Metric, ScoringProtocol
 from ..measuring import Arrays, object_rows
 from ..registry import built_in_statistic, metric
 from ..shapes.surfaces import describe_distances, request_for
@@ -60,7 +60,7 @@ def _has_no_lesion(lesions: Lesions) -> np.ndarray:
     return _total(lesions) == 0
 
 
-def _describe_lesions(protocol: Protocol) -> str:
+def _describe_lesions(protocol: ScoringProtocol) -> str:
     dilations = protocol["lesion_dilation"]
     least = protocol["lesion_min_volume"]
     left_out = f", and those of at most {volume_words(least, protocol)} are left out" if least else ""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from ..declarations import Protocol
+from ..declarations import ScoringProtocol
 from .object_pair import ObjectPair, dice_of
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def match(pair: ObjectPair, least_iou: float, rule: str) -> Links:
     return candidates.where(optimal_pairs(candidates.reference, candidates.pred, gains))
 
 
-def describe_matching(protocol: Protocol) -> str:
+def describe_matching(protocol: ScoringProtocol) -> str:
     match_iou = cast(MatchIou, protocol.get("match_iou"))
     start = "Objects are matched one to one"
     if match_iou is None:

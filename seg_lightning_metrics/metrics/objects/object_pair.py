@@ -13,13 +13,13 @@ from ...inputs.case_batch import CaseBatch
 from ...inputs.connectivity import diagonal_axes_of
 from ...inputs.id_maps import FEWEST_PARTS_OF_A_MASK, refuse_a_mask_as_ids
 from ..columns import ObjectColumns, ratio
-from ..declarations import Protocol
+from ..declarations import ScoringProtocol
 from ..mask_pair import MaskPair
 from ..measuring import Arrays, Cell, for_each_cell
 
 if TYPE_CHECKING:
     from ...kernels.host import Mask
-    from ...kernels.objects import Links, Objects, ValuedRuns
+    from ...kernels.objects import Links, Objects, ValuedSpans
 
 
 _WORK_WORTH_TWO_THREADS = 3000
@@ -130,19 +130,19 @@ def for_each_object_pair[Result](
     return for_each_cell(batch, measure, in_threads=True, at_least_one=True)
 
 
-def describe_objects(protocol: Protocol) -> str:
+def describe_objects(protocol: ScoringProtocol) -> str:
     if protocol.get("instances") == "ids":
         return "Each id is one object."
     return f"Objects are {components_in_words(protocol)}."
 
 
-def components_in_words(protocol: Protocol) -> str:
+def components_in_words(protocol: ScoringProtocol) -> str:
     connectivity = protocol.get("connectivity", 26)
     in_2d = {6: " (4 in 2D)", 18: " (8 in 2D)", 26: " (8 in 2D)"}.get(cast(int, connectivity), "")
     return f"{connectivity}-connected components{in_2d}"
 
 
-def volume_words(volume: object, protocol: Protocol) -> str:
+def volume_words(volume: object, protocol: ScoringProtocol) -> str:
     return f"{volume:g} {'mm³ (mm² in 2D)' if protocol['unit'] == 'mm' else 'voxels'}"
 
 
@@ -152,7 +152,7 @@ def _find_objects(batch: CaseBatch, cell: Cell, masks: MaskPair, diagonal_axes: 
     case, class_index = cell
     is_background = masks.class_name == batch.classes.background
 
-    def objects_of(mask: Mask, id_maps: list[ValuedRuns] | None) -> Objects:
+    def objects_of(mask: Mask, id_maps: list[ValuedSpans] | None) -> Objects:
         if id_maps and not is_background:
             return objects.objects_of_ids(id_maps[case])
         # The numbers decide between equal overlaps, so they must not follow the order of memory.
@@ -160,7 +160,7 @@ def _find_objects(batch: CaseBatch, cell: Cell, masks: MaskPair, diagonal_axes: 
 
     sides = [(masks.packed_reference, batch.reference_ids), (masks.packed_pred, batch.pred_ids)]
     is_large = min(masks.packed_reference.work, masks.packed_pred.work) > _WORK_WORTH_TWO_THREADS
-    reference, pred = host.run(lambda side: objects_of(*side), sides, is_large)
+    reference, pred = host.map_threads(lambda side: objects_of(*side), sides, is_large)
     for role, own, other in (("reference", reference, pred), ("prediction", pred, reference)):
         if other.count >= FEWEST_PARTS_OF_A_MASK:
             refuse_a_mask_as_ids(role, own, case)

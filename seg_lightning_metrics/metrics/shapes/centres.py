@@ -8,7 +8,7 @@ import numpy as np
 
 from ...inputs.case_batch import CaseBatch
 from ..columns import Columns
-from ..declarations import NOT_NEGATIVE, Metric, Protocol
+from ..declarations import NOT_NEGATIVE, Metric, ScoringProtocol
 from ..registry import built_in_statistic, metric
 
 
@@ -18,7 +18,7 @@ class Centres(Columns):
     distance: np.ndarray  # between the centres of mass
 
 
-def _describe_centres(protocol: Protocol) -> str:
+def _describe_centres(protocol: ScoringProtocol) -> str:
     missing = protocol["missing_distance"]
     return (
         f"The distance between centres of mass is in {protocol['unit']}, "

@@ -9,11 +9,10 @@ import numpy as np
 from ...errors import InputError
 from ...inputs.case_batch import CaseBatch
 from ...inputs.space.geometry import Geometry
-from ...kernels.types import CORNERS, EDGES, VOXELS, DistanceRequest
-from ...kernels.types import Distances as KernelDistances
+from ...kernels.types import CORNERS, EDGES, VOXELS, DistanceRequest, DistanceSummaries
 from ...options import PerClass
 from ..columns import Columns, ratio
-from ..declarations import NOT_NEGATIVE, SHARE, Metric, Protocol
+from ..declarations import NOT_NEGATIVE, SHARE, Metric, ScoringProtocol
 from ..registry import built_in_statistic, metric
 from .surface_areas import surface_areas
 
@@ -57,7 +56,7 @@ def request_for(geometry: Geometry, convention: str, percents: Sequence[float]) 
     return DistanceRequest(points, shares, pooled=convention in _POOLED_PERCENTILES, areas=areas)
 
 
-def describe_distances(protocol: Protocol) -> str:
+def describe_distances(protocol: ScoringProtocol) -> str:
     missing = protocol["missing_distance"]
     where = "the masks do not overlap" if protocol.get("no_overlap") == "miss" else "one mask is empty"
     return (
@@ -66,7 +65,7 @@ def describe_distances(protocol: Protocol) -> str:
     )
 
 
-def describe_tolerance(protocol: Protocol) -> str:
+def describe_tolerance(protocol: ScoringProtocol) -> str:
     tolerance = protocol["tolerance"]
     if tolerance == "voxel":
         return "The NSD tolerance is each case's smallest voxel spacing."
@@ -110,7 +109,7 @@ def distances(
     return columns
 
 
-def _in_smallest_steps(batch: CaseBatch, request: DistanceRequest) -> KernelDistances:
+def _in_smallest_steps(batch: CaseBatch, request: DistanceRequest) -> DistanceSummaries:
     """The kernels take one tolerance for all cases, so each case is measured in its own smallest spacing."""
     steps = batch.geometry.smallest_steps[:, None]
     found = batch.backend.distances(batch.pred, batch.reference, batch.geometry.spacing / steps, request)

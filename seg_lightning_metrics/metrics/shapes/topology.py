@@ -43,7 +43,7 @@ def topology(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarra
     def compare(pair: MaskPair) -> dict[str, int]:
         masks = (pair.packed_pred, pair.packed_reference)
         is_large = min(mask.work for mask in masks) > _WORK_WORTH_A_THREAD
-        pred, reference = host.run(lambda mask: _numbers_of(mask, needed), masks, parallel=is_large)
+        pred, reference = host.map_threads(lambda mask: _numbers_of(mask, needed), masks, parallel=is_large)
         return {name: pred[name] - reference[name] for name in pred}
 
     results = for_each_pair(batch, compare, in_threads=True)

@@ -77,10 +77,10 @@ def _summed_loss(histogram: np.ndarray) -> float:
 
 def _ranking(histograms: Histograms) -> np.ndarray:
     """Four rows: positives, negatives, the pairs of them in the right order, and the positives' summed precision."""
-    from ...kernels.host import ranking_sums, run
+    from ...kernels.host import map_threads, ranking_sums
 
     worth_threads = sum(map(len, histograms)) > 3000 * len(histograms) + 100_000
-    return np.array(run(ranking_sums, histograms, worth_threads)).reshape(-1, 4).T
+    return np.array(map_threads(ranking_sums, histograms, worth_threads)).reshape(-1, 4).T
 
 
 def calibration(histograms: Histograms) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...inputs.case_batch import CaseBatch
 from ..columns import Columns, ratio
-from ..declarations import SHARE, Metric, Protocol
+from ..declarations import SHARE, Metric, ScoringProtocol
 from ..registry import built_in_statistic, metric
 
 
@@ -25,7 +25,7 @@ def volumes(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray
     return {"overlap": both, "total": predicted + reference}
 
 
-def _describe_aggregation(protocol: Protocol) -> str:
+def _describe_aggregation(protocol: ScoringProtocol) -> str:
     amounts = "physical volumes" if protocol["unit"] == "mm" else "voxels"
     return f"Aggregated Dice is computed once for each class, from the {amounts} of all cases together."
 

@@ -15,10 +15,10 @@ from .estimates import Estimate, estimate_of_mean, estimate_of_resamples, with_a
 from .means import mean_over_classes, scores_over_runs, subtract, weights_of
 from .patients import mean_by_patient, patients_of
 from .pooled import Models, can_be_tested, cases_behind
-from .side_by_side import Side, by_patient, differences, side_of
-from .significance import COLUMNS, Outcome, Test, corrected, rows_of, signed_rank_test, t_test
+from .side_by_side import ModelValues, by_patient, differences, side_of
+from .significance import COLUMNS, Significance, Test, corrected, rows_of, signed_rank_test, t_test
 
-type _Compared = tuple[Estimate, Outcome, np.ndarray, int]  # with `n`, and the number of values without a partner
+type _Compared = tuple[Estimate, Significance, np.ndarray, int]  # with `n`, and the number of values without a partner
 
 _ALL_COLUMNS = ["a", "b", *COLUMNS, "false_win", "direction"]
 
@@ -81,7 +81,7 @@ class Differences:
         sides = []
         for runs in self.models:
             resampled = [side_of(runs, metric, drawn) for drawn in draws_of_cases(self.patients)]
-            sides.append(Side(*np.concatenate([side_of(runs, metric), *resampled], axis=1)))
+            sides.append(ModelValues(*np.concatenate([side_of(runs, metric), *resampled], axis=1)))
         for a, b in self.pairs:
             # Each model's own mean over classes already counts a spurious class against it.
             means = [mean_over_classes(sides[model].values, self.weights) for model in (b, a)]

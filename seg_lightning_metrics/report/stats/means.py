@@ -12,7 +12,7 @@ import numpy as np
 from ...engine.records import COUNTS
 from ...engine.results import Results
 from ...metrics.columns import ratio
-from ...metrics.declarations import Protocol
+from ...metrics.declarations import ScoringProtocol
 
 
 def class_means(values: np.ndarray) -> np.ndarray:
@@ -62,7 +62,7 @@ def scores_over_runs(runs: Sequence[Results], metric: str, weights: np.ndarray) 
     return with_mean_column(by_class, weights)
 
 
-def given_weights(protocol: Protocol) -> np.ndarray:
+def given_weights(protocol: ScoringProtocol) -> np.ndarray:
     """Those of the option `class_weights`."""
     return np.array(list(cast(dict[str, float], protocol["class_weights"]).values()))
 

@@ -14,7 +14,7 @@ from .bootstrap import draws
 from .estimates import ALPHA
 from .means import mean_over_classes, mean_over_runs
 from .patients import Patients, count_patients, sum_by_patient
-from .side_by_side import Side, by_patient, differences, paired
+from .side_by_side import ModelValues, by_patient, differences, paired
 from .significance import holm
 
 Estimator = Callable[[np.ndarray], np.ndarray]  # from how often each patient was drawn, a row for each resample
@@ -30,7 +30,7 @@ class Scores(NamedTuple):
     values: list[np.ndarray]  # by model: (runs, cases, classes)
     weights: np.ndarray  # of the classes
     patients: Patients
-    sides: list[Side]  # by model, to compare them within each case
+    sides: list[ModelValues]  # by model, to compare them within each case
 
     @property
     def by_case(self) -> np.ndarray:

@@ -14,29 +14,29 @@ from .patients import Patients, mean_by_patient
 from .pooled import values_by_run
 
 
-class Side(NamedTuple):
+class ModelValues(NamedTuple):
     """One model's values, averaged over its runs. The rows are cases, or resamples of a pooled metric."""
 
     values: np.ndarray
     or_perfect: np.ndarray  # the same, with the perfect value where a class is rightly absent
 
 
-def side_of(runs: Sequence[Results], metric: str, drawn: np.ndarray | None = None) -> Side:
+def side_of(runs: Sequence[Results], metric: str, drawn: np.ndarray | None = None) -> ModelValues:
     values = values_by_run(runs, metric, drawn)
     or_perfect = [
         perfect_where_absent(run.metrics[metric], own, run.records, drawn)
         for run, own in zip(runs, values, strict=True)
     ]
-    return Side(mean_over_runs(values), mean_over_runs(np.array(or_perfect)))
+    return ModelValues(mean_over_runs(values), mean_over_runs(np.array(or_perfect)))
 
 
-def paired(sides: Sequence[Side]) -> np.ndarray:
+def paired(sides: Sequence[ModelValues]) -> np.ndarray:
     """By model. A rightly absent class counts as perfect only where another model has a value for it."""
     has_value = np.any([~np.isnan(side.values) for side in sides], axis=0)
     return np.where(has_value, [side.or_perfect for side in sides], np.nan)
 
 
-def differences(second: Side, first: Side) -> np.ndarray:
+def differences(second: ModelValues, first: ModelValues) -> np.ndarray:
     second_values, first_values = paired([second, first])
     return subtract(second_values, first_values)
 

@@ -19,18 +19,18 @@ MEAN = "mean"  # stands for the mean over classes
 COLUMNS = ["class", "metric", "difference", "ci_low", "ci_high", "p_value", "n", "p_raw"]
 
 
-class Outcome(NamedTuple):
+class Significance(NamedTuple):
     """Of a test, for each class and then for the mean over classes."""
 
     p_value: np.ndarray
     direction: np.ndarray  # the sign of the difference that the test finds
 
 
-def t_test(difference: Estimate) -> Outcome:
-    return Outcome(difference.p_value, np.sign(difference.value))
+def t_test(difference: Estimate) -> Significance:
+    return Significance(difference.p_value, np.sign(difference.value))
 
 
-def signed_rank_test(columns: Sequence[np.ndarray]) -> Outcome:
+def signed_rank_test(columns: Sequence[np.ndarray]) -> Significance:
     """Wilcoxon's test. Its direction is that of the ranks, which need not be that of the mean."""
     p_values = np.full(len(columns), np.nan)
     directions = np.zeros(len(columns))
@@ -42,7 +42,7 @@ def signed_rank_test(columns: Sequence[np.ndarray]) -> Outcome:
             directions[place] = np.sign(stats.rankdata(np.abs(nonzero)) @ np.sign(nonzero))
         elif len(defined):
             p_values[place] = 1
-    return Outcome(p_values, directions)
+    return Significance(p_values, directions)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from ..stats.means import mean_over_classes, mean_over_runs
 from ..stats.patients import patients_of
 from ..stats.pooled import Models, can_be_tested, values_by_run, why_not_tested
 from ..stats.ranking import Correction, Method, Ranking, Scores, combine, rank, rank_by
-from ..stats.side_by_side import Side, side_of
+from ..stats.side_by_side import ModelValues, side_of
 from ..stats.significance import MEAN
 
 _ALL = slice(None)
@@ -77,7 +77,7 @@ class Contest:
         better = self.metrics[metric].better
         columns = self._columns(class_name)
         values = [better * values_by_run(runs, metric)[..., columns] for runs in self.models]
-        sides = [Side(*(better * part[:, columns] for part in side_of(runs, metric))) for runs in self.models]
+        sides = [ModelValues(*(better * part[:, columns] for part in side_of(runs, metric))) for runs in self.models]
         return Scores(values, self.weights[columns], self.patients, sides)
 
     def _rank(self, metric: str, class_name: str, method: Method, correction: Correction) -> Ranking:

@@ -10,11 +10,11 @@ from functools import lru_cache
 import numpy as np
 
 from ...lookups import nearest_offsets
-from ...types import DistanceRequest, Distances
+from ...types import DistanceRequest, DistanceSummaries
 from ..jit.allocation import empty
 from ..jit.compiling import kernel
-from ..jit.threads import run, scratch, threads
-from ..masks.bit_layout import MARGIN, Layout
+from ..jit.threads import map_threads, scratch, threads
+from ..masks.bit_layout import MARGIN, BitLayout
 from ..masks.class_masks import HostMasks
 from .directed import SearchSettings, directed_distances
 from .percentiles import percentile_position, value_at
@@ -27,7 +27,7 @@ _NO_TOLERANCE = np.array([-np.inf])
 
 
 @lru_cache(256)
-def _probes(layout: Layout, spacing: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+def _probes(layout: BitLayout, spacing: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The nearest voxels' offsets in bit positions, and their distances, nearest first."""
     offsets, lengths = nearest_offsets(layout.shape, spacing, _PROBES, MARGIN)
     return offsets @ [64 * layout.plane, 64 * layout.row, 1], lengths
@@ -111,7 +111,7 @@ def _pools_percentiles(request: DistanceRequest) -> bool:
     return request.pooled and len(request.percentiles) > 0
 
 
-def _settings_for(layout: Layout, spacing: np.ndarray, request: DistanceRequest, case: int) -> SearchSettings:
+def _settings_for(layout: BitLayout, spacing: np.ndarray, request: DistanceRequest, case: int) -> SearchSettings:
     case_spacing = tuple(spacing[case].tolist())
     offsets, lengths = _probes(layout, case_spacing)
     areas = _NO_AREAS if request.areas is None else request.areas[case]
@@ -122,7 +122,9 @@ def _settings_for(layout: Layout, spacing: np.ndarray, request: DistanceRequest,
     )
 
 
-def distances(pred: HostMasks, reference: HostMasks, spacing: np.ndarray, request: DistanceRequest) -> Distances:
+def distances(
+    pred: HostMasks, reference: HostMasks, spacing: np.ndarray, request: DistanceRequest
+) -> DistanceSummaries:
     """Summaries of the distances between each pair of masks, given `(cases, 3)` spacings."""
     layout = pred.layout
     wanted, jobs = _list_jobs(pred.starts, reference.starts)
@@ -131,7 +133,9 @@ def distances(pred: HostMasks, reference: HostMasks, spacing: np.ndarray, reques
     pooled = _pools_percentiles(request)
     parallel = len(pred.words) + len(reference.words) > _WORDS_WORTH_A_THREAD and threads() > 1
     # Numba takes plain tuples faster than named ones.
-    sides = tuple(run(lambda masks: tuple(surfaces(masks, wanted, request.points)), (pred, reference), parallel))
+    sides = tuple(
+        map_threads(lambda masks: tuple(surfaces(masks, wanted, request.points)), (pred, reference), parallel)
+    )
     table = np.zeros((len(wanted), 2, 3 + len(request.percentiles)))
 
     def summarize(task: tuple[int, np.ndarray]) -> None:
@@ -147,5 +151,5 @@ def distances(pred: HostMasks, reference: HostMasks, spacing: np.ndarray, reques
         tasks = [(0, group) for group in _share_out(jobs, np.diff(pred.starts + reference.starts), pooled)]
     else:
         tasks = [(0, jobs)]
-    run(summarize, tasks, parallel)
-    return Distances.of(table.reshape(pred.cases, classes, 2, -1))
+    map_threads(summarize, tasks, parallel)
+    return DistanceSummaries.of(table.reshape(pred.cases, classes, 2, -1))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...types import CORNERS, DistanceRequest, Distances
+from ...types import CORNERS, DistanceRequest, DistanceSummaries
 from ..masks.class_masks import HostMasks
 from ..masks.spans import joined_ranges, masks_of
 from ..objects.components import Links, Objects
@@ -34,7 +34,7 @@ def _masks_of_links(pred: Objects, reference: Objects, links: Links) -> tuple[np
 
 def linked_distances(
     pred: Objects, reference: Objects, links: Links, spacing: np.ndarray, request: DistanceRequest
-) -> Distances:
+) -> DistanceSummaries:
     """By reference object and direction, against the union of its predicted objects. All 0 for one without a link.
 
     `spacing` has the shape `(1, 3)`, and the request has at most one tolerance.
@@ -47,7 +47,7 @@ def linked_distances(
         tolerance = None if request.tolerance is None else np.full(len(linked), request.tolerance)
         found = distances(unions, singles, spacing, request._replace(tolerance=tolerance))
         table[linked] = np.dstack([part[0] for part in found])
-    return Distances.of(table)
+    return DistanceSummaries.of(table)
 
 
 def linked_percentiles(

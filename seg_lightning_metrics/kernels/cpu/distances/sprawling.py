@@ -14,7 +14,7 @@ from ...types import DistanceRequest
 from ..jit.allocation import indices
 from ..jit.compiling import helper, inlined, kernel, lean_helper
 from ..jit.simd import LANES, LEAF, popcount
-from ..jit.threads import even_ranges, run, threads
+from ..jit.threads import even_ranges, map_threads, threads
 from ..masks.class_masks import HostMasks
 from .nearest import points_of, search, tree_of
 from .percentiles import percentile_position, value_at
@@ -26,7 +26,7 @@ _ROUNDING = 1e-9
 _MOST_LEVELS = 32
 
 
-class Grid(NamedTuple):
+class PointGrid(NamedTuple):
     origin: int  # these three are the layout's
     plane_words: int
     row_words: int
@@ -34,20 +34,20 @@ class Grid(NamedTuple):
     areas: np.ndarray  # by neighbourhood code, or empty if each point has the weight 1
 
 
-class Tree(NamedTuple):
+class SprawlTree(NamedTuple):
     points: np.ndarray  # the last one is repeated to fill a tile
     boxes: np.ndarray
     earlier_weight: np.ndarray  # of the points before each point, and then of all
 
 
 class Shared(NamedTuple):
-    tree: Tree
-    sample: Tree
+    tree: SprawlTree
+    sample: SprawlTree
     rows: np.ndarray  # scratch memory, with a row for each point and one more
 
 
 @kernel
-def _tree_of_surface(words: np.ndarray, codes: np.ndarray, grid: Grid) -> Tree:
+def _tree_of_surface(words: np.ndarray, codes: np.ndarray, grid: PointGrid) -> SprawlTree:
     points, sources = points_of(words, grid.origin, grid.plane_words, grid.row_words, grid.spacing)
     earlier_weight = np.zeros(len(sources) + 1)
     for point in range(len(sources)):
@@ -57,11 +57,11 @@ def _tree_of_surface(words: np.ndarray, codes: np.ndarray, grid: Grid) -> Tree:
             earlier_points = popcount(words[row, 1] & ((1 << (sources[point] & 63)) - 1))
             weight = grid.areas[codes[words[row, 2] + earlier_points]]
         earlier_weight[point + 1] = earlier_weight[point] + weight
-    return Tree(points, tree_of(points), earlier_weight)
+    return SprawlTree(points, tree_of(points), earlier_weight)
 
 
 @helper
-def _rows_between(source: Tree, target: Tree) -> np.ndarray:
+def _rows_between(source: SprawlTree, target: SprawlTree) -> np.ndarray:
     """A row of (distance, weight) for each point of the source. The distance to no points is infinite."""
     rows = np.empty((len(source.earlier_weight) - 1, 2))
     tiles = indices((len(rows) + LANES - 1) // LANES)
@@ -75,7 +75,7 @@ def _rows_between(source: Tree, target: Tree) -> np.ndarray:
 
 
 @kernel
-def _sample(tree: Tree, size: int) -> Tree:
+def _sample(tree: SprawlTree, size: int) -> SprawlTree:
     """Evenly spread points, each with the weight of those up to the next one. It has no boxes."""
     count = len(tree.earlier_weight) - 1
     size = min(size, count)
@@ -86,7 +86,7 @@ def _sample(tree: Tree, size: int) -> Tree:
     for index in range(len(points)):
         for axis in range(3):
             points[index, axis] = tree.points[min(index, size - 1) * count // size, axis]
-    return Tree(points, tree.boxes[:0], earlier_weight)
+    return SprawlTree(points, tree.boxes[:0], earlier_weight)
 
 
 @inlined
@@ -134,7 +134,7 @@ def _push(stack: np.ndarray, waiting: int, node: int, level: int, candidates: in
 
 @lean_helper
 def _shell(
-    shared: Tree,
+    shared: SprawlTree,
     targets: np.ndarray,
     low: float,
     high: float,
@@ -189,7 +189,7 @@ def _shell(
 
 
 @helper
-def _percentile(shared: Shared, target: Tree, known: np.ndarray, share: float, by_area: bool) -> float:
+def _percentile(shared: Shared, target: SprawlTree, known: np.ndarray, share: float, by_area: bool) -> float:
     """Of the distances from the shared surface to the target, together with the known rows of (distance, weight)."""
     total = shared.tree.earlier_weight[-1] + known[:, 1].sum()
     lower_weight, upper_weight, fraction = percentile_position(share, total, by_area)
@@ -212,7 +212,9 @@ def _percentile(shared: Shared, target: Tree, known: np.ndarray, share: float, b
 
 
 @kernel
-def _percentile_of_one(shared: Shared, others: Tree, target: Tree, share: float, by_area: bool, pooled: bool) -> float:
+def _percentile_of_one(
+    shared: Shared, others: SprawlTree, target: SprawlTree, share: float, by_area: bool, pooled: bool
+) -> float:
     """The prediction is the shared surface and the others together. The target is the reference."""
     forward = _rows_between(others, target)
     backward = _rows_between(target, shared.tree)
@@ -236,12 +238,12 @@ def percentiles_with_shared_mask(
     """
     layout = shared.layout
     areas = np.empty(0) if request.areas is None else request.areas[0]
-    grid = Grid(layout.origin, layout.plane, layout.row, tuple(spacing.tolist()), areas)
+    grid = PointGrid(layout.origin, layout.plane, layout.row, tuple(spacing.tolist()), areas)
     all_surfaces = [
         surfaces(masks, np.ones(masks.classes, bool), request.points) for masks in (shared, others, references)
     ]
 
-    def tree(side: int, mask: int) -> Tree:
+    def tree(side: int, mask: int) -> SprawlTree:
         starts, words, codes = all_surfaces[side]
         return _tree_of_surface(words[starts[mask] : starts[mask + 1]], codes, grid)
 
@@ -253,4 +255,4 @@ def percentiles_with_shared_mask(
         own = Shared(shared_tree, sample, np.empty((len(shared_tree.earlier_weight), 2)))
         return [_percentile_of_one(own, tree(1, mask), tree(2, mask), *settings) for mask in range(*masks)]
 
-    return np.concatenate(run(percentiles, even_ranges(references.classes, 4 * threads())))
+    return np.concatenate(map_threads(percentiles, even_ranges(references.classes, 4 * threads())))

@@ -121,7 +121,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_executor.cache_clear)  # a forked child has none of the threads
 
 
-def run[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task], parallel: bool = True) -> list[Result]:
+def map_threads[Task, Result](
+    work: Callable[[Task], Result], tasks: Sequence[Task], parallel: bool = True
+) -> list[Result]:
     """`work(task)` for each task, in this thread and in others. Numba's own threads are unsafe with forked workers."""
     count = min(threads(), len(tasks)) if parallel and len(tasks) > 1 else 1
     if count < 2:

@@ -12,7 +12,7 @@ from ..jit.compiling import lean_helper
 MARGIN = 12  # empty voxels around the image, so that looking this far needs no bounds check
 
 
-class Layout(NamedTuple):
+class BitLayout(NamedTuple):
     """Voxel (z, y, x) is bit `x % 64` of word `origin + z * plane + y * row + x // 64`.
 
     Its bit position is `64 * word + bit`.
@@ -38,11 +38,11 @@ class Layout(NamedTuple):
 
 
 @lru_cache(256)
-def layout_of(depth: int, height: int, width: int) -> Layout:
+def layout_of(depth: int, height: int, width: int) -> BitLayout:
     row = (width + MARGIN + 64) // 64
     plane = (height + MARGIN + 1) * row
     origin = (MARGIN + 1) * (row + plane * (depth > 1)) + 1
-    return Layout(depth, height, width, row, plane, origin, size=2 * origin + depth * plane)
+    return BitLayout(depth, height, width, row, plane, origin, size=2 * origin + depth * plane)
 
 
 @lean_helper

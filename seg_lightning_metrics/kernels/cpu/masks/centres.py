@@ -6,7 +6,7 @@ import numpy as np
 
 from ..jit.compiling import kernel
 from ..jit.simd import popcount
-from .bit_layout import Layout, first_voxel
+from .bit_layout import BitLayout, first_voxel
 from .class_masks import HostMasks
 
 # Entry `i` has the bits of a word whose place, written in binary, has the digit `i`.
@@ -16,7 +16,7 @@ _PLACES_WITH_DIGIT = np.array(
 
 
 @kernel
-def _sum_coordinates(starts: np.ndarray, words: np.ndarray, layout: Layout) -> np.ndarray:
+def _sum_coordinates(starts: np.ndarray, words: np.ndarray, layout: BitLayout) -> np.ndarray:
     """For each mask, the sums of z, y and x over its voxels, and their number."""
     sums = np.zeros((len(starts) - 1, 4), np.int64)
     for mask in range(len(sums)):

@@ -11,7 +11,7 @@ from ...lookups import flatten
 from ...types import Members
 from ..jit.allocation import empty, zeros
 from ..jit.compiling import kernel, lean_helper
-from .bit_layout import Layout
+from .bit_layout import BitLayout
 from .packing import HostIgnored, HostLabels, ignored_bits
 
 
@@ -21,7 +21,7 @@ class HostMasks(NamedTuple):
     starts: np.ndarray
     words: np.ndarray  # rows of (word, bits), with the words rising within each mask
     cases: int
-    layout: Layout
+    layout: BitLayout
 
     @property
     def classes(self) -> int:

@@ -10,8 +10,8 @@ from ...types import IGNORED, MAX_LABEL, Array, BadValueError
 from ..jit.allocation import empty, zeros
 from ..jit.compiling import inlined, kernel, lean_kernel
 from ..jit.simd import equal_bits, lowest_bit, prefetch
-from ..jit.threads import even_ranges, on_host, read_only, run, threads
-from .bit_layout import Layout, count_set_bits, layout_of
+from ..jit.threads import even_ranges, map_threads, on_host, read_only, threads
+from .bit_layout import BitLayout, count_set_bits, layout_of
 
 _BYTES_PER_TASK = 1 << 21
 _BYTES_AHEAD = 2048  # how far ahead memory is asked for labels
@@ -25,7 +25,7 @@ class HostLabels(NamedTuple):
     found: list[int]
     cases: int
     channels: int
-    layout: Layout
+    layout: BitLayout
 
 
 class HostIgnored(NamedTuple):
@@ -124,7 +124,7 @@ def _copy_in_tiles(source: np.ndarray, target: np.ndarray) -> None:
 
 def _transpose_volume(source: np.ndarray, target: np.ndarray) -> None:
     bands = [np.s_[:, start:end] for start, end in even_ranges(source.shape[1], threads())]
-    run(lambda band: _copy_in_tiles(source[band], target[band]), bands)
+    map_threads(lambda band: _copy_in_tiles(source[band], target[band]), bands)
 
 
 def _in_c_order(labels: Array) -> np.ndarray:
@@ -164,7 +164,7 @@ def pack_labels(labels: Array, ignore: int | None = None, background: bool = Fal
     tasks = values.nbytes // _BYTES_PER_TASK
     if tasks > 1:
         ranges = even_ranges(row_count, min(tasks, 2 * threads()))
-        parts = [part for task_parts in run(pack, ranges) for part in task_parts]
+        parts = [part for task_parts in map_threads(pack, ranges) for part in task_parts]
     else:
         parts = pack((0, row_count))
     entries = parts[0] if len(parts) == 1 else np.concatenate(parts)

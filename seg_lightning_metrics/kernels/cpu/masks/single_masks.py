@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .bit_layout import Layout, layout_of
+from .bit_layout import BitLayout, layout_of
 from .class_masks import HostMasks
 
 Box = tuple[slice, slice, slice]
@@ -33,7 +33,7 @@ class Mask:
         return len(self.words)
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> BitLayout:
         return layout_of(*self.shape)
 
 

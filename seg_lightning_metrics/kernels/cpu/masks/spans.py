@@ -8,7 +8,7 @@ import numpy as np
 
 from ..jit.compiling import inlined, kernel
 from ..jit.simd import lowest_bit, popcount
-from .bit_layout import Layout
+from .bit_layout import BitLayout
 from .class_masks import HostMasks
 from .single_masks import Mask
 
@@ -115,7 +115,7 @@ def _number_roots(parents: np.ndarray) -> int:
     return count
 
 
-def label_runs(runs: Runs, layout: Layout, diagonal_axes: int = 3) -> tuple[int, np.ndarray]:
+def label_runs(runs: Runs, layout: BitLayout, diagonal_axes: int = 3) -> tuple[int, np.ndarray]:
     """The number of components, and the component of each run.
 
     Two voxels are neighbours if they are one step apart along at most `diagonal_axes` axes, and level along the others.
@@ -157,7 +157,7 @@ def _words_of_runs(
     return mask_starts, words[:made]
 
 
-def masks_of(runs: Runs, chosen: np.ndarray, owners: np.ndarray, count: int, layout: Layout) -> HostMasks:
+def masks_of(runs: Runs, chosen: np.ndarray, owners: np.ndarray, count: int, layout: BitLayout) -> HostMasks:
     """`count` masks of one case, where run `chosen[i]` belongs to mask `owners[i]`."""
     order = np.argsort(owners * len(runs.starts) + chosen, kind="stable")  # quick if they are nearly in order
     chosen = chosen[order]
@@ -165,6 +165,6 @@ def masks_of(runs: Runs, chosen: np.ndarray, owners: np.ndarray, count: int, lay
     return HostMasks(starts, words, 1, layout)
 
 
-def mask_of_chosen(runs: Runs, chosen: np.ndarray, layout: Layout) -> Mask:
+def mask_of_chosen(runs: Runs, chosen: np.ndarray, layout: BitLayout) -> Mask:
     """One mask of the runs that have the given indices."""
     return Mask(masks_of(runs, chosen, np.zeros_like(chosen), 1, layout).words, layout.shape)

@@ -17,15 +17,15 @@ from .spans import Runs, joined_ranges, runs_of
 _BLOCK = 64  # voxels that are skipped together if they are all the same
 
 
-class ValuedRuns(NamedTuple):
+class ValuedSpans(NamedTuple):
     """Runs with different values may touch."""
 
     runs: Runs
     values: np.ndarray
     shape: tuple[int, int, int]
 
-    def where(self, keep: np.ndarray) -> ValuedRuns:
-        return ValuedRuns(Runs(self.runs.starts[keep], self.runs.ends[keep]), self.values[keep], self.shape)
+    def where(self, keep: np.ndarray) -> ValuedSpans:
+        return ValuedSpans(Runs(self.runs.starts[keep], self.runs.ends[keep]), self.values[keep], self.shape)
 
 
 @kernel
@@ -69,7 +69,7 @@ def _fill_runs(rows: np.ndarray, counts: np.ndarray, row_positions: np.ndarray, 
                 made += 1
 
 
-def runs_of_ids(id_map: Array) -> ValuedRuns:
+def spans_of_ids(id_map: Array) -> ValuedSpans:
     """The runs of equal values other than 0, in an array of the shape `(depth, height, width)`."""
     layout = layout_of(*id_map.shape)
     rows = read_only(on_host(id_map).reshape(-1, layout.width))
@@ -80,10 +80,10 @@ def runs_of_ids(id_map: Array) -> ValuedRuns:
     runs = Runs(np.empty(total, np.int64), np.empty(total, np.int64))
     ids = np.empty(total, rows.dtype)
     _fill_runs(rows, counts, row_positions, runs, ids)
-    return ValuedRuns(runs, ids, layout.shape)
+    return ValuedSpans(runs, ids, layout.shape)
 
 
-def peaks_along_runs(mask: Mask, values_at: Callable[[np.ndarray], np.ndarray], voxels_at_once: int) -> ValuedRuns:
+def peaks_along_spans(mask: Mask, values_at: Callable[[np.ndarray], np.ndarray], voxels_at_once: int) -> ValuedSpans:
     """The highest value along each of the mask's runs. `values_at` gets the flat indices of some voxels."""
     runs = runs_of(mask.words)
     lengths = runs.ends - runs.starts
@@ -94,10 +94,10 @@ def peaks_along_runs(mask: Mask, values_at: Callable[[np.ndarray], np.ndarray], 
     for some in map(slice, firsts, [*firsts[1:], None]):
         values = values_at(joined_ranges(first_voxels[some], lengths[some]))
         peaks[some] = np.maximum.reduceat(values, earlier_voxels[some] - earlier_voxels[some.start])
-    return ValuedRuns(runs, peaks, mask.shape)
+    return ValuedSpans(runs, peaks, mask.shape)
 
 
-def stack_runs(slices: Iterable[ValuedRuns | None], shape: Sequence[int]) -> ValuedRuns:
+def stack_spans(slices: Iterable[ValuedSpans | None], shape: Sequence[int]) -> ValuedSpans:
     """The runs of a volume, from those of its planes. None is an empty plane."""
     layout = layout_of(*shape)
     flat = layout_of(1, layout.height, layout.width)
@@ -110,4 +110,4 @@ def stack_runs(slices: Iterable[ValuedRuns | None], shape: Sequence[int]) -> Val
             starts.append(plane.runs.starts + shift)
             ends.append(plane.runs.ends + shift)
             values.append(plane.values)
-    return ValuedRuns(Runs(np.concatenate(starts), np.concatenate(ends)), np.concatenate(values), layout.shape)
+    return ValuedSpans(Runs(np.concatenate(starts), np.concatenate(ends)), np.concatenate(values), layout.shape)

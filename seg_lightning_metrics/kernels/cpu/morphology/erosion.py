@@ -10,7 +10,7 @@ import numpy as np
 from ...types import EDGES
 from ..distances.surfaces import surfaces
 from ..jit.compiling import helper, kernel
-from ..masks.bit_layout import Layout
+from ..masks.bit_layout import BitLayout
 from ..masks.single_masks import Mask, join_masks
 from ..masks.spans import Runs, mask_of_chosen, runs_of
 
@@ -50,7 +50,7 @@ def _eroded(starts: np.ndarray, ends: np.ndarray, element: np.ndarray) -> tuple[
 
 
 @lru_cache(16)
-def _ball(squared_radius: int, layout: Layout) -> np.ndarray:
+def _ball(squared_radius: int, layout: BitLayout) -> np.ndarray:
     """For each row of a ball, its shift in bits and its reach to either side. Axes of length 1 are left out.
 
     A shift may be wider than the margin, and land in the wrong plane. That changes no erosion, because a nearer row of

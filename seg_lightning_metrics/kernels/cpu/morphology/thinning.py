@@ -12,7 +12,7 @@ import numpy as np
 from ..jit.compiling import helper, kernel
 from ..jit.simd import lowest_bit, popcount, window
 from ..jit.threads import scratch
-from ..masks.bit_layout import Layout, count_set_bits, first_voxel, layout_of
+from ..masks.bit_layout import BitLayout, count_set_bits, first_voxel, layout_of
 from ..masks.single_masks import Mask
 
 _OFFSETS = np.indices((3, 3, 3)).reshape(3, 27) - 1
@@ -112,7 +112,7 @@ def _thin(volume: np.ndarray, words: np.ndarray, sides: np.ndarray, plane: int, 
 
 @kernel
 def _draw_transposed(
-    volume: np.ndarray, words: np.ndarray, layout: Layout, origin: int, strides: np.ndarray, drawn: np.ndarray
+    volume: np.ndarray, words: np.ndarray, layout: BitLayout, origin: int, strides: np.ndarray, drawn: np.ndarray
 ) -> int:
     """Draw voxel (z, y, x) at the bit position `origin + (z, y, x) · strides`.
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit.compiling import kernel
-from ..masks.bit_layout import Layout, layout_of
+from ..masks.bit_layout import BitLayout, layout_of
 from ..masks.single_masks import Mask, box_ranges
 from ..masks.spans import Runs, joined_ranges, label_runs, run_overlaps, runs_of
-from ..masks.valued_spans import ValuedRuns
+from ..masks.valued_spans import ValuedSpans
 from ..morphology.dilation import dilate
 
 _ALL_AXES = 3
@@ -27,7 +27,7 @@ class Objects:
     count: int
     runs: Runs
     owners: np.ndarray  # the object of each run
-    layout: Layout
+    layout: BitLayout
     are_apart: bool = False  # no two of them touch, not even at a corner
     ids: np.ndarray | None = None  # each one's value in the id map that they come from
 
@@ -130,7 +130,7 @@ def _number_ids(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return distinct[:count], owners
 
 
-def objects_of_ids(id_runs: ValuedRuns) -> Objects:
+def objects_of_ids(id_runs: ValuedSpans) -> Objects:
     """An object for each id, in rising order."""
     ids, owners = _number_ids(id_runs.values.astype(np.int64))
     order = np.argsort(ids)
@@ -161,7 +161,7 @@ def join_nearby(
     return grown.owners[np.searchsorted(grown.runs.starts, one_voxel, side="right") - 1], grown
 
 
-def peaks_of(objects: Objects, along_runs: ValuedRuns) -> np.ndarray:
+def peaks_of(objects: Objects, along_runs: ValuedSpans) -> np.ndarray:
     """For each object, the highest value among the runs that it meets."""
     own_run, other_run, _ = run_overlaps(objects.runs, along_runs.runs)
     peaks = np.full(objects.count, -np.inf)

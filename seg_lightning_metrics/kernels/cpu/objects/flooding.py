@@ -6,7 +6,7 @@ import numpy as np
 
 from ..jit.compiling import helper, kernel
 from ..jit.simd import lowest_bit
-from ..masks.bit_layout import Layout
+from ..masks.bit_layout import BitLayout
 
 
 @helper
@@ -74,7 +74,7 @@ def _erase_components(
 
 
 def erase_components(
-    volume: np.ndarray, fronts: np.ndarray, seeds: np.ndarray, most_words: int, layout: Layout, diagonal: bool
+    volume: np.ndarray, fronts: np.ndarray, seeds: np.ndarray, most_words: int, layout: BitLayout, diagonal: bool
 ) -> int:
     """Erase the components of a packed volume that hold a seed, and count them.
 

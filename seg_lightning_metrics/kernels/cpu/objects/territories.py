@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..jit.threads import threads
-from ..masks.bit_layout import Layout
+from ..masks.bit_layout import BitLayout
 from ..masks.single_masks import Mask, dense_mask
 from ..masks.spans import Runs, joined_ranges, runs_of
 from ..morphology.erosion import edge_of
@@ -21,7 +21,7 @@ def _positions(runs: Runs) -> np.ndarray:
     return joined_ranges(runs.starts, runs.ends - runs.starts)
 
 
-def _voxels(positions: np.ndarray, layout: Layout, axes: Sequence[int]) -> np.ndarray:
+def _voxels(positions: np.ndarray, layout: BitLayout, axes: Sequence[int]) -> np.ndarray:
     return layout.voxel_of(positions)[list(axes)].T
 
 

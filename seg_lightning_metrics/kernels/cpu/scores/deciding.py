@@ -9,7 +9,7 @@ import numpy as np
 
 from ...types import Array, BadValueError, DecisionRule, Histograms, Members
 from ..jit.lanes import float_dtype
-from ..jit.threads import aligned, even_ranges, run, threads
+from ..jit.threads import aligned, even_ranges, map_threads, threads
 from ..masks.class_masks import HostMasks
 from ..masks.packing import HostIgnored
 from .histograms import add_histograms
@@ -31,7 +31,7 @@ def _label(slab: SlabValues, rule: DecisionRule, labels: np.ndarray, with_totals
             return label_best_channel(slab, *voxels, labels, totals, aligned(STATE_SIZE, dtype))
         return label_each_channel(slab, *voxels, labels, rule.cut)
 
-    cases_with_nan = [case for case in run(label_voxels, even_ranges(slab.voxels, workers)) if case >= 0]
+    cases_with_nan = [case for case in map_threads(label_voxels, even_ranges(slab.voxels, workers)) if case >= 0]
     if cases_with_nan:
         raise BadValueError(min(cases_with_nan), math.nan)
     return totals
@@ -60,7 +60,7 @@ def apply_rule(
         if counting is None:
             return []
         jobs = even_ranges((slab.end_case - slab.first_case) * classes, workers)
-        return list(chain(*run(lambda some: count_scores(values, totals, counting, *some), jobs)))
+        return list(chain(*map_threads(lambda some: count_scores(values, totals, counting, *some), jobs)))
 
     # Histograms of a whole case need not be added up, so threads share its classes if there are enough.
     slabs = slabs_of(scores, shared=classes >= _CLASSES_FOR_A_THREAD * threads())
@@ -68,7 +68,7 @@ def apply_rule(
     by_first_case: dict[int, list[Histograms]] = {}
     for first in range(0, len(slabs), slabs_at_once):  # so the parts of a large case are never all in memory
         group = slabs[first : first + slabs_at_once]
-        for slab, histograms in zip(group, run(work, group, parallel), strict=True):
+        for slab, histograms in zip(group, map_threads(work, group, parallel), strict=True):
             by_first_case.setdefault(slab.first_case, []).append(histograms)
         for case in {slab.first_case for slab in group}:
             by_first_case[case] = [add_histograms(by_first_case[case])]

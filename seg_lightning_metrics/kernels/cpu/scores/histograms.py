@@ -15,7 +15,7 @@ from ..jit.compiling import Whole, kernel, lean_helper, lean_kernel
 from ..jit.float_math import bin_of
 from ..jit.lanes import WIDTH, as_float32, load, store
 from ..jit.simd import equal_bits, lowest_bit, prefetch
-from ..jit.threads import run, scratch
+from ..jit.threads import map_threads, scratch
 
 # A dense table is `(2, BINS)`: the voxels and the positives. It comes with a flag for each block of 64 bins, which must
 # be set if the block is in use.
@@ -90,7 +90,7 @@ def add_histograms(cases: Sequence[Histograms]) -> Histograms:
     if len(cases) == 1:
         return cases[0]
     rows = sum(len(histogram) for case in cases for histogram in case)
-    return run(add_class, list(zip(*cases, strict=True)), rows > _ROWS_WORTH_A_THREAD)
+    return map_threads(add_class, list(zip(*cases, strict=True)), rows > _ROWS_WORTH_A_THREAD)
 
 
 @lean_kernel

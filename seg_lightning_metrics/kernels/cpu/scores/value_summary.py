@@ -10,7 +10,7 @@ from ...types import Array, BadValueError, ValueSummary
 from ..jit.compiling import inlined, lean_kernel
 from ..jit.lanes import WIDTH, Lanes, any_fraction, any_nan, float_dtype, load, maximum, minimum, store
 from ..jit.simd import prefetch
-from ..jit.threads import aligned, run
+from ..jit.threads import aligned, map_threads
 from .slabs import CHUNK, Slab, SlabValues, is_worth_threads, read_slab, slabs_of
 
 # Offsets into `state`. It has lanes for the least and the greatest value and sum, two lanes from which `_padded`
@@ -81,6 +81,6 @@ def summarize_values(channels: Array) -> ValueSummary:
         lows, least_sums, highs, most_sums = state[:_ZEROS].reshape(4, WIDTH).tolist()
         return ValueSummary(min(lows), max(highs), fractional, min(least_sums), max(most_sums))
 
-    summaries = run(summarize, slabs_of(channels), is_worth_threads(channels))
+    summaries = map_threads(summarize, slabs_of(channels), is_worth_threads(channels))
     lows, highs, fractional, least_sums, most_sums = zip(*summaries, strict=True)
     return ValueSummary(min(lows), max(highs), any(fractional), min(least_sums), max(most_sums))

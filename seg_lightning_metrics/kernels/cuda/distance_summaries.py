@@ -62,7 +62,7 @@ def _summarize_surface(
     BY_AREA: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Write one surface's row of `DistanceSummaries`. One program adds in a fixed order, so every run gives the same bits.
+    """Write one surface's row of `DistanceSummaries`. One program adds in a fixed order, so the bits repeat.
 
     `order` lists the points by rising distance. `settings` is laid out by `_settings`.
     """

@@ -21,7 +21,7 @@ SEPARATE_BYTES = 1 << 26  # of the newest cases' pooled rows, which stay separat
 
 
 class ScoredBatch(NamedTuple):
-    """All that is kept of one batch. It holds none of the input."""
+    """All that is kept of one batch, which is none of its input."""
 
     records: Records
     format: PredictionFormat

@@ -62,7 +62,7 @@ class Evaluator(BatchStream):
         super().__init__(ArrayReader(settings, self.plan.needs), self.worst_cases, known, in_training)
 
     def score_arrays(self, arrays: ArrayBatch) -> list[ScoredBatch]:
-        """For cases that are read by themselves, and not as a batch of a stream."""
+        """Score cases that are read by themselves, and not as a batch of a stream."""
         return falling_back_to_cpu(lambda: self._score_arrays(arrays))
 
     def score(self, batch: CaseBatch, read_scans: Callable[[], Array | None] | None = None) -> ScoredBatch:

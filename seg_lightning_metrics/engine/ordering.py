@@ -16,7 +16,7 @@ def natural(text: str) -> tuple[list[int | str], str]:
 
 
 def sorted_rows(ids: Sequence[str | None], order: np.ndarray) -> list[int]:
-    """By `order` or, if that is negative, by id. Ties stay in the order of the ranks, as a sampler deals the cases."""
+    """The rows sorted by `order`, or by id if `order` is negative. Ties keep the ranks' order, as a sampler does."""
     rows: list[int] = np.argsort(np.abs(order), kind="stable").tolist()
     if order.min() < 0:
         rows.sort(key=lambda row: natural(ids[row] or ""))

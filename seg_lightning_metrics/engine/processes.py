@@ -18,7 +18,7 @@ class _Outcome[Value](NamedTuple):
 
 
 class Processes(NamedTuple):
-    """This process's place among them. Each method must be called by all of them."""
+    """This process's place among the processes. Every process must make the same calls."""
 
     rank: int = 0
     size: int = 1
@@ -26,7 +26,7 @@ class Processes(NamedTuple):
 
     @classmethod
     def current(cls, group: ProcessGroup | None = None) -> Processes:
-        """Those of torch.distributed, if it is in use."""
+        """The processes of torch.distributed, or this process alone."""
         import torch.distributed as dist
 
         if not (dist.is_available() and dist.is_initialized()):
@@ -69,7 +69,7 @@ def close_group() -> None:
     """End torch.distributed. gloo's threads can abort a process that exits with its group open."""
     import torch.distributed as dist
 
-    # torch 2.2 can deadlock if one of gloo's threads is the last to hold a finished gather. The barrier keeps a
+    # torch can deadlock if one of gloo's threads is the last to hold a finished gather. The barrier keeps a
     # reference to each earlier gather that a thread still has, and we keep the barrier until the group is gone.
     barrier = dist.barrier(async_op=True)
     barrier.wait()

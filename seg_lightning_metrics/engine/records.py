@@ -16,7 +16,7 @@ from .tables import CaseTable, Groups, Placed, PlainData, PooledTable, Table, ta
 from .worst_cases.choosing import CaseKey, case_key
 from .worst_cases.picture import Picture
 
-# Each statistic has a table of its name. The other tables have a space in theirs, which no function's name has.
+# Each statistic has a table of its name. Other tables have a space in their names, unlike any function.
 COUNTS = "counts"
 GEOMETRY = "case geometry"
 METADATA = "case metadata"
@@ -68,7 +68,7 @@ class Records:
 
     @property
     def failures(self) -> dict[int, str]:
-        """By the row of a case, why an empty prediction stands in for its own."""
+        """For the row of each failed case, why its prediction could not be scored."""
         return {row: cause for row, cause in enumerate(self.columns(FAILURES).get("cause", ())) if cause}
 
     @property
@@ -88,14 +88,14 @@ class Records:
         return {name: table for name, table in self.tables.items() if isinstance(table, PooledTable)}
 
     def summed(self, before: int | None = None) -> Records:
-        """With the cases of the pooled tables added up: all, or those before the given one."""
+        """These records with the pooled tables added up: over all cases, or over the rows before `before`."""
         pooled = self.pooled
         if not pooled:
             return self
         return replace(self, tables=self.tables | {name: table.summed(before) for name, table in pooled.items()})
 
     def without_pooled_rows(self, names: Collection[str]) -> Records:
-        """Those pooled tables keep only which cases they have, so that nothing is left to add up."""
+        """The named pooled tables keep only their lists of cases, so that nothing is left to add up."""
         emptied = {
             name: replace(table, separate=dict.fromkeys(table.separate, _NO_ROWS), total=_NO_ROWS)
             for name, table in self.pooled.items()

@@ -28,7 +28,7 @@ class SeenCase(NamedTuple):
     fingerprint: Fingerprint
     row: int  # in its process's records
     order: int
-    may_be_padding: bool = False  # it is its process's last case
+    may_be_padding: bool = False  # the case is the last of its process
 
 
 def find_repeats(cases: Iterable[SeenCase], seen: MutableMapping[Hashable, SeenCase]) -> list[bool]:
@@ -72,7 +72,7 @@ class UnnamedCases:
 
     def add(self, fingerprints: Sequence[Fingerprint]) -> None:
         self.count += len(fingerprints)
-        # Of the counts, which are the same on a process that has fallen back to the CPU.
+        # Unlike the kernels' checksums, the counts are equal on a process that has fallen back to the CPU.
         for fingerprint in fingerprints:
             self.checksum = hash((self.checksum, fingerprint.reference_voxels))
         self.first.extend(fingerprints[: _MOST_ROWS_OF_AN_ITEM - len(self.first)])
@@ -160,7 +160,7 @@ def _padding_pairs(
 ) -> list[tuple[Fingerprint, Fingerprint]]:
     """A DistributedSampler pads the last item of the highest ranks with the first item of the lowest.
 
-    If that many ranks are padded, these are the rows that must be equal.
+    These pairs of rows must be equal if the highest `padded` ranks are padded.
     """
     real_items = len(shards) * (shards[0].count // item_rows) - padded
     pairs: list[tuple[Fingerprint, Fingerprint]] = []

@@ -80,7 +80,7 @@ class SliceStacker(BatchStream):
             super().update(part._replace(spacing=within, cases=part.cases._replace(metadata=metadata)))
 
     def results(self, processes: Processes = ALONE, checks: Checks = "all") -> Results:
-        """Share the slices, score this process's part of the patients, and join the records. Call it once."""
+        """Share the slices, score this process's part of the patients, and join the records. Call this once."""
         notes = self.settle(processes, checks)
         gathered = self.collector.gather(processes)
         processes.gather_results(lambda: self._score_patients(gathered, processes))

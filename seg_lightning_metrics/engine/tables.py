@@ -23,7 +23,7 @@ class Placed[TableT](NamedTuple):
 
     table: TableT
     first_case: int
-    class_places: np.ndarray | None  # the new index of each class, or -1 to drop it. None if they stay as they are
+    class_places: np.ndarray | None  # the new index of each class, or -1 to drop it. None keeps all indices
 
 
 @dataclass(slots=True)
@@ -110,7 +110,7 @@ class PooledTable:
         return sum(map(bytes_of, self.separate.values()))
 
     def summed(self, before: int | None = None) -> PooledTable:
-        """With all cases added to the total, or those before the given one."""
+        """This table with its cases added to the total: all cases, or the rows before `before`."""
         added = [case for case in self.separate if before is None or case < before]
         if not added:
             return self
@@ -182,7 +182,7 @@ def _add_groups(parts: Sequence[Groups], of_scores: bool) -> Groups:
 
 
 def _narrow(array: np.ndarray) -> np.ndarray:
-    """Whole numbers in the smallest type that holds them. They are most of what is sent and saved."""
+    """Whole numbers in the smallest type that holds them. Whole numbers are most of what is sent and saved."""
     if array.dtype.kind != "i":
         return array
     largest = max(-int(array.min(initial=0)), int(array.max(initial=0)))

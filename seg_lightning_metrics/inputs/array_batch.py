@@ -26,7 +26,7 @@ class ArrayBatch(NamedTuple):
     cases: Cases
     spacing: SpacingSource = NO_SPACING
     image: Images | None = None
-    spatial_dims: int | None = None  # if something besides the two arrays shows them
+    spatial_dims: int | None = None  # set if the scans or a file's header show the number of axes
     outside: Array | None = None  # for one case: the voxels that its prediction does not reach, which are background
 
     @classmethod
@@ -98,7 +98,7 @@ class ArrayBatch(NamedTuple):
         return sum(batch_array(images, "batch").nbytes for images in arrays)
 
     def copy(self) -> ArrayBatch:
-        """For cases of one shape. The caller may write its next batch into the same memory."""
+        """A copy of cases of one shape, because the caller may write the next batch into their memory."""
         return self._replace(
             pred=copy_of(batch_array(self.pred, "prediction")),
             reference=copy_of(batch_array(self.reference, "reference")),
@@ -106,7 +106,7 @@ class ArrayBatch(NamedTuple):
         )
 
     def as_failure(self, cause: str) -> ArrayBatch:
-        """With an empty prediction in place of one that cannot be scored."""
+        """These cases with an empty prediction, in place of the prediction that cannot be scored."""
         empty = copy_of(batch_array(self.pred, "prediction"))
         empty[...] = 0
         return self._replace(pred=empty, cases=self.cases._replace(failure=cause))

@@ -40,8 +40,8 @@ class Cases(NamedTuple):
     sources: Sources
     keys: Sequence[Hashable] | None = None  # cases with one key are repeats, and count once. None if there are none
     metadata: Mapping[str, Sequence[object]] = {}  # such as the site, with a value for each case
-    may_be_padding: bool = False  # they have no keys, and a sampler may have repeated them on another process
-    failure: str = ""  # why their predictions could not be scored. Empty ones stand in for them
+    may_be_padding: bool = False  # the cases have no keys, and a sampler may repeat them on another process
+    failure: str = ""  # why the predictions could not be scored. Empty predictions stand in
 
     def take(self, rows: slice) -> Cases:
         keys = None if self.keys is None else self.keys[rows]
@@ -69,7 +69,7 @@ class Cases(NamedTuple):
 
 
 class RawContent(NamedTuple):
-    """What a batch held before it was split into classes. It tells whether two cases are the same."""
+    """What a batch held before it was split into classes. Repeated cases are found by this content."""
 
     pred: PackedLabels
     reference: PackedLabels
@@ -94,17 +94,17 @@ class CaseBatch:
     backend: Backend  # the kernels that can read the masks
     pred: Masks
     reference: Masks
-    voxels: np.ndarray  # by case, those that are not ignored
+    voxels: np.ndarray  # by case, the number of voxels that are not ignored
     format: PredictionFormat = PredictionFormat()
-    histograms: Histograms | None = None  # of the scores, by case and class, if they were asked for
+    histograms: Histograms | None = None  # of the scores, by case and class, if a metric needs them
     image: Array | None = None  # the scans, with their axes in the kernels' order
     raw: RawContent | None = None
-    whole: WholePrediction | None = None  # if voxels are ignored and there is no `raw` to get it from
-    annotated: np.ndarray | None = None  # by case and class, if some are not. Those have two empty masks, and no values
+    whole: WholePrediction | None = None  # set if voxels are ignored and the batch has no `raw`
+    annotated: np.ndarray | None = None  # by case and class. A class that is not annotated has no values
     pred_ids: list[ValuedSpans] | None = None  # by case, if the prediction is a map of ids
-    whole_pred_ids: list[ValuedSpans] | None = None  # the same before the ignored voxels are taken out
+    whole_pred_ids: list[ValuedSpans] | None = None  # `pred_ids` before the ignored voxels are taken out
     reference_ids: list[ValuedSpans] | None = None
-    peaks: list[ValuedSpans] | None = None  # by case and class: the highest log-odds along each predicted run
+    peaks: list[ValuedSpans] | None = None  # by case and class: the highest log-odds along each predicted span
     shared_work: dict[Hashable, object] = field(default_factory=dict, init=False)  # what several statistics need
 
     @property

@@ -27,7 +27,7 @@ class ClassChoice(NamedTuple):
 class ClassMapping(NamedTuple):
     """The members of a class are its labels in a label map, or its channel among masks."""
 
-    classes: Classes  # those that are scored
+    classes: Classes  # the classes that are scored
     pred_members: Members
     reference_members: Members
     known_labels: frozenset[int]  # all that a label map may hold
@@ -37,14 +37,14 @@ class ClassMapping(NamedTuple):
 
     @classmethod
     def of_masks(cls, classes: Classes, exclusive: bool, discovered: bool = False) -> ClassMapping:
-        """For a batch that is put together from a mask for each class."""
+        """The mapping of a batch that is put together from a mask for each class."""
         own = tuple((index,) for index in range(len(classes.names)))
         return cls(classes, own, own, frozenset(), exclusive, discovered)
 
 
 @lru_cache(64)
 def map_labels(choice: ClassChoice, channels: int) -> ClassMapping:
-    """For label maps, which are given as such (one channel) or as the channels of a softmax."""
+    """The mapping of label maps, which are given as such (one channel) or as the channels of a softmax."""
     classes = choice.declared or Classes.numbered(range(channels))
     if channels > 1 and classes.softmax_channels != channels:
         raise InputError(
@@ -60,7 +60,7 @@ def map_labels(choice: ClassChoice, channels: int) -> ClassMapping:
 
 
 def map_found_labels(choice: ClassChoice, found: Iterable[int]) -> ClassMapping:
-    """For label maps with no declared classes."""
+    """The mapping of label maps with no declared classes."""
     return _map_found_labels(choice, frozenset(found))
 
 
@@ -75,7 +75,7 @@ def _map_found_labels(choice: ClassChoice, found: frozenset[int]) -> ClassMappin
 
 @lru_cache(64)
 def map_one_channel(choice: ClassChoice) -> ClassMapping:
-    """For a single channel of scores, which is the one foreground class."""
+    """The mapping of a single channel of scores, which is the one foreground class."""
     classes = choice.declared or Classes.numbered(range(2))
     if len(classes.foreground.names) != 1:
         raise InputError(
@@ -91,7 +91,7 @@ def map_one_channel(choice: ClassChoice) -> ClassMapping:
 
 @lru_cache(64)
 def map_sigmoid_channels(declared: Classes | None, pred_channels: int, reference_channels: int) -> ClassMapping:
-    """For sigmoid channels, each of which is scored. One side may be a label map."""
+    """The mapping of sigmoid channels, each of which is scored. One side may be a label map."""
     count = max(pred_channels, reference_channels)
     classes = declared or Classes.numbered(range(count))
     scored = classes if len(classes.names) == count else classes.foreground

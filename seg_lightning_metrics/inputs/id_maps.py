@@ -58,7 +58,7 @@ def refuse_a_mask_as_ids(role: str, objects: Objects, case: int) -> None:
 
 
 def _where_any(id_maps: Array, labels: tuple[int, ...]) -> Array | None:
-    """None if no voxel has one of the labels."""
+    """The voxels that have one of the labels, or None if there is no such voxel."""
     if not labels:
         return None
     voxels = equal_to_any(id_maps, labels)

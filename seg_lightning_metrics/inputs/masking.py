@@ -126,7 +126,7 @@ def pack_labels(
 
 
 def _known_mapping(arrays: CheckedArrays, choice: ClassChoice) -> ClassMapping | None:
-    """None if the classes are the labels that will be found."""
+    """The mapping of the classes, or None if the classes are the labels that will be found."""
     if arrays.is_one_channel_of_scores:
         return map_one_channel(choice)
     if arrays.channels > 1 and arrays.format.activation != "softmax":

@@ -99,7 +99,7 @@ def _with_background(foreground: dict[str, Mask], before: list[Mask], batch: Cas
 
 
 def _filled(masks: dict[str, Mask], names: list[str], exclusive: bool) -> dict[str, Mask]:
-    """Those of the named classes, with their holes filled. `masks` has all classes but the background.
+    """The masks of the named classes, with their holes filled. `masks` has all classes but the background.
 
     A hole that holds a rival class stays, as a tumour does in a liver. So no voxel ends up in two classes.
     """
@@ -122,7 +122,7 @@ def _without_small_parts(mask: Mask, step: Step, voxel_volume: float, diagonal_a
 
 
 def _least_volume(steps: list[Step]) -> float:
-    """For a map of ids. The other steps could apply to each object, or to all of them together."""
+    """The limit of `remove_small`, for a map of ids. Other steps could apply to each object, or to all of them together."""
     least = 0.0
     for step in steps:
         if not isinstance(step, Mapping):
@@ -135,7 +135,7 @@ def _least_volume(steps: list[Step]) -> float:
 
 
 def _large_ids(batch: CaseBatch, id_maps: list[ValuedSpans], least_volume: float) -> list[np.ndarray]:
-    """By case."""
+    """For each case, the ids of the objects that have at least this volume."""
     large = []
     for case, (id_runs, voxel_volume) in enumerate(zip(id_maps, batch.geometry.voxel_volume, strict=True)):
         objects = objects_of_ids(id_runs)

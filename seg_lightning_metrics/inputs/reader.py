@@ -69,7 +69,7 @@ class ArrayReader(NamedTuple):
         return self.pack(arranged, _without_doubt(self.reading_of(evidence)))
 
     def arrange_all(self, parts: Sequence[ArrayBatch], evidence: Evidence) -> tuple[list[ArrangedArrays], Evidence]:
-        """Also the evidence with what these parts show. A part whose axes are in doubt is tried again at the end."""
+        """The arranged parts, and the evidence with what they show. A part with doubtful axes is tried again last."""
         arranged = {}
         queue = list(range(len(parts)))
         for attempt, index in enumerate(queue):
@@ -99,7 +99,7 @@ class ArrayReader(NamedTuple):
             batch.peaks = peak_log_odds(batch, pred.array)
         if arrays.image is not None:
             batch.image = _arranged_image(batch_array(arrays.image, "image"), batch.geometry)
-        if arrays.cases.failure:  # it contradicts no other case
+        if arrays.cases.failure:  # the empty stand-in must not contradict the other cases
             batch.format = found._replace(pred_type=found.pred_type if found.has_scores else None)
         return batch
 

@@ -74,11 +74,11 @@ NOTHING_LEARNT: Learnt = {"evidence": NO_EVIDENCE.lasting(), "verdict": ""}
 
 
 class Epoch:
-    """With several processes, an error in one is kept until the end, where all can be told of it.
+    """Scores one loader's batches. An error in one of several processes is kept until the end, and then shared.
 
     Args:
         trial: Whether this is a sanity check or another run that sees only a few batches.
-        saver: It gets the predictions as they are scored.
+        saver: The saver that the evaluator has. The epoch tells it where each case lies in space.
         verdict: What earlier passes have shown about a second tensor that the step returns.
         keeps_errors: Whether to keep an error until the end even in a single process.
     """
@@ -113,7 +113,7 @@ class Epoch:
 
     @property
     def learnt(self) -> Learnt:
-        """Complete after `report`."""
+        """What this pass and the earlier ones have shown. Read this after `report`."""
         return {"evidence": self.stream.state.evidence.lasting(), "verdict": self.adapter.chooser.doubt.verdict}
 
     def update(self, step: Step, restore: Callable[[object], object] = lambda value: value) -> None:

@@ -30,7 +30,7 @@ def exists(file: str) -> bool:
 
 
 def files_in(folder: str) -> list[str]:
-    """Their names, without those in subfolders."""
+    """The names of the folder's files, without its subfolders."""
     system, path = locate(folder)
     return [posixpath.basename(file) for file in system.find(path, maxdepth=1)]
 
@@ -57,7 +57,7 @@ def remove_file(file: str) -> None:
 
 
 def move_file(file: str, target: str) -> None:
-    """Both are in one file system."""
+    """Move a file within one file system."""
     system, path = locate(file)
     _, target_path = locate(target)
     system.makedirs(posixpath.dirname(target_path), exist_ok=True)

@@ -80,7 +80,7 @@ class Sampling:
         self._rows = 0
 
     def real_rows(self, batch: AdaptedBatch, count_references: Callable[[object], int]) -> RealRows:
-        """Call it once for each batch. `count_references` gives the number of cases in a collated batch."""
+        """Call this once for each batch. `count_references` gives the number of cases in a collated batch."""
         rows = len(batch.arrays.cases.ids)
         numbers = range(self._rows, self._rows + rows)
         self._rows += rows

@@ -60,7 +60,7 @@ class Values:
 
     @property
     def are_scores(self) -> bool:
-        """Whether they are floats that cannot be labels."""
+        """Whether the array holds floats that cannot be labels."""
         return is_float(self.array) and (self.summary.fractional or self.summary.low < 0)
 
     def require_masks(self) -> None:

@@ -20,10 +20,10 @@ _NO_SOFTMAX = (
 
 
 class Evidence(NamedTuple):
-    """What the batches so far have shown. It depends on neither their order nor their size."""
+    """What the batches so far have shown. Evidence depends on neither their order nor their size."""
 
-    spatial_dims: int | None = None  # if arrays of four axes had to show them
-    channels: int | None = None  # if a side has several
+    spatial_dims: int | None = None  # set if the values of arrays with four axes had to decide
+    channels: int | None = None  # set if the prediction or the reference has several channels
     has_integers: bool = False  # some prediction was not of floats
     values: ValueRange = ValueRange()
     reference_masks: MaskSigns = frozenset()
@@ -72,7 +72,7 @@ class Reading(NamedTuple):
 
     format: PredictionFormat = PredictionFormat()
     is_certain: bool = False
-    doubt: str = ""  # another reading is possible. It may be a young network, so only `evaluate` and files refuse
+    doubt: str = ""  # another reading is possible. A young network can cause that, so only `evaluate` and files refuse
     question: str = ""  # another reading is as likely, so the user must choose
 
 

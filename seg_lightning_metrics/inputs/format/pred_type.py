@@ -19,11 +19,11 @@ _SMALL_SAMPLE = 256
 
 
 class ValueRange(NamedTuple):
-    """What the predictions that are floats have shown. It depends on neither their order nor the batch size."""
+    """What the predictions that are floats have shown, in any order and with any batch size."""
 
     low: float = math.inf
     high: float = -math.inf
-    may_be_labels: bool = True  # they are one channel of whole numbers
+    may_be_labels: bool = True  # each prediction is one channel of whole numbers
     fractional: bool = False
     totals: frozenset[int] = frozenset()  # the whole number that each batch's channels sum to, or NO_TOTAL
     is_confident: bool = False  # some batch lies between 0 and 1, touches both, and is mostly near them
@@ -142,7 +142,7 @@ def pred_type_of(values: ValueRange, settings: Settings, must_be_scores: bool) -
 
 
 def is_sum_of_sigmoids(values: ValueRange) -> bool:
-    """They run from just above 0 to just under a whole number."""
+    """Whether the scores lie from just above 0 to just under a whole number."""
     return values.fractional and 0 < values.low < 0.01 and values.high > 1.5 and -values.high % 1 < 1e-3
 
 

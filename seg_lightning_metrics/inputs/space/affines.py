@@ -70,7 +70,7 @@ class AffineSpacing(NamedTuple):
             to_world = affine[:3] * signs * metadata.mm_per_unit
         if metadata.file is None or _NUMPY_FILE.search(metadata.file):
             return Frame(None, to_world)
-        if metadata.from_torchio:  # it has x first, but does not keep the file's affine
+        if metadata.from_torchio:  # TorchIO has x first, but does not keep the file's affine
             return Frame(np.eye(dims, dims + 1), to_world)
         at_loading = _with_columns(np.eye(4) if metadata.file_affine is None else metadata.file_affine, dims)
         return Frame((np.linalg.pinv(at_loading) @ affine)[:-1].round(6), to_world, in_file=True)
@@ -216,7 +216,7 @@ def _fitted(spacing: Spacing, metadata: ImageMetadata, shape: tuple[int, ...]) -
 
 
 def _shape_before_operations(metadata: ImageMetadata) -> tuple[int, ...]:
-    """The file's, unless transforms ran whose record is lost."""
+    """The file's shape, unless transforms ran whose record is lost."""
     if any(operation.name == _ERASES_HISTORY for operation in metadata.operations) or not spatial_operations(
         metadata.operations
     ):

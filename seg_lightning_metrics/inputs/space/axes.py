@@ -27,7 +27,7 @@ class AxisEvidence(NamedTuple):
 
 
 def with_channel_axes(pred: Array, reference: Array, evidence: AxisEvidence) -> tuple[Array, Array, int | None]:
-    """Both arrays as `(cases, channels, *spatial)`. Also their spatial dimensions, if later batches must keep them."""
+    """Both arrays as `(cases, channels, *spatial)`. The number is that of the spatial axes, if it must last."""
     shapes = f"The prediction is {tuple(pred.shape)} and the reference {tuple(reference.shape)}."
     ranks = {pred.ndim, reference.ndim}
     if not ranks <= {3, 4, 5} or ranks == {3, 5} or 0 in pred.shape:
@@ -43,7 +43,7 @@ def with_channel_axes(pred: Array, reference: Array, evidence: AxisEvidence) -> 
         dims = 3 if 5 in ranks else 2
     elif isinstance(given, int):
         dims = given
-    elif pred.shape[1] == reference.shape[1] == 1:  # the same either way, unless a spacing has a size for that axis
+    elif pred.shape[1] == reference.shape[1] == 1:  # a channel or a depth of 1; only a spacing can care which
         dims = 3 if evidence.hinted_dims == 3 and not _values(pred, evidence).are_scores else 2
     elif pred.shape != reference.shape:
         dims = 2 if 1 in (pred.shape[1], reference.shape[1]) or pred.shape[2:] == reference.shape[2:] else 3
@@ -64,7 +64,7 @@ def with_channel_axes(pred: Array, reference: Array, evidence: AxisEvidence) -> 
 
 
 def _values(array: Array, evidence: AxisEvidence, role: str = "prediction") -> Values:
-    """With axis 1 as the channels."""
+    """The array with axis 1 read as its channels."""
     return Values(role, array if array.ndim == 5 else array[:, :, None], evidence.backend)
 
 
@@ -129,7 +129,7 @@ def _has_one_channel_last(reference: Array, evidence: AxisEvidence) -> bool:
 
 
 def _holds_several_labels(reference: Array, evidence: AxisEvidence) -> bool:
-    """Whether it has a label above 1 that is not ignored. One row often shows it, which saves reading the whole."""
+    """Whether the reference has a label above 1 that is not ignored. One row is often enough to find one."""
     ignored = evidence.settings.ignored_labels
     values = _values(reference, evidence, "reference")
     highest = values.summary_of_one_row().high

@@ -65,7 +65,7 @@ def _last_pads(operations: Sequence[Operation], collate_pads: bool) -> list[Oper
 
 
 def _widths(pad: Operation) -> np.ndarray:
-    """Without those of the channel axis."""
+    """The padded voxels before and after, along each spatial axis."""
     return np.array(as_lists(pad.details["padded"]))[1:]
 
 

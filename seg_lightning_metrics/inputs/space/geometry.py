@@ -59,14 +59,14 @@ class Geometry(NamedTuple):
     def user_indices(self, voxels: np.ndarray, case: int) -> np.ndarray:
         """From `(n, 3)` voxels in the kernels' order to `(n, array_dims)` indices as the user knows them.
 
-        They are the file's, with x first, if the way back to it is known. Otherwise they are the array's.
+        These are the file's indices, with x first, if the way back to the file is known, and else the array's.
         """
         to_index = self.frame_of(case).to_index
         indices = self._array_indices(voxels)
         return indices if to_index is None else transformed(to_index, indices)
 
     def world_positions(self, voxels: np.ndarray, case: int) -> np.ndarray | None:
-        """From the same voxels to `(n, 3)` positions in RAS mm, if the affine is known."""
+        """From voxels in the kernels' order to `(n, 3)` positions in RAS mm, if the affine is known."""
         to_world = self.frame_of(case).to_world
         return None if to_world is None else transformed(to_world, self._array_indices(voxels))
 
@@ -80,7 +80,7 @@ class Geometry(NamedTuple):
 
     @property
     def long_axes(self) -> list[int]:
-        """The same without the axes of length 1. A single voxel keeps one."""
+        """`user_order` without the axes of length 1. A single voxel keeps one."""
         return [axis for axis in self.user_order if self.shape[axis] > 1 or axis == 2]
 
     @property
@@ -90,7 +90,7 @@ class Geometry(NamedTuple):
 
     @property
     def voxel_volume(self) -> np.ndarray:
-        """By case, in mm³, or mm² in 2D. The factors are sorted, so that the memory order changes no bit."""
+        """A voxel's volume by case, in mm³, or mm² in 2D. The factors are sorted, so memory order changes no bit."""
         return np.array([math.prod(sorted(steps)) for steps in self.spacing.tolist()])
 
 

@@ -28,7 +28,7 @@ class SpacingError(InputError):
 
 
 class SpacingSource(Protocol):
-    """Something that gives a batch's spacing, once it is known which axes of the arrays are spatial."""
+    """Gives a batch's spacing, once the spatial axes of the arrays are known."""
 
     @property
     def stated_axes(self) -> int | None:

@@ -33,10 +33,10 @@ _FILE_NAMES = "file names"
 
 
 class AdaptedBatch(NamedTuple):
-    arrays: ArrayBatch  # its cases do not have their order and keys yet
+    arrays: ArrayBatch  # the cases do not have their order and keys yet
     ids: list[str] | None
     ids_are_given: bool  # and not taken from file names, which the crops of one image share
-    metadata: list[ImageMetadata] | None  # of the reference, if it still fits
+    metadata: list[ImageMetadata] | None  # the reference's, unless the step has moved the reference
     slice_numbers: list[str]
     rival: AdaptedBatch | None = None  # see `Choice.rival`
 
@@ -139,7 +139,7 @@ class BatchAdapter:
             chosen = step.find(self.keys.spacing_key, "spacing_key")
             if chosen.key == affine_key:
                 return from_metadata._replace(trusts_affine=True)
-            if chosen.path[0] == "batch" and choice.move == "reordered":  # it is in the order of the batch's axes
+            if chosen.path[0] == "batch" and choice.move == "reordered":  # the entry follows the batch's axes
                 return from_metadata._replace(entry=entry_of(chosen), entry_key=chosen.key, metadata=None)
             return entry_of(chosen)
 

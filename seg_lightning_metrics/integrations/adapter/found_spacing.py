@@ -29,7 +29,7 @@ class FoundSpacing(NamedTuple):
     metadata: Sequence[ImageMetadata] | None
     affine_key: str
     move: Move  # how the step has moved the reference since the entry and the metadata were made
-    loaded_shape: tuple[int, ...]  # of a case, before that
+    loaded_shape: tuple[int, ...]  # of a case, before the step has moved the reference
     unnamed_floats: str = ""  # the key of an entry of a tuple that could be a spacing
     trusts_affine: bool = False
 

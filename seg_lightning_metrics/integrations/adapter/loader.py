@@ -11,9 +11,9 @@ _USUAL_COLLATES = ("default_collate", "list_data_collate", *_PADDING_COLLATES)
 
 
 class LoaderFacts(NamedTuple):
-    usual_collate: bool = False  # every entry of its batches has a row for each case
+    usual_collate: bool = False  # every entry of the loader's batches has a row for each case
     pads: bool = False
-    has_default_affines: bool = False  # its TorchIO subjects were made from tensors, with no spacing
+    has_default_affines: bool = False  # the loader's TorchIO subjects were made from tensors, with no spacing
 
     @classmethod
     def of(cls, loader: object) -> LoaderFacts:

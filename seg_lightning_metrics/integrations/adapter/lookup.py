@@ -29,10 +29,10 @@ class Keys(NamedTuple):
 
 
 class Part(NamedTuple):
-    """A value, with the way to it."""
+    """A part of a step's output or of its batch, with the path to that part."""
 
     value: object
-    path: tuple[str, ...]  # it starts with "output" or "batch"
+    path: tuple[str, ...]  # the first name is "output" or "batch"
 
     @property
     def name(self) -> str:
@@ -45,7 +45,7 @@ class Part(NamedTuple):
 
     @property
     def source(self) -> str:
-        """The way to it as Python writes it, such as `batch['label']`."""
+        """The path as Python writes it, such as `batch['label']`."""
         steps = (name if name.lstrip("-").isdecimal() else repr(name) for name in self.path[1:])
         return self.path[0] + "".join(f"[{step}]" for step in steps)
 
@@ -64,14 +64,14 @@ class Part(NamedTuple):
 
     @property
     def has_names(self) -> bool:
-        """Whether its parts have names, as in a dict or a dataclass, and not just positions."""
+        """Whether the children have names, as in a dict or a dataclass, and not just positions."""
         is_sequence = isinstance(self.value, list | tuple)
         if is_sequence:
             return is_records(self.value) or hasattr(self.value, "_fields")
         return self.value is not None and not is_array(self.value)
 
     def child(self, name: str) -> Part:
-        """Its value is None if there is no such child."""
+        """The child of this name. A child that does not exist has the value None."""
         return Part(_child(self.value, name), (*self.path, name))
 
     def children(self) -> Iterator[Part]:
@@ -184,7 +184,7 @@ def dotted(key: str | int) -> str:
 
 
 def is_records(value: object) -> TypeGuard[list[Mapping[str, object]]]:
-    """Whether it is a decollated batch: a dict for each case."""
+    """Whether the value is a decollated batch: a dict for each case."""
     return isinstance(value, list) and len(value) > 0 and all(isinstance(item, Mapping) for item in value)
 
 

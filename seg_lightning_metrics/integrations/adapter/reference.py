@@ -1,4 +1,4 @@
-"""Choose the reference. What a step returns beside its prediction may be that prediction again, so it is checked."""
+"""Choose the reference. A step's second tensor may be its prediction again, so that tensor is checked."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Doubt(NamedTuple):
     """Whether a step's reference is its own prediction may show only after many batches, on any process."""
 
     verdict: Verdict = ""
-    error: str = ""  # for the case that no batch shows it
+    error: str = ""  # to be raised if no batch gives a verdict
 
     @staticmethod
     def verdict_of(doubts: Sequence[Doubt], must_decide: bool) -> Verdict:
@@ -120,7 +120,7 @@ class ReferenceChooser:
         return of_step
 
     def _batch_reference_instead(self, pred: Part, returned: list[Part], loaded: list[Part]) -> Choice:
-        """That is right only if what the step returns is plainly its prediction, in every batch."""
+        """The batch's reference is right only if the step's tensor is plainly its prediction, in every batch."""
         is_prediction = self.doubt.verdict == "prediction" or all(
             follows_from_prediction(pred.images, candidate.images) for candidate in returned
         )
@@ -131,7 +131,7 @@ class ReferenceChooser:
         return Choice(pred, reference, reference)
 
     def _without_batch_reference(self, step: Step, pred: Part, candidate: Part) -> Choice:
-        """The batch may hold it under a name that is not known."""
+        """The batch may hold the reference under a name that is not known."""
         others = [part for part in _batch_images(step) if not shares_memory(part.images, pred.images)]
         for original in others:
             if shares_memory(original.images, candidate.images):

@@ -39,7 +39,7 @@ def tensors_of(images: Images) -> list[torch.Tensor]:
 
 
 def shares_memory(first: Images, second: Images) -> bool:
-    """Whether the second is the first, or the first with axes of length 1 added or removed."""
+    """Whether both are one tensor, apart from axes of length 1."""
     if first is second:
         return True
     if not (torch.is_tensor(first) and torch.is_tensor(second)):
@@ -50,14 +50,14 @@ def shares_memory(first: Images, second: Images) -> bool:
 
 
 def looks_like_labels(images: Images) -> bool:
-    """Whether it holds only a few whole numbers, unlike a scan or a map of weights."""
+    """Whether the images hold only a few whole numbers, unlike a scan or a map of weights."""
     first = plain_array(images[0] if is_case_list(images) else images, "batch")
     values = set(sample_values(first[None], 4096).ravel().tolist())
     return len(values) <= _MOST_LABELS_IN_A_SAMPLE and all(value.is_integer() for value in values)
 
 
 def likeness(original: Images, derived: Images, may_move: bool = True) -> Likeness | None:
-    """None if the derived labels hold something that the original ones do not."""
+    """How the derived labels follow from the original ones, or None if they hold something new."""
     if shares_memory(original, derived):
         return Likeness()
     originals = tensors_of(original)
@@ -109,7 +109,7 @@ def _likeness(original: torch.Tensor, derived: torch.Tensor, may_move: bool) -> 
 
 
 def _label_maps(tensor: torch.Tensor) -> list[torch.Tensor]:
-    """The tensor without a channel axis. It is not known whether axis 1, the last or none holds channels."""
+    """The tensor as a label map, once for each place where its channels could be: nowhere, axis 1 or the last."""
     if tensor.ndim > 3 and tensor.shape[1] == 1:
         return [tensor[:, 0]]
     is_binary = tensor.ndim > 3 and bool(((tensor == 0) | (tensor == 1)).all())

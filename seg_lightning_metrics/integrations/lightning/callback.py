@@ -137,7 +137,7 @@ class SegmentationCallback(compat.Callback):
 
     @property
     def state_key(self) -> str:
-        # It follows from the arguments that were given, so that the options of a later release do not change it.
+        # Only the given arguments count, so that the new options of a later release do not change the key.
         return f"{type(self).__qualname__}{ {'settings': self._checksum_of_arguments}!r}"
 
     def state_dict(self) -> dict[str, object]:
@@ -276,7 +276,7 @@ class SegmentationCallback(compat.Callback):
         except Exception as error:
             if not trainer_state.is_training(trainer):
                 raise
-            self._error = error  # for now, another callback may have averaged weights in the module
+            self._error = error  # no checkpoint yet: the module may still hold a callback's averaged weights
 
     def on_validation_end(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
         self._stop_after_error(trainer)
@@ -359,7 +359,7 @@ class SegmentationCallback(compat.Callback):
         return every > 0 and (history.count_runs(self.history) + ahead) % every == 0
 
     def _copy_number(self, trainer: "Trainer") -> int:
-        """Its place among the callbacks that have its name, from 1. They need separate figures and reports."""
+        """This callback's place, from 1, among the callbacks of one name. Each needs its own figures and reports."""
         return 1 + [callback for callback in _callbacks_of(trainer) if callback.name == self.name].index(self)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 
 def _has_lightning_package() -> bool:
-    """A project may have a folder or a file of its own that is named `lightning`. This looks without importing it."""
+    """A project may have a folder or a file of its own that is named `lightning`. This check imports nothing."""
     spec = find_spec("lightning")
     folders = spec.submodule_search_locations if spec else None
     return any(Path(folder, "pytorch", "trainer").is_dir() for folder in folders or ())
@@ -43,7 +43,7 @@ class Loaders(NamedTuple):
 
     loaders: list[object]
     names: list[str]
-    sequential: bool  # they run one after another, and not side by side
+    sequential: bool  # the loaders run one after another, and not side by side
     cycling: bool  # a short one starts again while a longer one goes on
 
 
@@ -114,7 +114,7 @@ def step_of_training_epoch(trainer: Trainer) -> int:
 
 
 def epochs_done(trainer: Trainer) -> float | None:
-    """With the share of the current one. None in the middle of an epoch whose length is unknown."""
+    """The epochs so far, with the share of the current epoch. None in the middle of an epoch whose length is unknown."""
     if math.isfinite(trainer.num_training_batches):
         batches = trainer.fit_loop.epoch_loop.batch_progress.current.ready
         return trainer.current_epoch + batches / trainer.num_training_batches

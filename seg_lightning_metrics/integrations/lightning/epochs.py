@@ -30,7 +30,7 @@ class Epochs:
     def for_evaluation(
         self, trainer: Trainer, options: StepOptions, stage: str, worst_cases: int, announce: Callable[[str], None]
     ) -> dict[str, Epoch]:
-        """One for each loader, by the prefix of its keys. That starts with `stage`."""
+        """An epoch for each loader, by the prefix of its keys. Each prefix starts with `stage`."""
         trial = trainer_state.is_trial(trainer)
         if options.keys.slice_key is not None and not trial and (limit := trainer_state.batch_limit(trainer)):
             raise InputError(f"{limit} leaves slices out of the patients. Limit the patients in the data set instead.")

@@ -46,7 +46,7 @@ class TensorsBeforeCast:
         return tensor
 
     def _original(self, cast: torch.Tensor) -> torch.Tensor:
-        """It stays where the loader put it, because the device may not have its dtype: Apple's MPS has no float64."""
+        """The tensor before the cast. That tensor is not moved to the device, because Apple's MPS has no float64."""
         if not cast.is_floating_point() or cast.element_size() != 2:
             return cast
         for tensor in self._tensors:

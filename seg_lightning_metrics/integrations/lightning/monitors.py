@@ -1,4 +1,4 @@
-"""Those who read the callback's keys: checkpoints, early stopping, plateau schedulers and the progress bar."""
+"""The readers of the callback's keys: checkpoints, early stopping, plateau schedulers and the progress bar."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ def with_whole_keys(scalars: Scalars) -> dict[str, float]:
 
 
 class UnsentScalars(NamedTuple):
-    """Those that Lightning itself does not send to the loggers."""
+    """The scalars that Lightning itself does not send to the loggers."""
 
     scalars: dict[str, float]
     mlflow_keys: dict[str, str]
@@ -33,7 +33,7 @@ class UnsentScalars(NamedTuple):
 
 
 def log_scalars(trainer: Trainer, module: LightningModule, reports: Reports, by_prefix: Scalars) -> UnsentScalars:
-    """`self.log` costs a collective for each key, so it serves only `validate` and `test`, which return them."""
+    """`self.log` costs a collective for each key, so it serves only `validate` and `test`, which return the keys."""
     mlflow_keys: dict[str, str] = {}
     for prefix, report in reports.items():
         mlflow_keys |= Trackers(trainer).mlflow_keys(prefix, report.classes, by_prefix[prefix])

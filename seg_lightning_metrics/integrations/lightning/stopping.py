@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def stopping_safely(trainer: Trainer) -> Iterator[None]:
-    """For work that fails in all processes or in none."""
+    """Save the training if the work fails. The work must fail in all processes or in none."""
     try:
         yield
     except Exception as error:

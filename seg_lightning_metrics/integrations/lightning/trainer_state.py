@@ -20,12 +20,12 @@ def is_fitting(trainer: Trainer) -> bool:
 
 
 def is_training(trainer: Trainer) -> bool:
-    """Whether it is in `fit`, and past the sanity check."""
+    """Whether the Trainer is in `fit`, and past the sanity check."""
     return is_fitting(trainer) and not trainer.sanity_checking
 
 
 def is_trial(trainer: Trainer) -> bool:
-    """Whether it sees only a few batches, to check that the program works."""
+    """Whether the run sees only a few batches, to check that the program works."""
     return trainer.sanity_checking or bool(vars(trainer)["fast_dev_run"])
 
 
@@ -61,7 +61,7 @@ def weights_in_words(trainer: Trainer, checkpoint_step: int | None) -> str:
 
 
 def samplings(trainer: Trainer, processes: int) -> dict[str, Sampling]:
-    """One for each loader that gets a report of its own, by its name. A single one has no name."""
+    """The sampling of each loader that gets its own report, by the loader's name. A single loader has no name."""
     current = compat.current_loaders(trainer)
     if len(current.loaders) == 1:
         return {"": Sampling(current.loaders[0], processes)}

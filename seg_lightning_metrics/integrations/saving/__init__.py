@@ -31,7 +31,7 @@ _LONGEST_NAME = 200  # bytes; most file systems allow 255
 class PredictionSaver:
     """Writes drafts while the cases are scored, and names them at the end.
 
-    Only then is it known which cases are repeats, and what each is called in the report.
+    Only at the end are the repeats known, and the name of each case in the report.
 
     Args:
         folder: It may be remote, and must have been through `claim_folder`.
@@ -46,14 +46,14 @@ class PredictionSaver:
         self._failure: OSError | None = None
 
     def note_origin(self, order: int, metadata: ImageMetadata, file_grid: Grid | None) -> None:
-        """Call it before the case with that `order` is scored, so that its file gets its place in space."""
+        """Note where a case lies in space, for its file. Call this before the case is scored."""
         self._origins[order] = Origin(metadata, file_grid)
 
     def write_drafts(self, batch: CaseBatch) -> CaseBatch:
         """Returns the batch with the name of each case's draft among its metadata."""
         names: list[str | None] = []
         for row, array in enumerate(label_arrays(batch, self.postprocessed)):
-            origin = self._origins.get(batch.cases.order[row], Origin())  # it stays: a case may be scored again
+            origin = self._origins.get(batch.cases.order[row], Origin())  # not removed: a case may be scored again
             stem = Path(self._drafts.name, uuid.uuid4().hex)
             try:
                 names.append(write_labels(array, stem, origin, batch.geometry, row).name)

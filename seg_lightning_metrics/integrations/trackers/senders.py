@@ -1,6 +1,6 @@
 """How each tracker gets figures and tables.
 
-Their keys have `figures/` or `tables/` in them, because some trackers cannot use a scalar's key as a folder too.
+The keys of figures and tables have `figures/` or `tables/` in them, because some trackers cannot use a scalar's key as a folder too.
 """
 
 from __future__ import annotations
@@ -101,7 +101,7 @@ def _worst_cases_as_markdown(report: Report) -> str:
 
 
 def _to_wandb(logger: WandbLogger, prefix: str, media: Media, step: int) -> None:
-    """This goes through the logger, because W&B drops a direct entry whose step is lower than its own count."""
+    """The media go through the logger, because W&B drops a direct entry whose step is lower than its own count."""
     import wandb
 
     entries = {f"{prefix}/figures/{name}": wandb.Image(image) for name, image in media.figures.items()}

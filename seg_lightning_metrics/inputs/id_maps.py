@@ -12,7 +12,7 @@ from ..kernels.types import Array, BadValueError
 from ..options import Settings
 from .arrays import equal_to_any, exact_bits, is_float
 from .case_batch import CaseBatch
-from .format.array_values import Values, bad_value
+from .format.input_array import InputArray, bad_value
 from .masking import CheckedArrays, pack
 
 if TYPE_CHECKING:
@@ -65,10 +65,10 @@ def _where_any(id_maps: Array, labels: tuple[int, ...]) -> Array | None:
     return voxels if voxels.any() else None
 
 
-def _mask_of(id_maps: Values, not_ids: tuple[int, ...]) -> Values:
+def _mask_of(id_maps: InputArray, not_ids: tuple[int, ...]) -> InputArray:
     mask = id_maps.array != 0
     left_out = _where_any(id_maps.array, not_ids)
-    return Values(id_maps.role, mask if left_out is None else mask & ~left_out, id_maps.backend)
+    return InputArray(id_maps.role, mask if left_out is None else mask & ~left_out, id_maps.backend)
 
 
 def _id_spans(role: str, id_maps: Array, not_ids: tuple[int, ...]) -> list[ValuedSpans] | None:
@@ -84,11 +84,11 @@ def _id_spans(role: str, id_maps: Array, not_ids: tuple[int, ...]) -> list[Value
         return None
     by_case = []
     for case, id_map in enumerate(id_maps):
-        id_runs = spans_of_ids(id_map[0])
+        id_spans = spans_of_ids(id_map[0])
         if not_ids:
-            id_runs = id_runs.where(~np.isin(id_runs.values, not_ids))
-        _check(role, id_runs.values, id_maps, case)
-        by_case.append(id_runs)
+            id_spans = id_spans.where(~np.isin(id_spans.values, not_ids))
+        _check(role, id_spans.values, id_maps, case)
+        by_case.append(id_spans)
     return by_case
 
 

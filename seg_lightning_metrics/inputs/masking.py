@@ -21,7 +21,7 @@ from .class_mapping import (
     map_one_channel,
     map_sigmoid_channels,
 )
-from .format.array_values import Values, bad_value
+from .format.input_array import InputArray, bad_value
 from .format.prediction_format import PredictionFormat
 from .ignoring import with_one_ignore_label
 from .space.geometry import Geometry
@@ -33,8 +33,8 @@ class CheckedArrays(NamedTuple):
     """Arrays whose format is known, with their axes in the kernels' order."""
 
     cases: Cases
-    pred: Values
-    reference: Values
+    pred: InputArray
+    reference: InputArray
     hidden: Array | None  # for a reference of masks: the voxels to ignore
     geometry: Geometry
     format: PredictionFormat

@@ -137,12 +137,12 @@ def _least_volume(steps: list[Step]) -> float:
 def _large_ids(batch: CaseBatch, id_maps: list[ValuedSpans], least_volume: float) -> list[np.ndarray]:
     """For each case, the ids of the objects that have at least this volume."""
     large = []
-    for case, (id_runs, voxel_volume) in enumerate(zip(id_maps, batch.geometry.voxel_volume, strict=True)):
-        objects = objects_of_ids(id_runs)
+    for case, (id_spans, voxel_volume) in enumerate(zip(id_maps, batch.geometry.voxel_volume, strict=True)):
+        objects = objects_of_ids(id_spans)
         refuse_a_mask_as_ids("prediction", objects, case)
         large.append(cast(np.ndarray, objects.ids)[at_least(objects.sizes * voxel_volume, least_volume)])
     return large
 
 
 def _only_ids(by_case: list[ValuedSpans], kept: list[np.ndarray]) -> list[ValuedSpans]:
-    return [id_runs.where(np.isin(id_runs.values, ids)) for id_runs, ids in zip(by_case, kept, strict=True)]
+    return [id_spans.where(np.isin(id_spans.values, ids)) for id_spans, ids in zip(by_case, kept, strict=True)]

@@ -14,8 +14,8 @@ from .array_batch import ArrayBatch, batch_array
 from .arrays import Images, copy_of
 from .case_batch import CaseBatch, Cases
 from .confidence import peak_log_odds
-from .format.array_values import Values
 from .format.evidence import NO_EVIDENCE, Evidence, Reading, reading_of, with_batch
+from .format.input_array import InputArray
 from .format.prediction_format import PredictionFormat
 from .id_maps import pack_id_maps
 from .ignoring import without_ignored_values
@@ -40,8 +40,8 @@ class ArrangedArrays(NamedTuple):
     """Cases of one shape, with their axes in the kernels' order. What their values are is not decided yet."""
 
     cases: Cases
-    pred: Values
-    reference: Values
+    pred: InputArray
+    reference: InputArray
     hidden: Array | None  # for a reference of masks: the voxels to ignore
     geometry: Geometry
     image: Images | None
@@ -123,15 +123,15 @@ class ArrayReader(NamedTuple):
         if settings.ignored_labels and reference.shape[1] > 1:
             reference, hidden = without_ignored_values(reference, settings.ignored_labels)
 
-        pred_values = Values("prediction", pred, backend)
-        reference_values = Values("reference", reference, backend)
+        pred_array = InputArray("prediction", pred, backend)
+        reference_array = InputArray("reference", reference, backend)
         channels = max(pred.shape[1], reference.shape[1])
         shapes = (lasting_dims or known.spatial_dims, channels if channels > 1 else known.channels)
         if shapes != (known.spatial_dims, known.channels):
             known = known.join(Evidence(*shapes))
-        evidence = with_batch(known, None if arrays.cases.failure else pred_values, reference_values, settings)
+        evidence = with_batch(known, None if arrays.cases.failure else pred_array, reference_array, settings)
         cases = arrays.cases._replace(sources=arrays.cases.sources._replace(spacing=spacing.source))
-        arranged = ArrangedArrays(cases, pred_values, reference_values, hidden, geometry, arrays.image, arrays.outside)
+        arranged = ArrangedArrays(cases, pred_array, reference_array, hidden, geometry, arrays.image, arrays.outside)
         return arranged, evidence
 
     def _check_format(self, arrays: ArrangedArrays, found: PredictionFormat) -> None:
@@ -163,7 +163,7 @@ def _without_doubt(reading: Reading) -> PredictionFormat:
     return reading.format
 
 
-def _with_background_outside(arrays: ArrangedArrays, found: PredictionFormat) -> Values:
+def _with_background_outside(arrays: ArrangedArrays, found: PredictionFormat) -> InputArray:
     assert arrays.outside is not None
     outside = arrays.geometry.arrange(arrays.outside[None, None])[0, 0]
     pred = copy_of(arrays.pred.array)
@@ -171,7 +171,7 @@ def _with_background_outside(arrays: ArrangedArrays, found: PredictionFormat) ->
     pred[0][:, outside] = absent
     if found.activation == "softmax" and pred.shape[1] > 1:
         pred[0, 0][outside] = present
-    return Values("prediction", pred, arrays.pred.backend)
+    return InputArray("prediction", pred, arrays.pred.backend)
 
 
 def _arranged_image(image: Array, geometry: Geometry) -> Array:

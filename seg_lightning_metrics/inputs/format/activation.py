@@ -9,7 +9,7 @@ import numpy as np
 from ...classes import Classes
 from ...errors import InputError
 from ..arrays import sample_voxels
-from .array_values import Values
+from .input_array import InputArray
 
 # What some case's masks show. "gaps" are voxels in no channel, and a one-hot case has none, and two classes or more.
 MaskSign = Literal[
@@ -39,7 +39,7 @@ class Activation(NamedTuple):
     question: str = ""  # another reading is as likely
 
 
-def with_masks_of(masks: Values, known: MaskSigns) -> MaskSigns:
+def with_masks_of(masks: InputArray, known: MaskSigns) -> MaskSigns:
     masks.require_masks()
     if masks.summary.most_sum > 1:
         return known | {"overlap"}

@@ -9,7 +9,7 @@ from ...errors import InputError
 from ...options import Settings
 from ..arrays import is_float
 from .activation import CHOOSE, Activation, MaskSigns, activation_of, with_masks_of
-from .array_values import Values
+from .input_array import InputArray
 from .pred_type import NO_TOTAL, ValueRange, doubt_about_logits, is_sum_of_sigmoids, pred_type_of, with_values_of
 from .prediction_format import PredictionFormat
 
@@ -76,7 +76,7 @@ class Reading(NamedTuple):
     question: str = ""  # another reading is as likely, so the user must choose
 
 
-def with_batch(known: Evidence, pred: Values | None, reference: Values, settings: Settings) -> Evidence:
+def with_batch(known: Evidence, pred: InputArray | None, reference: InputArray, settings: Settings) -> Evidence:
     """`pred` is None if the prediction could not be read."""
     stated = settings.options["pred_type"]
     values = known.values

@@ -10,7 +10,7 @@ import numpy as np
 from ...kernels.types import ValueSummary
 from ...options import Settings
 from ..arrays import sample_values
-from .array_values import Values
+from .input_array import InputArray
 
 OVERSHOOT = 0.5  # by which cubic resampling can carry a probability past 0 or 1
 NO_TOTAL = 0
@@ -70,7 +70,7 @@ class ValueRange(NamedTuple):
         return abs(self.low + self.high - 1) < 0.1
 
 
-def with_values_of(pred: Values, known: ValueRange) -> ValueRange:
+def with_values_of(pred: InputArray, known: ValueRange) -> ValueRange:
     """Once negative logits are certain, no more values are read. One row is usually enough for that."""
     if known.are_surely_logits and known.low < 0:
         return known
@@ -87,14 +87,14 @@ def with_values_of(pred: Values, known: ValueRange) -> ValueRange:
     return known.join(own._replace(gathers_at_the_ends=known.gathers_at_the_ends or _gathers_at_the_ends(pred)))
 
 
-def _range_of(pred: Values, summary: ValueSummary) -> ValueRange:
+def _range_of(pred: InputArray, summary: ValueSummary) -> ValueRange:
     low = 0 if -1e-6 <= summary.low < 0 else summary.low
     is_empty = pred.channels > 1 and summary.low == summary.high == 0  # padding, beside a softmax
     totals = frozenset([] if is_empty else [_total(pred, summary)])
     return ValueRange(low, summary.high, pred.channels == 1 and not summary.fractional, summary.fractional, totals)
 
 
-def _total(pred: Values, summary: ValueSummary) -> int:
+def _total(pred: InputArray, summary: ValueSummary) -> int:
     """The whole number that the channels sum to. Interpolation keeps the sum, even where it overshoots."""
     if pred.channels == 1 or not math.isfinite(summary.most_sum):
         return NO_TOTAL
@@ -107,12 +107,12 @@ def _total(pred: Values, summary: ValueSummary) -> int:
     return total if (pred.sums_to(total, summary) or is_padded) and not is_shifted else NO_TOTAL
 
 
-def _has_more_at_1_than_halfway(pred: Values) -> bool:
+def _has_more_at_1_than_halfway(pred: InputArray) -> bool:
     at_1, halfway = ((abs(pred.array - value) <= pred.rounding).sum() for value in (1, 0.5))  # type: ignore[operator]
     return bool(at_1 >= halfway)
 
 
-def _is_confident(pred: Values, own: ValueRange) -> bool:
+def _is_confident(pred: InputArray, own: ValueRange) -> bool:
     """Logits hardly ever come so close to both 0 and 1. An exact 0 says nothing, because a ReLU gives it too."""
     if (own.low or 1) * (1 - own.high) > 1e-4:
         return False
@@ -120,7 +120,7 @@ def _is_confident(pred: Values, own: ValueRange) -> bool:
     return bool(np.count_nonzero(np.abs(scores - 0.5) > 0.35) > scores.size / 2)
 
 
-def _gathers_at_the_ends(pred: Values) -> bool:
+def _gathers_at_the_ends(pred: InputArray) -> bool:
     scores = sample_values(pred.array, _SAMPLE)
     to_an_end = np.minimum(np.abs(scores), np.abs(scores - 1))
     at_zero = np.mean((np.abs(scores) < 0.005) & (scores != 0), axis=1)

@@ -10,7 +10,7 @@ from ...kernels.backend import Backend
 from ...kernels.types import Array
 from ...options import Settings
 from ..arrays import equal_to_any, is_float, permuted
-from ..format.array_values import Values
+from ..format.input_array import InputArray
 
 _MOST_UNNAMED_CHANNELS = 4  # a longer axis of overlapping masks could as well be a spatial one
 _FEWEST_VOXELS_TO_TELL = 32  # in a smaller image, an axis may be one-hot by chance
@@ -44,7 +44,7 @@ def with_channel_axes(pred: Array, reference: Array, evidence: AxisEvidence) -> 
     elif isinstance(given, int):
         dims = given
     elif pred.shape[1] == reference.shape[1] == 1:  # a channel or a depth of 1; only a spacing can care which
-        dims = 3 if evidence.hinted_dims == 3 and not _values(pred, evidence).are_scores else 2
+        dims = 3 if evidence.hinted_dims == 3 and not _as_input(pred, evidence).are_scores else 2
     elif pred.shape != reference.shape:
         dims = 2 if 1 in (pred.shape[1], reference.shape[1]) or pred.shape[2:] == reference.shape[2:] else 3
     else:
@@ -63,9 +63,9 @@ def with_channel_axes(pred: Array, reference: Array, evidence: AxisEvidence) -> 
     return pred, reference, lasting
 
 
-def _values(array: Array, evidence: AxisEvidence, role: str = "prediction") -> Values:
+def _as_input(array: Array, evidence: AxisEvidence, role: str = "prediction") -> InputArray:
     """The array with axis 1 read as its channels."""
-    return Values(role, array if array.ndim == 5 else array[:, :, None], evidence.backend)
+    return InputArray(role, array if array.ndim == 5 else array[:, :, None], evidence.backend)
 
 
 def _channels_first(array: Array) -> Array:
@@ -74,7 +74,7 @@ def _channels_first(array: Array) -> Array:
 
 
 def _is_one_hot(array: Array, evidence: AxisEvidence) -> bool:
-    values = _values(array, evidence, "reference")
+    values = _as_input(array, evidence, "reference")
     row = values.summary_of_one_row()
     return row.binary and values.sums_to(1, row) and values.summary.binary and values.sums_to_one
 
@@ -107,11 +107,11 @@ def _has_channels_last(pred: Array, reference: Array, evidence: AxisEvidence) ->
     only_the_last_fits = _fits_classes(pred.shape[-1], evidence.settings) and not _fits_classes(
         pred.shape[1], evidence.settings
     )
-    if only_the_last_fits and pred.shape[-1] > 2 and _values(pred, evidence).are_scores:
+    if only_the_last_fits and pred.shape[-1] > 2 and _as_input(pred, evidence).are_scores:
         return True
     if not _is_one_hot(_channels_first(reference), evidence) or _is_one_hot(reference, evidence):
         return False
-    return _values(pred, evidence).are_scores or _is_one_hot(_channels_first(pred), evidence)
+    return _as_input(pred, evidence).are_scores or _is_one_hot(_channels_first(pred), evidence)
 
 
 def _has_one_channel_last(reference: Array, evidence: AxisEvidence) -> bool:
@@ -131,7 +131,7 @@ def _has_one_channel_last(reference: Array, evidence: AxisEvidence) -> bool:
 def _holds_several_labels(reference: Array, evidence: AxisEvidence) -> bool:
     """Whether the reference has a label above 1 that is not ignored. One row is often enough to find one."""
     ignored = evidence.settings.ignored_labels
-    values = _values(reference, evidence, "reference")
+    values = _as_input(reference, evidence, "reference")
     highest = values.summary_of_one_row().high
     if highest <= 1 or highest in ignored:
         highest = values.summary.high
@@ -143,7 +143,7 @@ def _holds_several_labels(reference: Array, evidence: AxisEvidence) -> bool:
 def _side_has_channels_last(pred: Array, reference: Array, evidence: AxisEvidence) -> bool:
     """One side ends in an axis of length 1. The other must then hold scores or one-hot masks along its last axis."""
     wide = pred if pred.shape[-1] > 1 else reference
-    return (wide is pred and _values(pred, evidence).are_scores) or _is_one_hot(_channels_first(wide), evidence)
+    return (wide is pred and _as_input(pred, evidence).are_scores) or _is_one_hot(_channels_first(wide), evidence)
 
 
 def _dims_of_four_axes(pred: Array, reference: Array, evidence: AxisEvidence) -> int:
@@ -157,12 +157,12 @@ def _dims_of_four_axes(pred: Array, reference: Array, evidence: AxisEvidence) ->
     fits_classes = _fits_classes(length, settings)
     if settings.classes and not fits_classes:
         one_class = len(settings.classes.foreground.names) == 1
-        is_soft = _values(pred, evidence).are_scores
+        is_soft = _as_input(pred, evidence).are_scores
         return 2 if is_soft and not one_class else 3  # scores of several classes need channels: say how many
     if _holds_several_labels(reference, evidence):
         return 3
-    is_soft = _values(pred, evidence).are_scores or (evidence.expects_scores and is_float(pred))
-    if not is_soft and _values(pred, evidence).summary.high > 1:
+    is_soft = _as_input(pred, evidence).are_scores or (evidence.expects_scores and is_float(pred))
+    if not is_soft and _as_input(pred, evidence).summary.high > 1:
         return 3
     if _is_one_hot(reference, evidence):
         return 2

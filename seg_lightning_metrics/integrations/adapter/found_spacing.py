@@ -107,8 +107,8 @@ def read_entry(part: Part, cases: int, in_stacked_batch: bool, usual_collate: bo
 def unnamed_floats(step: Step, cases: int) -> str:
     for part in step.unnamed_parts[2:]:
         value = part.value
-        is_table = is_array(value) and is_float(value) and value.shape in ((cases, 2), (cases, 3))
-        if is_table or (_is_collated_tuple(value, cases) and any(map(is_float, value))):
+        is_by_case = is_array(value) and is_float(value) and value.shape in ((cases, 2), (cases, 3))
+        if is_by_case or (_is_collated_tuple(value, cases) and any(map(is_float, value))):
             return part.key
     return ""
 

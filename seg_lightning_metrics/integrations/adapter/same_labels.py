@@ -170,12 +170,12 @@ def _relabelling(original: torch.Tensor, derived: torch.Tensor) -> Likeness | No
         values, places = torch.unique(original, return_inverse=True)
 
     unused = torch.iinfo(torch.int64).min
-    table = torch.full((len(values),), unused, device=places.device)
-    table[places] = derived
-    if not torch.equal(table[places], derived):
+    lookup = torch.full((len(values),), unused, device=places.device)
+    lookup[places] = derived
+    if not torch.equal(lookup[places], derived):
         return None
-    used = table != unused
-    new_labels = table[used].tolist()
+    used = lookup != unused
+    new_labels = lookup[used].tolist()
     if len(new_labels) > _MOST_LABELS and new_labels != sorted(new_labels):  # soft labels may only be thresholded
         return None
     labels = dict(zip(values[used].tolist(), new_labels, strict=True)) if is_whole else None

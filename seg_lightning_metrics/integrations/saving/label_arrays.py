@@ -35,8 +35,8 @@ def label_arrays(batch: CaseBatch, postprocessed: bool) -> Iterator[np.ndarray]:
         yield array.reshape(len(array), *array.shape[-geometry.array_dims :])
 
 
-def _id_map(id_runs: ValuedSpans) -> np.ndarray:
-    objects = objects_of_ids(id_runs)
+def _id_map(id_spans: ValuedSpans) -> np.ndarray:
+    objects = objects_of_ids(id_spans)
     ids = np.insert(cast(np.ndarray, objects.ids), 0, 0)
     return ids.astype(np.min_scalar_type(ids[-1]))[dense_objects(objects)]
 

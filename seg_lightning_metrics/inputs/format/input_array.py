@@ -11,7 +11,7 @@ from ...kernels.types import Array, BadValueError, ValueSummary
 from ..arrays import exact_bits, is_float
 
 
-class Values:
+class InputArray:
     """An array of the shape `(cases, channels, depth, height, width)`. It is read in full only if that is needed."""
 
     def __init__(self, role: str, array: Array, backend: Backend) -> None:

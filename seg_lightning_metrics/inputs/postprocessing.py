@@ -16,9 +16,8 @@ from ..kernels.host import Mask
 from ..kernels.objects import ValuedSpans, components, objects_of_ids
 from ..options.postprocess import Checked, Step, steps_for
 from .case_batch import CaseBatch, WholePrediction
-from .connectivity import diagonal_axes_of
 from .id_maps import refuse_a_mask_as_ids
-from .space.geometry import at_least
+from .space.geometry import at_least, diagonal_axes_of
 
 
 def postprocessed(batch: CaseBatch, option: Checked, connectivity: int) -> CaseBatch:

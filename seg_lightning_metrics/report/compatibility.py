@@ -13,7 +13,7 @@ from ..engine.records import COUNTS, GEOMETRY
 from ..engine.results import Results
 from ..engine.tables import CaseTable
 from ..errors import InputError, listed
-from ..inputs.connectivity import as_in_3d
+from ..inputs.space.geometry import as_in_3d
 from ..metrics import Metric, MetricInfo
 from ..options import BY_CLASS_OPTIONS, OPTIONS
 from .changes import has_formula

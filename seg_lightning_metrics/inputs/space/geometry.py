@@ -16,6 +16,8 @@ from .spacing import Spacing, Unit
 MOST_VOXELS = 2**32 - 1  # in one case
 LONGEST_AXIS = 2**20
 VOLUME_ROUNDING = 1e-6  # the relative error from a spacing in float32, or from a rotated affine
+_DIAGONAL_AXES = {6: 1, 18: 2, 26: 3}  # by connectivity
+_SAME_IN_3D = {4: 6, 8: 26}
 
 
 class Geometry(NamedTuple):
@@ -130,3 +132,15 @@ def at_least(volume: np.ndarray | float, limit: np.ndarray | float) -> np.ndarra
 
 def at_most(volume: np.ndarray, limit: float) -> np.ndarray:
     return at_least(limit, volume)
+
+
+def diagonal_axes_of(connectivity: int, geometry: Geometry) -> int:
+    """Along how many axes at once two neighbours may be a step apart."""
+    if connectivity in _SAME_IN_3D and min(geometry.shape) > 1:
+        raise InputError(f"connectivity={connectivity} is for 2D images, but these are 3D. Choose 6, 18 or 26.")
+    return _DIAGONAL_AXES[as_in_3d(connectivity)]
+
+
+def as_in_3d(connectivity: int) -> int:
+    """6 for 4, and 26 for 8. On a 2D image they give the same components."""
+    return _SAME_IN_3D.get(connectivity, connectivity)

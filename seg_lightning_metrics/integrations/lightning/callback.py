@@ -14,8 +14,8 @@ from ...report.safe_names import key_names
 from ..adapter import Keys
 from ..epoch import Epoch, Learnt, Space, StepOptions, key_list
 from ..trackers import warn_on_error
-from . import compat, history, monitors, trainer_state, training
-from .epochs import Epochs
+from . import compat, history, monitors, trainer_state
+from .epochs import Epochs, has_overflowed, training_options
 from .half_precision import TensorsBeforeCast
 from .handover import Handover
 from .keys import KeysOfFit, refuse_keys_of_another_callback, refuse_keys_of_the_module
@@ -112,7 +112,7 @@ class SegmentationCallback(compat.Callback):
         self._scalars: dict[str, float] = {}  # of the current run, under their full keys
         self._keys_of_fit = KeysOfFit(self._metric_names)
         self._error: Exception | None = None  # of the current run, which will end the training
-        self._training_options = training.training_options(self.step_options) if train else None
+        self._training_options = training_options(self.step_options) if train else None
         self._training_epoch: Epoch | None = None
         self._source = PredictionSource(pred_from, predict)
         self._epochs = Epochs(PredictionFiles(save_predictions, self.settings))
@@ -213,7 +213,7 @@ class SegmentationCallback(compat.Callback):
         with stopping_safely(trainer):
             if self._training_epoch is None:  # a run that resumes within an epoch does not start it again
                 self._training_epoch = self._epochs.for_training(trainer, self._training_options, self._prefix("train"))
-            if not training.has_overflowed(outputs):
+            if not has_overflowed(outputs):
                 self._score(self._training_epoch, pl_module, outputs, batch, "training_step")
         self._source.stop()
 

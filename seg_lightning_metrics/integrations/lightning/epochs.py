@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
+import torch
+
 from ...engine.evaluator import Evaluator
+from ...engine.plan import plan_for
+from ...engine.records import COUNTS
 from ...errors import InputError
 from ...inputs.format.evidence import Evidence
 from ...report.report import Report
+from ..adapter import Keys
 from ..epoch import NOTHING_LEARNT, Epoch, Learnt, StepOptions
 from ..sampling import Sampling
 from . import trainer_state
@@ -70,3 +75,20 @@ class Epochs:
         savers = {prefix: epoch.saver for prefix, epoch in epochs.items() if epoch.saver}
         self.files.finish(trainer, trainer_state.processes_of(trainer), savers, reports)
         return reports
+
+
+def training_options(options: StepOptions) -> StepOptions:
+    """Training batches are often patches, so they get only the metrics of counts, and no post-processing."""
+    metrics = plan_for(options.settings).metrics
+    of_counts = [metric.name for metric in metrics if metric.statistic.name == COUNTS and not metric.uses_spacing]
+    settings = options.settings.replace(
+        metrics=of_counts or ["dice"], spacing=None, postprocess=None, worst_cases=None, statistic_options=None
+    )
+    keys = Keys(options.keys.pred_key, options.keys.target_key, spacing_key=False, case_id_key=False)
+    return StepOptions(settings, keys, "current", options.upsample)
+
+
+def has_overflowed(output: object) -> bool:
+    """Mixed precision skips a step whose loss is not finite. Its prediction does not count either."""
+    loss = output.get("loss") if isinstance(output, Mapping) else output
+    return isinstance(loss, torch.Tensor) and not bool(loss.isfinite().all())

@@ -10,8 +10,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...inputs.case_batch import CaseBatch
-from ...inputs.connectivity import diagonal_axes_of
-from ...inputs.space.geometry import at_most
+from ...inputs.space.geometry import at_most, diagonal_axes_of
 from ..columns import Columns, ratio
 from ..declarations import NOT_NEGATIVE, SHARE, Metric, ScoringProtocol
 from ..measuring import Arrays, object_rows

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from ...inputs.case_batch import CaseBatch
-from ...inputs.connectivity import diagonal_axes_of
 from ...inputs.id_maps import FEWEST_PARTS_OF_A_MASK, refuse_a_mask_as_ids
+from ...inputs.space.geometry import diagonal_axes_of
 from ..columns import ObjectColumns, ratio
 from ..declarations import ScoringProtocol
 from ..mask_pair import MaskPair

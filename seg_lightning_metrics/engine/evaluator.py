@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from ..errors import InputError
 from ..inputs.array_batch import ArrayBatch
 from ..inputs.case_batch import CaseBatch
 from ..inputs.format.evidence import NO_EVIDENCE, Evidence
@@ -109,10 +108,8 @@ class Evaluator(BatchStream):
     def _score_arrays(self, arrays: ArrayBatch) -> list[ScoredBatch]:
         scored = []
         for batch in self.reader.read(arrays):
-            try:
+            with batch.cases.naming_errors():
                 scored.append(self.score(batch))
-            except InputError as error:
-                raise batch.cases.named_in(error) from None
         return scored
 
     def _score_for(

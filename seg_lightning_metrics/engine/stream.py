@@ -161,10 +161,8 @@ class BatchStream(ABC):
 
         scored = []
         for arrays in arranged:
-            try:
+            with arrays.cases.naming_errors():
                 scored.append(self._score_for(collector, self.reader.pack(arrays, reading.format)))
-            except InputError as error:
-                raise arrays.cases.named_in(error) from None
         state = StreamState(evidence, reading, state.held, state.held_bytes, "", state.misread)
         state = state._replace(held=None) if reading.is_certain and parts else state.holding(parts)
         first_new = len(scored) - len(parts)

@@ -17,7 +17,7 @@ _SCORES_AT_ONCE = 1 << 20
 
 
 def peak_log_odds(batch: CaseBatch, scores: Array) -> list[ValuedSpans]:
-    """By case and class, the highest log-odds along each predicted span. Unlike probabilities, log-odds do not saturate."""
+    """By case and class, the highest log-odds along each predicted span. Log-odds do not saturate."""
     from ..kernels.host import split_masks
     from ..kernels.objects import peaks_along_spans
 

@@ -13,7 +13,7 @@ from ..options import Settings
 from .arrays import equal_to_any, exact_bits, is_float
 from .case_batch import CaseBatch
 from .format.input_array import InputArray, bad_value
-from .masking import CheckedArrays, pack
+from .masking import ArrangedArrays, pack
 
 if TYPE_CHECKING:
     from ..kernels.objects import Objects, ValuedSpans
@@ -22,7 +22,7 @@ FEWEST_PARTS_OF_A_MASK = 5  # with fewer, one id may really be one object in pie
 _EXACT_BITS_BY_SIZE = {4: 24, 8: 53}  # of floats with so many bytes
 
 
-def pack_id_maps(arrays: CheckedArrays, settings: Settings, with_histograms: bool) -> CaseBatch:
+def pack_id_maps(arrays: ArrangedArrays, settings: Settings, with_histograms: bool) -> CaseBatch:
     """All objects are one class. Scores and booleans cannot hold ids, so their objects are their components."""
     ignored_labels = settings.ignored_labels
     hidden = _where_any(arrays.reference.array, ignored_labels)

@@ -11,7 +11,7 @@ from ..errors import CaseError, InputError, PredictionError, listed
 from ..kernels.backend import Backend, IgnoredVoxels, Masks, PackedLabels
 from ..kernels.types import BINS, IGNORED, Array, BadValueError, DecisionRule, Histograms
 from ..options import DEFAULT_THRESHOLD, Settings
-from .arrays import exact_bits, in_full_precision
+from .arrays import Images, exact_bits, in_full_precision
 from .case_batch import CaseBatch, Cases, RawContent
 from .class_mapping import (
     ClassChoice,
@@ -29,15 +29,17 @@ from .space.geometry import Geometry
 _LARGEST_CHANNEL = DecisionRule(softmax=True, logits=False)
 
 
-class CheckedArrays(NamedTuple):
-    """Arrays whose format is known, with their axes in the kernels' order."""
+class ArrangedArrays(NamedTuple):
+    """Cases of one shape, with their axes in the kernels' order."""
 
     cases: Cases
     pred: InputArray
     reference: InputArray
     hidden: Array | None  # for a reference of masks: the voxels to ignore
     geometry: Geometry
-    format: PredictionFormat
+    image: Images | None
+    outside: Array | None  # see `ArrayBatch`
+    format: PredictionFormat = PredictionFormat()  # set once all batches at hand have been looked at
 
     @property
     def channels(self) -> int:
@@ -48,7 +50,7 @@ class CheckedArrays(NamedTuple):
         return self.format.has_scores and self.channels == 1
 
 
-def pack(arrays: CheckedArrays, settings: Settings, with_histograms: bool) -> CaseBatch:
+def pack(arrays: ArrangedArrays, settings: Settings, with_histograms: bool) -> CaseBatch:
     backend = arrays.pred.backend
     softmax = arrays.format.activation == "softmax"
     _check_threshold(arrays.format, settings.threshold)
@@ -125,7 +127,7 @@ def pack_labels(
     return packed
 
 
-def _known_mapping(arrays: CheckedArrays, choice: ClassChoice) -> ClassMapping | None:
+def _known_mapping(arrays: ArrangedArrays, choice: ClassChoice) -> ClassMapping | None:
     """The mapping of the classes, or None if the classes are the labels that will be found."""
     if arrays.is_one_channel_of_scores:
         return map_one_channel(choice)
@@ -170,7 +172,9 @@ def _check_detection_maps(batch: CaseBatch) -> None:
         )
 
 
-def _check_labels(role: str, labels: Array, packed: PackedLabels, mapping: ClassMapping, arrays: CheckedArrays) -> None:
+def _check_labels(
+    role: str, labels: Array, packed: PackedLabels, mapping: ClassMapping, arrays: ArrangedArrays
+) -> None:
     if packed.channels > 1:
         return
     unknown = [label for label in packed.found if label not in mapping.known_labels and label != IGNORED]
@@ -182,7 +186,7 @@ def _check_labels(role: str, labels: Array, packed: PackedLabels, mapping: Class
     raise CaseError(f"The {role} holds unknown labels: {listed(unknown)}. The classes have {known}. {remedy}", case)
 
 
-def _remedy_for_unknown_labels(unknown: list[int], arrays: CheckedArrays) -> str:
+def _remedy_for_unknown_labels(unknown: list[int], arrays: ArrangedArrays) -> str:
     labels = unknown[0] if len(unknown) == 1 else unknown[:12]
     ignoring = f"If they mark voxels to leave out, set ignore_index={labels}."
     adding = "Otherwise add them to `classes`, under the background if they are not to be scored."
@@ -204,7 +208,7 @@ def _remedy_for_unknown_labels(unknown: list[int], arrays: CheckedArrays) -> str
 
 
 def _decide(
-    arrays: CheckedArrays,
+    arrays: ArrangedArrays,
     mapping: ClassMapping,
     threshold: float,
     reference: Masks | None,

@@ -121,7 +121,7 @@ def _without_small_parts(mask: Mask, step: Step, voxel_volume: float, diagonal_a
 
 
 def _least_volume(steps: list[Step]) -> float:
-    """The limit of `remove_small`, for a map of ids. Other steps could apply to each object, or to all of them together."""
+    """The limit of `remove_small`, for a map of ids. Other steps could apply to each object, or to all."""
     least = 0.0
     for step in steps:
         if not isinstance(step, Mapping):

@@ -11,15 +11,15 @@ from ..kernels.backend import choose_backend
 from ..kernels.types import Array
 from ..options import Settings
 from .array_batch import ArrayBatch, batch_array
-from .arrays import Images, copy_of
-from .case_batch import CaseBatch, Cases
+from .arrays import copy_of
+from .case_batch import CaseBatch
 from .confidence import peak_log_odds
 from .format.evidence import NO_EVIDENCE, Evidence, Reading, reading_of, with_batch
 from .format.input_array import InputArray
 from .format.prediction_format import PredictionFormat
 from .id_maps import pack_id_maps
 from .ignoring import without_ignored_values
-from .masking import CheckedArrays, pack
+from .masking import ArrangedArrays, pack
 from .space.axes import AxisEvidence, with_channel_axes
 from .space.geometry import Geometry
 from .space.spacing import NO_SPACING, Spacing, SpacingError, SpacingSource
@@ -36,18 +36,6 @@ class Needs(NamedTuple):
     peaks: bool  # of the scores, if there are any, for the confidence of objects
 
 
-class ArrangedArrays(NamedTuple):
-    """Cases of one shape, with their axes in the kernels' order. What their values are is not decided yet."""
-
-    cases: Cases
-    pred: InputArray
-    reference: InputArray
-    hidden: Array | None  # for a reference of masks: the voxels to ignore
-    geometry: Geometry
-    image: Images | None
-    outside: Array | None
-
-
 class ArrayReader(NamedTuple):
     settings: Settings
     needs: Needs
@@ -58,10 +46,9 @@ class ArrayReader(NamedTuple):
         arranged, evidence = self.arrange_all(parts, NO_EVIDENCE)
         reading = self.reading_of(evidence, parts)
         for part in arranged:
-            try:
-                yield self.pack(part, _without_doubt(reading))
-            except InputError as error:
-                raise part.cases.named_in(error) from None
+            with part.cases.naming_errors():
+                batch = self.pack(part, _without_doubt(reading))
+            yield batch
 
     def read_one_shape(self, arrays: ArrayBatch) -> CaseBatch:
         """As `read`, but errors do not name the case."""
@@ -92,9 +79,8 @@ class ArrayReader(NamedTuple):
         self._check_format(arrays, found)
         pred = arrays.pred if arrays.outside is None else _with_background_outside(arrays, found)
         own_format = found._replace(pred_type="masks") if arrays.cases.failure else found
-        checked = CheckedArrays(arrays.cases, pred, arrays.reference, arrays.hidden, arrays.geometry, own_format)
         pack_arrays = pack_id_maps if self.settings.has_ids else pack
-        batch = pack_arrays(checked, self.settings, self.needs.histograms)
+        batch = pack_arrays(arrays._replace(pred=pred, format=own_format), self.settings, self.needs.histograms)
         if self.needs.peaks and (found.has_scores or self.needs.scores_for):
             batch.peaks = peak_log_odds(batch, pred.array)
         if arrays.image is not None:

@@ -114,7 +114,7 @@ def step_of_training_epoch(trainer: Trainer) -> int:
 
 
 def epochs_done(trainer: Trainer) -> float | None:
-    """The epochs so far, with the share of the current epoch. None in the middle of an epoch whose length is unknown."""
+    """The epochs so far, with a share of the current epoch. None within an epoch of unknown length."""
     if math.isfinite(trainer.num_training_batches):
         batches = trainer.fit_loop.epoch_loop.batch_progress.current.ready
         return trainer.current_epoch + batches / trainer.num_training_batches

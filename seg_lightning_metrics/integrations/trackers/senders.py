@@ -1,6 +1,6 @@
 """How each tracker gets figures and tables.
 
-The keys of figures and tables have `figures/` or `tables/` in them, because some trackers cannot use a scalar's key as a folder too.
+The keys hold `figures/` or `tables/`, because some trackers cannot use the key of a scalar as a folder too.
 """
 
 from __future__ import annotations

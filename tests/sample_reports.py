@@ -58,6 +58,10 @@ def with_values(values, missed=None, ids=None, size=1, **options):
     return Report(replace(results, metrics=metrics, values={name: np.array(values[name]) for name in values}))
 
 
+def with_remarks(report, failures=None, notes=()):
+    return Report(replace(report.results.with_notes(*notes), failures=failures or {}))
+
+
 def with_patients(report, patients):
     return report.with_metadata(pd.DataFrame({"case": report.results.cases, "patient": list(patients)}))
 

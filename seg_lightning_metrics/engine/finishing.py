@@ -50,19 +50,18 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         settings.check_postprocessed_classes(records.classes.names)
         methods.insert(0, _describe_postprocessing(settings.postprocess, protocol))
     failures = {str(records.ids[row]): cause for row, cause in records.failures.items()}
-    notes = [*gathered.notes, _note_on_failures(failures), _note_on_ids(records, metrics)]
-    return Results(
+    results = Results(
         records=records,
         metrics={metric.name: metric for metric in metrics},
         values=values,
         protocol=protocol,
         methods=methods,
-        sources=dict(describe_sources(records.sources, gathered.format)),
+        sources=describe_sources(records.sources, gathered.format),
         prediction_format=str(gathered.format),
-        notes=[note for note in notes if note],
         failures=failures,
         worst_cases=worst_cases,
     )
+    return results.with_notes(*gathered.notes, _note_on_failures(failures), _note_on_ids(records, metrics))
 
 
 def _note_on_failures(failures: Mapping[str, str]) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, cast
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -21,23 +23,49 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass
+class Note(NamedTuple):
+    """A sentence that the reader of a report should know."""
+
+    text: str
+    kind: Literal[
+        "general",
+        "figures",  # about curves and figures only, so a printed table leaves it out
+        "selection",  # counts the cases of its own report, so it is not true of a merged one
+    ] = "general"
+
+    @classmethod
+    def on_figures(cls, text: str) -> Note:
+        return cls(f"Curves and figures: {text}", "figures")
+
+
+@dataclass(frozen=True)
 class Results:
+    """Nothing edits finished results. `with_notes` and `dataclasses.replace` make a changed copy."""
+
     records: Records  # in their final order, and each with an id of its own
     metrics: dict[str, MetricInfo]  # a `Metric`, unless it is a user's and the results were loaded
     values: dict[str, np.ndarray]  # by metric: (cases, classes). A pooled one has one row, an overall one one column
     protocol: dict[str, object]  # all that two reports must share to be compared
     methods: list[str]  # the sentences of the statistics and the metrics
-    sources: dict[str, str]
+    sources: Mapping[str, str]
     prediction_format: str
-    notes: list[str] = field(default_factory=list)
-    failures: dict[str, str] = field(default_factory=dict)  # why each case that is missing could not be scored
+    notes: tuple[Note, ...] = ()
+    failures: Mapping[str, str] = field(default_factory=dict)  # by case: why it could not be scored
     worst_cases: int = 0  # how many of each class's worst cases were to get a picture
     version: str = __version__  # of the release that scored the cases
     counts_absent_classes: bool = False  # in the mean over classes, even those in no mask of any case, as up to 0.2.0
     # What a loaded report cannot compute again:
     stored_intervals: dict[str, np.ndarray] = field(default_factory=dict)  # of users' pooled metrics
     stored_curves: dict[str, pd.DataFrame] = field(default_factory=dict)  # of format 1, which had no histograms
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sources", MappingProxyType(dict(self.sources)))
+        object.__setattr__(self, "failures", MappingProxyType(dict(self.failures)))
+
+    def with_notes(self, *notes: Note | str) -> Results:
+        """A copy with more notes. Plain text becomes a general note, and empty text is left out."""
+        added = [Note(note) if isinstance(note, str) else note for note in notes if note]
+        return replace(self, notes=(*self.notes, *added))
 
     @property
     def cases(self) -> list[str]:

@@ -28,7 +28,7 @@ from .fingerprints import fingerprints_of
 from .ordering import natural
 from .processes import ALONE, Processes
 from .records import COUNTS, METADATA, Records, object_array
-from .results import Results
+from .results import Note, Results
 from .stream import BatchStream, Checks
 from .tables import CaseTable, Groups, PooledTable, Table
 
@@ -85,7 +85,7 @@ class SliceStacker(BatchStream):
         gathered = self.collector.gather(processes)
         processes.gather_results(lambda: self._score_patients(gathered, processes))
         results = self.evaluator.results(processes, checks)
-        return replace(results, notes=notes + results.notes)
+        return replace(results, notes=(*map(Note, notes), *results.notes))
 
     @property
     def _needs_whole_prediction(self) -> bool:

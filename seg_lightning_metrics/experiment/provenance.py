@@ -46,8 +46,7 @@ class RunRecord(SaveConfigCallback):
         note = data.missing_note(name) if data else ""
         for callback in vars(trainer)["callbacks"]:
             if note and isinstance(callback, SegmentationCallback):
-                for report in callback.reports.values():
-                    report.notes.append(note)
+                callback._add_note(note)
 
     on_test_start = on_validation_start
     on_test_epoch_end = on_validation_epoch_end

@@ -140,10 +140,7 @@ class Epoch:
         if any(rivals):  # without a verdict, the network has predicted one label everywhere, and scores accordingly
             self.processes.gather_results(lambda: self._end_rivalry(verdict or ("reference" if self.trial else "")))
         checks: Checks = "trial" if self.trial else "all" if checks_set_up else "none"
-        report = Report(self.stream.results(self.processes, checks))
-        if self.sampling.left_out:
-            report.notes.append(self.sampling.left_out)
-        return report
+        return Report(self.stream.results(self.processes, checks).with_notes(self.sampling.left_out))
 
     def _score(self, batch: AdaptedBatch) -> None:
         order, keys = self.sampling.real_rows(batch, self.adapter.count_references)

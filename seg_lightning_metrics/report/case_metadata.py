@@ -75,8 +75,6 @@ def join(results: Results, table: MetadataTable) -> Results:
     return replace(
         results,
         records=replace(results.records, tables=tables),
-        notes=list(results.notes),
-        failures=dict(results.failures),
         stored_intervals={} if PATIENT in own.columns else results.stored_intervals,  # they were over cases
     )
 
@@ -91,13 +89,13 @@ def split(results: Results, column: str) -> dict[Hashable, Results]:
     rows = defaultdict(list)
     for row, value in enumerate(columns[column]):
         rows[tuple(value) if isinstance(value, list) else plain_value(value)].append(row)
-    notes = list(results.notes)
     if without_group := sorted(results.failures.keys() - results.cases):
-        notes.append(f"These cases were not scored, and may belong to this group: {listed(without_group)}.")
+        note = f"These cases were not scored, and may belong to this group: {listed(without_group)}."
+        results = results.with_notes(note)
     groups = {}
     for value in sorted(rows, key=lambda value: (value is None, natural(str(value)))):
         cases = [results.cases[row] for row in rows[value]]
         failures = {case: results.failures[case] for case in cases if case in results.failures}
-        whole = replace(results, notes=list(notes), failures=failures)
+        whole = replace(results, failures=failures)
         groups[value] = select_rows(whole, rows[value], f"The group {column} = {value}")
     return groups

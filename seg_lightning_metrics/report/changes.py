@@ -19,8 +19,6 @@ from ..inputs.space.spacing import Unit
 from ..metrics import Metric, MetricInfo
 from ..metrics.declarations import ScoringProtocol
 
-ON_FIGURES = "Curves and figures:"  # starts a note that a table of scores need not carry
-
 
 def take_cases(results: Results, rows: Sequence[int]) -> Results:
     """The given cases, in that order. Pooled values stay as they were."""
@@ -84,14 +82,14 @@ def with_pooled_values(results: Results) -> Results:
             no_rows.append(name)
         else:
             values[name] = values_of(metric, results.records, results.protocol)
-    notes = list(results.notes)
+    notes = []
     if no_formula:
         notes.append(f"Left out, because a saved report does not hold a user's formula: {listed(no_formula)}.")
     if no_rows:
         notes.append(f"Left out, because the histograms of exactly these cases were not kept: {listed(no_rows)}.")
     if not values:
-        raise InputError(f"No metric remains. {' '.join(notes[len(results.notes) :])} Score these cases again.")
-    return take_metrics(replace(results, values=values, notes=notes, stored_intervals={}), list(values))
+        raise InputError(f"No metric remains. {' '.join(notes)} Score these cases again.")
+    return take_metrics(replace(results.with_notes(*notes), values=values, stored_intervals={}), list(values))
 
 
 def in_common_unit(all_results: Sequence[Results]) -> list[Results]:

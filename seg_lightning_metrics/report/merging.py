@@ -11,7 +11,7 @@ import numpy as np
 
 from ..engine.ordering import natural
 from ..engine.records import GEOMETRY, Records
-from ..engine.results import Results
+from ..engine.results import Note, Results
 from ..engine.tables import CaseTable, ObjectTable
 from ..engine.worst_cases.choosing import Candidates, ranking_distance
 from ..engine.worst_cases.picture import Picture
@@ -19,7 +19,6 @@ from ..errors import InputError, listed
 from ..metrics import STATISTICS, MetricInfo
 from ..options import BY_CLASS_OPTIONS
 from .changes import (
-    ON_FIGURES,
     has_formula,
     in_common_unit,
     methods_for,
@@ -28,7 +27,6 @@ from .changes import (
     with_pooled_values,
 )
 from .compatibility import Named, check_options
-from .selection import is_about_a_selection
 from .stats.patients import shared_patients
 
 
@@ -48,7 +46,6 @@ def merge(named: Sequence[Named]) -> Results:
     _check_agreement(named, list(metrics))
 
     records = Records.concat(_with_shared_objects(parts, metrics))
-    notes += _notes_on_what_is_lost(parts, metrics, records) + _note_on_shared_patients(parts)
     protocol = _protocol(parts, records)
     widened = [with_classes(part, records.classes) for part in parts]
     merged = Results(
@@ -65,20 +62,21 @@ def merge(named: Sequence[Named]) -> Results:
         version=_each_once(part.version for part in parts),
         counts_absent_classes=all(part.counts_absent_classes for part in parts),
     )
+    merged = merged.with_notes(*_notes_on_what_is_lost(parts, metrics, records), _note_on_shared_patients(parts))
     merged = _sorted_by_id(merged)
-    merged.records.pictures = _worst_pictures(merged)
-    return with_pooled_values(merged)
+    records = replace(merged.records, pictures=_worst_pictures(merged))
+    return with_pooled_values(replace(merged, records=records))
 
 
-def _own_notes(parts: Sequence[Results]) -> list[str]:
+def _own_notes(parts: Sequence[Results]) -> tuple[Note, ...]:
     """A note that says "in all cases" may be true of only one part."""
     counted = Counter(note for part in parts for note in dict.fromkeys(part.notes))
     total = len(parts)
     notes = []
     for note, count in counted.items():
-        holds_for_all = total == 1 or (count == total and not is_about_a_selection(note))
-        notes.append(note if holds_for_all else f"{note} (In {count} of {total} merged reports.)")
-    return notes
+        holds_for_all = total == 1 or (count == total and note.kind != "selection")
+        notes.append(note if holds_for_all else Note(f"{note.text} (In {count} of {total} merged reports.)", note.kind))
+    return tuple(notes)
 
 
 def _check_cases(named: Sequence[Named]) -> None:
@@ -179,21 +177,23 @@ def _protocol(parts: Sequence[Results], records: Records) -> dict[str, object]:
     return protocol
 
 
-def _notes_on_what_is_lost(parts: Sequence[Results], metrics: dict[str, MetricInfo], records: Records) -> list[str]:
-    notes = []
+def _notes_on_what_is_lost(
+    parts: Sequence[Results], metrics: dict[str, MetricInfo], records: Records
+) -> list[Note | str]:
+    notes: list[Note | str] = []
     lost = list(dict.fromkeys(name for part in parts for name in part.metrics if name not in metrics))
     if lost:
         notes.append(f"Left out, because only some of the merged reports have them: {listed(lost)}.")
     if any(_lists_objects(part.records) for part in parts) and not _lists_objects(records):
-        notes.append(f"{ON_FIGURES} the table of objects is left out, because only some merged reports have one.")
+        notes.append(Note.on_figures("the table of objects is left out, because only some merged reports have one."))
     with_matrix = [part.confusion is not None for part in parts]
     if any(with_matrix) and not all(with_matrix):
-        notes.append(f"{ON_FIGURES} the confusion matrix is left out, because only some merged reports have one.")
+        notes.append(Note.on_figures("the confusion matrix is left out, because only some merged reports have one."))
     with_histograms = [bool(part.histograms) for part in parts]
     if any(part.stored_curves for part in parts):
-        notes.append(f"{ON_FIGURES} the curves are left out, because reports of release 0.1.0 hold no histograms.")
+        notes.append(Note.on_figures("the curves are left out, because reports of release 0.1.0 hold no histograms."))
     elif any(with_histograms) and not all(with_histograms):
-        notes.append(f"{ON_FIGURES} the curves are left out, because only some merged reports have them.")
+        notes.append(Note.on_figures("the curves are left out, because only some merged reports have them."))
     need_formula = [metric for metric in metrics.values() if metric.perfect is None and not metric.overall]
     unknown = [metric.name for metric in need_formula if not has_formula(metric)]
     if unknown and any(set(records.classes.names) - set(part.classes) for part in parts):
@@ -205,10 +205,10 @@ def _lists_objects(records: Records) -> bool:
     return any(statistic.lists_objects and name in records.tables for name, statistic in STATISTICS.items())
 
 
-def _note_on_shared_patients(parts: Sequence[Results]) -> list[str]:
+def _note_on_shared_patients(parts: Sequence[Results]) -> str:
     """In a cross-validation, such a patient was in the training data of the model that was tested on them."""
     shared = shared_patients(parts)
-    return [f"These patients have cases in more than one of the merged reports: {listed(shared)}."] if shared else []
+    return f"These patients have cases in more than one of the merged reports: {listed(shared)}." if shared else ""
 
 
 def _each_once(texts: Iterable[str]) -> str:
@@ -226,8 +226,8 @@ def _sorted_by_id(results: Results) -> Results:
     cases = results.cases
     results = take_cases(results, sorted(range(len(cases)), key=lambda row: natural(cases[row])))
     geometry = results.records.columns(GEOMETRY) | {"order": np.arange(len(cases))}
-    results.records.tables[GEOMETRY] = CaseTable(geometry, by_class=False)
-    return results
+    tables = results.records.tables | {GEOMETRY: CaseTable(geometry, by_class=False)}
+    return replace(results, records=replace(results.records, tables=tables))
 
 
 def _worst_pictures(results: Results) -> dict[tuple[int, str], Picture]:

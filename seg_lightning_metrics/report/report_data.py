@@ -40,17 +40,17 @@ class ReportData:
     @property
     def sources(self) -> dict[str, str]:
         """Where the `prediction`, `reference`, `spacing` and `case_id` came from."""
-        return self.results.sources
+        return dict(self.results.sources)
 
     @property
     def notes(self) -> list[str]:
         """What a reader should know, such as which predictions were resampled."""
-        return self.results.notes
+        return [note.text for note in self.results.notes]
 
     @property
     def failures(self) -> dict[str, str]:
         """The cause for each case that could not be scored."""
-        return self.results.failures
+        return dict(self.results.failures)
 
     @cached_property
     def weights(self) -> np.ndarray:

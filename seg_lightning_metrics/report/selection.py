@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..engine.formulas import values_of
-from ..engine.results import Results
+from ..engine.results import Note, Results
 from ..errors import InputError, listed, suggestion
 from ..metrics import Metric
-from .changes import ON_FIGURES, take_cases, take_metrics, with_classes, with_pooled_values
+from .changes import take_cases, take_metrics, with_classes, with_pooled_values
 from .safe_names import as_unicode
 from .stats.means import given_weights
 
@@ -34,7 +33,6 @@ def find_names(given: Names, known: Sequence[str], kind: str) -> list[str]:
 
 
 def select(results: Results, cases: Names | None, classes: Names | None, metrics: Names | None) -> Results:
-    results = replace(results, notes=list(results.notes), failures=dict(results.failures))
     if metrics is not None:
         results = take_metrics(results, find_names(metrics, list(results.metrics), "metric"))
     if classes is not None:
@@ -53,23 +51,18 @@ def select_rows(results: Results, rows: list[int], title: str) -> Results:
     """Pictures stay: those of the worst cases of the whole are also the worst of a part."""
     if len(rows) == len(results.cases):
         return results
-    notes = [*results.notes, f"{title}: {len(rows)} of {len(results.cases)} cases."]
+    notes = [Note(f"{title}: {len(rows)} of {len(results.cases)} cases.", "selection")]
     lost = []
     if results.histograms or results.stored_curves:
         lost.append("the curves")
     if results.confusion is not None:
         lost.append("the confusion matrix")
     if lost:
-        notes.append(f"{ON_FIGURES} left out, because only the sum over all cases was kept: {listed(lost)}.")
+        notes.append(Note.on_figures(f"left out, because only the sum over all cases was kept: {listed(lost)}."))
     records = results.records
     by_row = {name: table for name, table in records.tables.items() if name not in records.pooled}
-    without_sums = replace(results, records=replace(records, tables=by_row), notes=notes, stored_curves={})
+    without_sums = replace(results.with_notes(*notes), records=replace(records, tables=by_row), stored_curves={})
     return with_pooled_values(take_cases(without_sums, rows))
-
-
-def is_about_a_selection(note: str) -> bool:
-    """Whether `select_rows` wrote it."""
-    return bool(re.search(r": \d+ of \d+ cases\.$", note))
 
 
 def _select_classes(whole: Results, names: list[str]) -> Results:
@@ -83,7 +76,7 @@ def _select_classes(whole: Results, names: list[str]) -> Results:
     if not given_weights(part.protocol).any():
         raise InputError(f"The classes {listed(names)} all have the weight 0. Choose one that has a weight too.")
 
-    notes = [*whole.notes, f"A selection: {len(names)} of {len(old.names)} classes."]
+    notes: list[Note | str] = [f"A selection: {len(names)} of {len(old.names)} classes."]
     values = dict(part.values)
     lost = []
     for name, metric in part.metrics.items():
@@ -97,7 +90,7 @@ def _select_classes(whole: Results, names: list[str]) -> Results:
     if lost:
         notes.append(f"Left out, because they were made from all classes together: {listed(lost)}.")
     if whole.confusion is not None:
-        notes.append(f"{ON_FIGURES} in the confusion matrix, the other classes count as background.")
+        notes.append(Note.on_figures("in the confusion matrix, the other classes count as background."))
 
     curves = {kind: table[table["class"].isin(names)] for kind, table in whole.stored_curves.items()}
     pictures = {cell: picture for cell, picture in whole.records.pictures.items() if picture.class_name in names}
@@ -105,10 +98,9 @@ def _select_classes(whole: Results, names: list[str]) -> Results:
         part,
         records=replace(part.records, pictures=pictures, discovered=False),
         values=values,
-        notes=notes,
         stored_curves={kind: table.reset_index(drop=True) for kind, table in curves.items() if len(table)},
     )
-    return take_metrics(part, kept)
+    return take_metrics(part.with_notes(*notes), kept)
 
 
 def _is_measured_by_class(metric: Metric, results: Results) -> bool:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sample_reports import with_dice, with_values
+from sample_reports import with_dice, with_remarks, with_values
 
 from seg_lightning_metrics import evaluate
 from seg_lightning_metrics.report.text.highlights import findings
@@ -126,8 +126,8 @@ def test_the_methods_name_the_metrics_their_units_and_the_cases_that_were_left_o
         class_weights={"left": 2, "right": 2},
         ignore_index=[9, 255],
     )
-    report.failures["c7"] = "The file is damaged."
-    report.notes.append("These cases have no prediction file and were scored as empty: 0.")
+    note = "These cases have no prediction file and were scored as empty: 0."
+    report = with_remarks(report, {"c7": "The file is damaged."}, [note])
     text = " ".join(methods(report))
     for words in (
         "1 case was scored",

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scenes
-from sample_reports import released, reopened, with_dice
+from sample_reports import released, reopened, with_dice, with_remarks
 
 from seg_lightning_metrics import InputError, Report, compare, evaluate, evaluate_files, metric, ratio, statistic
 from seg_lightning_metrics.engine.records import FAILURES
@@ -161,7 +161,7 @@ def test_a_picture_is_dropped_if_a_worse_case_has_none():
 
 def test_failures_stay_unless_another_report_scored_the_case():
     first = with_dice([[5]], ["a"])
-    first.failures.update({"b": "Damaged.", "c": "Damaged."})
+    first = with_remarks(first, {"b": "Damaged.", "c": "Damaged."})
     assert Report.merge([first, with_dice([[6]], ["b"])]).failures == {"c": "Damaged."}
 
 
@@ -171,7 +171,7 @@ def test_a_failed_case_misses_a_class_that_its_fold_lacks_and_stays_a_failure(tm
         with_dice(hits, ids, metrics="dice tightness") for hits, ids in (([[0]], ["a"]), ([[20, 20]], ["b"]))
     )
     failed.results.records.tables[FAILURES] = CaseTable({"cause": np.array(["NaN."], object)}, by_class=False)
-    failed.failures["a"] = "NaN."
+    failed = with_remarks(failed, {"a": "NaN."})
     merged = Report.merge([reopened(failed, tmp_path) if saved else failed, sound])
     assert [merged.scalars["dice/2"], merged.scalars["tightness/2"]] == [0.5, 3.5]
     assert "Not scored: 1 of 2 cases (a)." in merged.to_markdown()
@@ -180,9 +180,10 @@ def test_a_failed_case_misses_a_class_that_its_fold_lacks_and_stays_a_failure(tm
 
 
 def test_a_note_of_one_fold_is_not_shown_as_true_of_all():
-    folds = [with_dice([[5]], ["a"]), with_dice([[6]], ["b"])]
-    folds[0].notes.extend(["Resampled, in all cases.", "Shared."])
-    folds[1].notes.append("Shared.")
+    folds = [
+        with_remarks(with_dice([[5]], ["a"]), notes=["Resampled, in all cases.", "Shared."]),
+        with_remarks(with_dice([[6]], ["b"]), notes=["Shared."]),
+    ]
     assert Report.merge(folds).notes == ["Resampled, in all cases. (In 1 of 2 merged reports.)", "Shared."]
 
 

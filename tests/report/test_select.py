@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scenes
-from sample_reports import dice_of, reopened, with_dice
+from sample_reports import dice_of, reopened, with_dice, with_remarks
 
 from seg_lightning_metrics import InputError, evaluate
 
@@ -114,7 +114,7 @@ def test_metadata_that_does_not_fit_is_refused(table, words):
 def test_groups_have_their_own_means_and_say_what_they_are():
     hits = np.random.default_rng(0).integers(0, 21, (9, 1))
     report = with_dice(hits).with_metadata(pd.DataFrame({"case": range(9), "site": ["b", "a", "a"] * 3}))
-    report.failures["9"] = "Damaged."
+    report = with_remarks(report, {"9": "Damaged."})
     groups = report.by("site")
     assert list(groups) == ["a", "b"]
     assert groups["b"].scalars["dice/mean"] == pytest.approx(dice_of(hits[::3]).mean())

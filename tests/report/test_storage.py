@@ -1,6 +1,7 @@
 """Saving and loading, in today's format and in those of earlier releases."""
 
 import base64
+import hashlib
 import json
 import pickle
 import tracemalloc
@@ -14,10 +15,11 @@ import pandas as pd
 import pytest
 import scenes
 from pytest import approx
-from sample_reports import LIMITS, ODD_IDS, released, reopened, rich_report, with_dice, with_values
+from sample_reports import LIMITS, ODD_IDS, released, reopened, rich_report, with_dice, with_remarks, with_values
 
 from seg_lightning_metrics import InputError, Report, __version__
 from seg_lightning_metrics.engine.records import GEOMETRY
+from seg_lightning_metrics.engine.results import Note
 from seg_lightning_metrics.report.storage import to_json
 from seg_lightning_metrics.report.storage.json_arrays import compress
 from seg_lightning_metrics.report.text.methods import methods
@@ -31,8 +33,7 @@ def read_csv(path):
 
 @pytest.mark.slow
 def test_a_saved_report_comes_back_whole(tmp_path):
-    report = rich_report()
-    report.notes.append("A note.")
+    report = with_remarks(rich_report(), notes=["A note."])
     folder = report.save(tmp_path / "new")
     tables = {"cases.csv", "objects.csv", "summary.csv"}
     assert {path.name for path in folder.iterdir()} == {"report.html", "report.json", *tables}
@@ -97,6 +98,34 @@ def test_a_report_of_format_4_opens():
     assert metric.one_empty == 0
     assert report.summary.loc[0, ["mean", *LIMITS]].tolist() == [75, 0, 100]
     assert report.scalars["fn/mean"] == report.scalars["fn/liver"] == 0.5  # no mask has the cyst
+
+
+def test_a_note_keeps_its_kind_whatever_its_words(tmp_path):
+    notes = [Note("Only on figures.", "figures"), Note("Curves and figures: general: 1 of 2 cases.")]
+    folds = [reopened(with_remarks(with_dice([[5]], [case]), notes=notes), tmp_path) for case in "ab"]
+    merged = Report.merge(folds)
+    assert merged.notes == [note.text for note in notes]
+    assert [note.text in merged.to_markdown() for note in notes] == [False, True]
+
+
+def test_the_notes_of_format_3_get_their_kinds_from_their_words(tmp_path):
+    stored = json.loads(Path(__file__).with_name("format_3.json").read_text())
+    del stored["checksum"]
+    stored["notes"] = ["Curves and figures: left out.", "A selection: 2 of 4 cases.", "A selection: 1 of 2 classes."]
+    stored["checksum"] = hashlib.sha256(json.dumps(stored).encode()).hexdigest()
+    (tmp_path / "report.json").write_text(json.dumps(stored))
+    assert [note.kind for note in Report.load(tmp_path).results.notes[:3]] == ["figures", "selection", "general"]
+
+
+def test_a_report_cannot_be_edited():
+    report = with_remarks(with_dice([[5]]), {"a": "Damaged."}, ["A note."])
+    for part in (report.notes, report.failures, report.sources):
+        part.clear()
+    assert (report.notes, report.failures, len(report.sources)) == (["A note."], {"a": "Damaged."}, 4)
+    with pytest.raises(TypeError):
+        report.results.failures["b"] = "Damaged."
+    with pytest.raises(AttributeError):
+        report.results.notes = ()
 
 
 def test_format_1_opens_with_a_metric_that_is_not_declared(tmp_path):
@@ -219,7 +248,7 @@ def edited(text, path, value, folder):
 )
 def test_an_edited_report_is_refused(tmp_path, path, value):
     report = with_dice([[5], [6]], ["a", "b"], metrics="dice hd95")
-    report.failures["c"] = "The file is damaged."
+    report = with_remarks(report, {"c": "The file is damaged."})
     assert edited(to_json(report), ["notes"], [], tmp_path).scalars == report.scalars  # only the white space differs
     with pytest.raises(InputError, match="was edited"):
         edited(to_json(report), path, value, tmp_path)

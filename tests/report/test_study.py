@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from sample_reports import compile_latex, dice_of, reopened, with_dice, with_values
+from sample_reports import compile_latex, dice_of, reopened, with_dice, with_remarks, with_values
 from scipy import stats
 
 from seg_lightning_metrics import InputError, Study, compare, evaluate
@@ -227,8 +227,7 @@ def test_failures_and_stray_labels_are_named_under_the_table():
     target = np.ones((2, 1, 3), int)
     stray = evaluate([[[1, 1, 7]], [[1, 1, 1]]], target)
     clean = evaluate(target, target)
-    for report in (stray, clean):
-        report.failures["c9"] = "Damaged."
+    stray, clean = (with_remarks(report, {"c9": "Damaged."}) for report in (stray, clean))
     study = Study({"stray": stray, "clean": clean})
     assert study.table["dice/mean"].tolist() == [stray.scalars["dice/mean"], 1]
     assert "Not scored: c9." in study.to_latex()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scenes
-from sample_reports import compile_latex, reopened, rich_report, with_dice
+from sample_reports import compile_latex, reopened, rich_report, with_dice, with_remarks
 
 from seg_lightning_metrics import Report, Study, evaluate
 from seg_lightning_metrics.report.safe_names import key_names
@@ -65,8 +65,7 @@ def test_different_names_get_different_keys(plain):
 @pytest.mark.parametrize("intervals", [False, True])
 def test_markdown_and_latex_say_that_cases_were_not_scored(intervals):
     report = with_dice([[5], [6]])
-    report.failures["c7"] = "The file is damaged."
-    report.notes.append("A note.")
+    report = with_remarks(report, {"c7": "The file is damaged."}, ["A note."])
     for text in (report.to_markdown(intervals), report.to_latex(intervals)):
         assert "Not scored: 1 of 3 cases (c7)." in text
         assert "A note." in text
@@ -77,7 +76,7 @@ def test_the_latex_compiles(tmp_path):
     report = with_dice(
         [[5, 6], [6, 9]], classes=["background", r"[a]_1 & 5% #\{", "*b~^$"], metrics="dice volume_error"
     )
-    report.failures["c_7\n\n"] = "The file is damaged."
+    report = with_remarks(report, {"c_7\n\n": "The file is damaged."})
     compile_latex(report.to_latex(), tmp_path)
 
 

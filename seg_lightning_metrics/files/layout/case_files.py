@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ...engine.ordering import natural
+from ...engine.results import Note
 from ...errors import InputError, listed
 from ..case_names import name_key
 from ..read import structure_kind
@@ -47,7 +48,7 @@ class CaseList:
     pred_source: str  # where the files came from, for `Report.sources`
     reference_source: str
     case_source: str
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note | str] = field(default_factory=list)
 
 
 def note(text: str, names: Iterable[object]) -> list[str]:

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from ...engine.results import Note
 from ...errors import InputError, listed
-from ...report.changes import ON_FIGURES
 from ..case_names import name_key
 from ..read import structure_kind
 from .affixes import best_affixes
@@ -66,4 +66,4 @@ def add_images(found: CaseList, images: Path) -> None:
             f"No image in {images} has the name of a case ({listed(cases, 3)}). "
             "Give `images` as a pattern, such as 'scans/{case}_ct.nii.gz'."
         )
-    found.notes += note(f"{ON_FIGURES} these cases have no file in `images`", lacking)
+    found.notes += map(Note.on_figures, note("these cases have no file in `images`", lacking))

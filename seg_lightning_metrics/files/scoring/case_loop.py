@@ -7,14 +7,14 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tqdm import tqdm
 
 from ...engine.collector import ScoredBatch
 from ...engine.finishing import check_void_label
 from ...engine.processes import ALONE, Processes
-from ...engine.results import Results
+from ...engine.results import Note, Results
 from ...errors import InputError
 from ...kernels import host
 from ...options import DEFAULT_THRESHOLD
@@ -68,7 +68,7 @@ class CaseLoop:
 
     scorer: CaseScorer
     orders: Sequence[int]  # their places among all cases
-    notes: list[str]  # those that were known before any case was read
+    notes: Sequence[Note | str]  # those that were known before any case was read
     outcomes: dict[int, Observations | str] = field(default_factory=dict)
 
     def score_all(self, progress: bool, keep: Callable[[Report], None] | None) -> None:
@@ -111,15 +111,16 @@ class CaseLoop:
             order: own for part in processes.gather_results(lambda: self.outcomes) for order, own in part.items()
         }
         observations = {}
+        failures = dict(results.failures)
         for order, case in enumerate(self.scorer.cases):
             outcome = outcomes.get(order, "The run stopped before this case.")
             if isinstance(outcome, str):
-                results.failures[case.name] = outcome
+                failures[case.name] = outcome
             else:
                 observations[case.name] = outcome
-        results.notes += self.notes + self._notes_about(observations, results)
-        results.notes += self._check(results, list(observations.values()), finished and not results.failures)
-        return Report(results)
+        doubts = self._check(results, list(observations.values()), finished and not failures)
+        results = results.with_notes(*self.notes, *self._notes_about(observations, results), *doubts)
+        return Report(replace(results, failures=failures))
 
     def _notes_about(self, observations: dict[str, Observations], results: Results) -> list[str]:
         shown = {picture.case for picture in results.pictures}

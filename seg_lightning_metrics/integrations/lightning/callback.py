@@ -4,6 +4,7 @@ import os
 import warnings
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Unpack, cast
 
 from ...engine.plan import plan_for
@@ -320,17 +321,25 @@ class SegmentationCallback(compat.Callback):
             refuse_keys_of_another_callback(self._scalars, earlier._scalars)
         if trainer.sanity_checking:
             return
-        self._reports = reports
+        self._reports = {prefix: self._with_weights_named(report, trainer) for prefix, report in reports.items()}
+        if limit := trainer_state.batch_limit(trainer):  # the user knows, but a reader of the report may not
+            self._add_note(f"{limit} was set, so these may be only some of the cases.")
         for prefix, report in reports.items():
-            report.sources["prediction"] += trainer_state.weights_in_words(trainer, self._checkpoint_step)
             for note in report.notes if trainer.is_global_zero else ():
                 warnings.warn(note, stacklevel=1)
-            if limit := trainer_state.batch_limit(trainer):  # the user knows, but a reader of the report may not
-                report.notes.append(f"{limit} was set, so these may be only some of the cases.")
             if trainer_state.is_fitting(trainer):
                 history.append(self.history, prefix, report.scalars, compat.epochs_done(trainer), trainer.global_step)
         self._outputs.log(trainer, module, reports, scalars)
         self._progress_bar.show(trainer, self._scalars)
+
+    def _with_weights_named(self, report: Report, trainer: "Trainer") -> Report:
+        sources = report.sources
+        sources["prediction"] += trainer_state.weights_in_words(trainer, self._checkpoint_step)
+        return Report(replace(report.results, sources=sources))
+
+    def _add_note(self, note: str) -> None:
+        """Replace the newest reports by copies that have the note."""
+        self._reports = {prefix: Report(report.results.with_notes(note)) for prefix, report in self._reports.items()}
 
     def _show(self, trainer: "Trainer") -> None:
         metrics = [name for callback in _callbacks_of(trainer) for name in callback._metric_names]

@@ -9,11 +9,11 @@ from pathlib import Path
 from ...engine.results import Results
 from ...errors import InputError
 from ..report_data import ReportData
-from . import format_1, format_2, format_4
+from . import format_1, format_3, format_4
 
 FORMAT_VERSION = 4
 _SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
-_READERS = {1: format_1.decode, 2: format_2.decode, 3: format_4.decode, 4: format_4.decode}
+_READERS = {1: format_1.decode, 2: format_3.decode, 3: format_3.decode, 4: format_4.decode}
 
 
 class _NewerFormatError(Exception):

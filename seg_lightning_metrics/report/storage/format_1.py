@@ -10,7 +10,7 @@ import numpy as np
 from ...classes import Classes
 from ...engine.formulas import values_of
 from ...engine.records import COUNTS, GEOMETRY, Records
-from ...engine.results import Results
+from ...engine.results import Note, Results
 from ...engine.tables import CaseTable, Groups, PooledTable, Table
 from ...inputs.case_batch import Sources
 from ...inputs.space.spacing import Unit
@@ -41,7 +41,7 @@ def decode(stored: Json) -> Results:
         methods=list(dict.fromkeys(sentence for metric in declared for sentence in metric.sentences(protocol))),
         sources=dict.fromkeys(Sources._fields, _NOT_RECORDED),
         prediction_format=stored["reading"],
-        notes=stored["notes"],
+        notes=tuple(map(Note, stored["notes"])),
         failures=stored["failures"],
         worst_cases=len(stored["pictures"]),
         version="0.1.0",

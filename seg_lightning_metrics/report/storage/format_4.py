@@ -1,21 +1,15 @@
-"""Format 4: the values, the records from which reports can be cut and merged, and a checksum of it all.
-
-Format 3, of release 0.2.0, only lacks `counts_absent_classes` and each metric's range, long name and values for
-empty masks.
-"""
+"""Format 4: the values, the records from which reports can be cut and merged, and a checksum of it all."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from ...engine.records import Records
-from ...engine.results import Results
-from ...errors import listed
+from ...engine.results import Note, Results
 from ...metrics import MetricInfo, as_loaded
 from ...metrics.declarations import ANY_NUMBER
 from ..changes import has_formula
@@ -40,10 +34,10 @@ def encode(results: Results) -> dict[str, Json]:
         "written_by": f"seg_lightning_metrics {results.version}",
         "protocol": protocol,
         "methods": results.methods,
-        "sources": results.sources,
+        "sources": dict(results.sources),
         "prediction_format": results.prediction_format,
-        "notes": results.notes,
-        "failures": results.failures,
+        "notes": [note._asdict() for note in results.notes],
+        "failures": dict(results.failures),
         "worst_cases": results.worst_cases,
         "counts_absent_classes": results.counts_absent_classes,
         "classes": results.classes,
@@ -63,19 +57,23 @@ def encode(results: Results) -> dict[str, Json]:
     return stored | {"checksum": _checksum(stored)}
 
 
-def decode(stored: Json, read_records: Callable[[Json], Records] = Records.from_plain) -> Results:
+def decode(stored: Json) -> Results:
+    verify_checksum(stored)
+    return with_records(stored, Records.from_plain(decompress(stored["records"]) | {"ids": stored["cases"]}))
+
+
+def verify_checksum(stored: Json) -> None:
     if stored.pop("checksum") != _checksum(stored):
         raise ValueError("its content does not match its checksum")
+
+
+def with_records(stored: Json, records: Records) -> Results:
     protocol = stored["protocol"]
     if protocol["missing_distance"] == "inf":
         protocol["missing_distance"] = math.inf
-    records = read_records(decompress(stored["records"]) | {"ids": stored["cases"]})
     metrics = {name: _metric(name, info) for name, info in stored["metrics"].items()}
     cases = len(records.ids)
     classes = len(records.classes.names)
-    notes = stored["notes"]
-    if stored["format_version"] < 4 and stored["intervals"]:
-        notes.append(f"These keep the bootstrap intervals of an earlier release: {listed(stored['intervals'])}.")
     return Results(
         records=records,
         metrics=metrics,
@@ -84,11 +82,11 @@ def decode(stored: Json, read_records: Callable[[Json], Records] = Records.from_
         methods=stored["methods"],
         sources=stored["sources"],
         prediction_format=stored["prediction_format"],
-        notes=notes,
+        notes=tuple(Note(**note) for note in stored["notes"]),
         failures=stored["failures"],
         worst_cases=stored["worst_cases"],
         version=stored["written_by"].removeprefix("seg_lightning_metrics "),
-        counts_absent_classes=stored.get("counts_absent_classes", True),  # earlier formats keep their means
+        counts_absent_classes=stored["counts_absent_classes"],
         stored_intervals={name: np.array(intervals, float) for name, intervals in stored["intervals"].items()},
         stored_curves=curve_tables(stored["curves"]),
     )

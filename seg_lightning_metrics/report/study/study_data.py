@@ -14,7 +14,6 @@ from ...engine.results import Results
 from ...errors import InputError, listed
 from ...options.postprocess import Checked, methods_sentence
 from ..case_metadata import MetadataTable, join, read_table
-from ..changes import ON_FIGURES
 from ..compatibility import Named, check_options
 from ..report_data import ReportData
 from ..safe_names import as_unicode
@@ -87,7 +86,7 @@ class StudyData:
         by_model = {}
         steps = [runs[0].protocol["postprocess"] for runs in self.runs.values()]
         for (model, runs), own_steps in zip(self.runs.items(), steps, strict=True):
-            own = [note for run in runs for note in run.notes if not note.startswith(ON_FIGURES)]
+            own = [note.text for run in runs for note in run.notes if note.kind != "figures"]
             if own_steps and steps.count(own_steps) < len(steps):
                 own.append(methods_sentence(cast(Checked, own_steps), runs[0].protocol))
             own += [f"Not scored: {listed(run.failures)}." for run in runs if run.failures]

@@ -8,7 +8,7 @@ from ...engine.records import METADATA
 from ...engine.results import Results
 from ...errors import listed
 from ...inputs.csv_rows import column_key
-from ..changes import ON_FIGURES, has_formula
+from ..changes import has_formula
 from ..misses import missed, spurious
 from ..report_data import ReportData
 from ..stats.patients import count_patients, has_patients, patient_names, patients_of, sample_sizes
@@ -44,7 +44,7 @@ def what_was_scored(report: ReportData) -> str:
 
 def footnotes(report: ReportData, intervals: bool) -> list[str]:
     """What a table must say wherever it is copied to."""
-    notes = [note for note in report.notes if not note.startswith(ON_FIGURES)]
+    notes = [note.text for note in report.results.notes if note.kind != "figures"]
     return [*on_failures(report), *notes, *(on_intervals(report) if intervals else [])]
 
 

@@ -14,8 +14,7 @@ from ..errors import InputError, listed
 from .case_metadata import split
 from .compatibility import Named, chosen_metrics
 from .selection import Names, select
-from .stats.estimates import welch_difference
-from .stats.intervals import estimate_of
+from .stats.estimates import estimate_of, welch_difference
 from .stats.means import weights_of
 from .stats.patients import shared_patients
 from .stats.pooled import cases_behind, keeps_cases, require_tests

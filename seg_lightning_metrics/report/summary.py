@@ -10,7 +10,7 @@ import pandas as pd
 from ..engine.results import Results
 from .misses import count_by_class, missed, spurious
 from .safe_names import as_unicode
-from .stats.intervals import interval_of
+from .stats.estimates import interval_of
 from .stats.means import weights_of, with_mean_column
 
 

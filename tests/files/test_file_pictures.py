@@ -13,7 +13,7 @@ from monai.transforms import LoadImage
 from seg_lightning_metrics import evaluate, evaluate_files
 from seg_lightning_metrics.engine.worst_cases.picture import GREYS
 from seg_lightning_metrics.files.scoring import case_scorer
-from seg_lightning_metrics.report.figures.captions import picture_caption
+from seg_lightning_metrics.report.figures.drawing import picture_caption
 
 
 def saved(path, values, codes):

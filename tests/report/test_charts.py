@@ -162,3 +162,11 @@ def test_the_page_counts_the_lesions_and_shows_their_figures():
 def test_a_logarithmic_axis_has_a_mark_among_the_values():
     report = with_values({"hd95": np.linspace(18, 45, 12)[:, None]})
     assert 30 in figures_of(report)["spread"].axes[0].get_xticks()
+
+
+@pytest.mark.slow
+def test_figures_of_117_classes_stay_small():
+    target = np.arange(118).repeat(6).reshape(1, 12, 59)
+    report = evaluate(brute.noisy_logits(0, target, 118, 4), target, worst_cases=1)
+    assert len(report.figures) == 7
+    assert max(max(image.size) for image in report.figures.values()) < 2500

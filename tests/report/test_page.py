@@ -11,7 +11,7 @@ import scenes
 from sample_reports import with_dice, with_values
 
 from seg_lightning_metrics import Study, evaluate
-from seg_lightning_metrics.report.figures.captions import picture_caption
+from seg_lightning_metrics.report.figures.drawing import picture_caption
 from seg_lightning_metrics.report.html.page import page_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]

@@ -16,8 +16,7 @@ from seg_lightning_metrics.engine.evaluator import Evaluator
 from seg_lightning_metrics.engine.worst_cases.picture import GREYS
 from seg_lightning_metrics.inputs.array_batch import ArrayBatch
 from seg_lightning_metrics.options import Settings
-from seg_lightning_metrics.report.figures.captions import picture_caption
-from seg_lightning_metrics.report.figures.drawing import picture_image
+from seg_lightning_metrics.report.figures.drawing import picture_caption, picture_image
 from seg_lightning_metrics.report.figures.style import styled, to_image
 from seg_lightning_metrics.report.figures.worst_case_figure import worst_cases_figure
 

@@ -11,7 +11,7 @@ from scipy import stats
 from seg_lightning_metrics import InputError, Study, compare, evaluate
 from seg_lightning_metrics.cli import main
 from seg_lightning_metrics.report.stats import ranking
-from seg_lightning_metrics.report.stats.bootstrap import draws
+from seg_lightning_metrics.report.stats.patients import draws
 from seg_lightning_metrics.report.study import study_figures
 from seg_lightning_metrics.report.study.study_page import page_of
 

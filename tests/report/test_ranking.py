@@ -11,7 +11,7 @@ from scipy import stats
 
 from seg_lightning_metrics import InputError, Study
 from seg_lightning_metrics.report.stats import ranking
-from seg_lightning_metrics.report.stats.bootstrap import draws
+from seg_lightning_metrics.report.stats.patients import draws
 
 CHALLENGER_METHODS = {
     "mean_then_rank": ("mean", "none"),

@@ -1,4 +1,4 @@
-"""One picture as an image. A page has hundreds, so it is drawn with Pillow and has a small palette."""
+"""One picture as an image with a caption. A page has hundreds, so Pillow draws them, with a small palette."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from ...engine.worst_cases.picture import GREYS, Picture, Plane
+from ..text.words import counted
 
 _SIZE = (640, 264)
 _FLAT_SIZE = (464, 490)  # at most, with a single plane
@@ -59,6 +60,27 @@ def picture_image(picture: Picture, unit: str) -> Image.Image:
     return image
 
 
+def picture_caption(picture: Picture, unit: str) -> str:
+    """What the picture shows, in sentences. Names are as the user gave them, so a page must escape it."""
+    sentences = [f"Class {picture.class_name} in case {picture.case}: {verdict(picture, unit)}."]
+    if picture.predicted and picture.reference and picture.wrong_voxels:
+        missed = picture.reference - picture.tp
+        extra = picture.predicted - picture.tp
+        sentences.append(f"Voxels missed (blue): {missed:,}; extra (orange): {extra:,}.")
+    if picture.voxel is not None:
+        sentences.append(f"The ring marks {_place(picture, unit)}, at {position_of(picture)}.")
+    return " ".join([*sentences, picture.note]).strip()
+
+
+def verdict(picture: Picture, unit: str) -> str:
+    if not picture.predicted:
+        return f"missed ({counted(picture.reference, 'voxel')})"
+    if not picture.reference:
+        return f"spurious ({counted(picture.predicted, 'voxel')})"
+    distance = "" if picture.distance is None else f", {picture.distance_name} {_length(picture.distance)} {unit}"
+    return f"Dice {picture.dice:.3f}{distance}"
+
+
 def position_of(picture: Picture) -> str:
     parts = []
     if picture.voxel is not None:
@@ -70,6 +92,16 @@ def position_of(picture: Picture) -> str:
         numbers = [f"{round(value, digits) + 0:.{digits}f}" for value in picture.world]  # adding 0 turns -0.0 into 0.0
         parts.append(f"RAS ({', '.join(numbers)}) mm")
     return ", ".join(parts)
+
+
+def _place(picture: Picture, unit: str) -> str:
+    if picture.to_surface is not None:
+        return f"a point {_length(picture.to_surface)} {unit} from the other mask's surface"
+    return "the main error" if picture.wrong_voxels else "the structure"
+
+
+def _length(value: float) -> str:
+    return f"{value:.1f}" if value >= 1 else f"{value:.2g}"
 
 
 def _panel(plane: Plane, height: int, width: int) -> Image.Image:

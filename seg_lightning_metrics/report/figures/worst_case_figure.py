@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 from ...engine.worst_cases.picture import Picture
 from ..report_data import ReportData
 from ..text.choice import worst_classes_first
-from .captions import verdict
-from .drawing import picture_image
+from .drawing import picture_image, verdict
 from .style import label, width_of
 
 _MOST_PICTURES = 6

@@ -14,8 +14,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from PIL.Image import Image
 
 from ...options.settings import ALL_CASES
-from ..figures.captions import picture_caption
-from ..figures.drawing import picture_image
+from ..figures.drawing import picture_caption, picture_image
 from ..report_data import ReportData
 from ..text import remarks, tabulation
 from ..text.highlights import findings

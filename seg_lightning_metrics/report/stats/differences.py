@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ...errors import InputError, listed, suggestion
-from .bootstrap import draws_of_cases
-from .estimates import Estimate, estimate_of_mean, estimate_of_resamples, with_any_class
-from .means import mean_over_classes, scores_over_runs, subtract, weights_of
-from .patients import mean_by_patient, patients_of
+from .estimates import Estimate, estimate_of_mean, estimate_of_resamples
+from .means import mean_over_classes, scores_over_runs, subtract, weights_of, with_any_class
+from .patients import draws_of_cases, mean_by_patient, patients_of
 from .pooled import Models, can_be_tested, cases_behind
 from .side_by_side import ModelValues, by_patient, differences, side_of
 from .significance import COLUMNS, Significance, Test, corrected, rows_of, signed_rank_test, t_test

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from ...engine.results import Results
 from ...metrics.columns import ratio
-from .means import class_means, subtract, with_mean_column
-from .patients import Patients, sample_sizes, sum_by_patient
+from .means import class_means, mean_over_runs, scores_over_runs, subtract, with_any_class, with_mean_column
+from .patients import Patients, draws_of_cases, patients_of, sample_sizes, sum_by_patient
+from .pooled import can_be_tested, cases_behind, values_by_run
 
 ALPHA = 0.05
 
@@ -34,6 +37,34 @@ class Estimate(NamedTuple):
         without_spread = np.where(self.value == 0, 0, np.inf)
         t = np.where(self.error == 0, without_spread, ratio(np.abs(self.value), self.error))
         return 2 * stdtr(self.freedom, -t)
+
+
+def interval_of(runs: Sequence[Results], metric: str, weights: np.ndarray) -> np.ndarray:
+    """A row of lower and a row of upper limits, for each class and then for their mean, cut to the metric's range."""
+    first = runs[0]
+    if len(runs) == 1 and metric in first.stored_intervals:
+        return first.stored_intervals[metric]
+    if not first.cases or not can_be_tested([runs], metric):
+        return np.full((2, first.values[metric].shape[1] + 1), np.nan)
+    estimate = estimate_of(runs, metric, weights)
+    lowest, highest = first.metrics[metric].value_range
+    # An interval holds its score even if the range was declared too narrow.
+    return np.clip(estimate.interval, np.fmin(lowest, estimate.value), np.fmax(highest, estimate.value))
+
+
+def estimate_of(runs: Sequence[Results], metric: str, weights: np.ndarray) -> Estimate:
+    """Several runs of the same cases count as repeated measurements of them."""
+    first = runs[0]
+    patients = patients_of(first.records)
+    if not first.metrics[metric].pooled:
+        values = np.concatenate(values_by_run(runs, metric))
+        return estimate_of_mean(values, weights, np.tile(patients, len(runs)))
+
+    resamples = draws_of_cases(_numbered_by_content(runs, patients))
+    by_class = np.concatenate([mean_over_runs(values_by_run(runs, metric, drawn)) for drawn in resamples])
+    scores = scores_over_runs(runs, metric, weights)
+    counted = cases_behind(runs, metric, weights)
+    return estimate_of_resamples(scores, with_mean_column(by_class, weights), counted, patients)
 
 
 def estimate_of_mean(values: np.ndarray, weights: np.ndarray, patients: Patients) -> Estimate:
@@ -80,11 +111,6 @@ def welch_difference(second: Estimate, first: Estimate) -> Estimate:
     return Estimate(subtract(second.value, first.value), np.sqrt(variance), freedom)
 
 
-def with_any_class(counted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """With a last column for the mean over classes, in which a row counts if it does for any class of that mean."""
-    return ~np.isnan(with_mean_column(np.where(counted, 1.0, np.nan), weights))
-
-
 def _estimate(scores: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> Estimate:
     is_known = (sizes > 1) & np.isfinite(scores)
     return Estimate(scores, np.sqrt(np.where(is_known, variances, np.nan)), sizes - 1)
@@ -96,3 +122,11 @@ def _variances(values: np.ndarray) -> np.ndarray:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # a class may be infinite, or never defined
         return np.nanvar(ordered - ordered[:, :1], axis=1)  # the shift gives equal values exactly 0
+
+
+def _numbered_by_content(runs: Sequence[Results], patients: Patients) -> np.ndarray:
+    """Each case's patient, numbered by the voxel counts alone. So resamples do not depend on ranks or batches."""
+    counts = np.sum([(run.counts.tp, run.counts.predicted, run.counts.reference) for run in runs], axis=0)
+    factors = np.sqrt(np.arange(2, 2 + len(runs[0].classes)))
+    keys = [(sum_by_patient(table, patients) * factors).sum(axis=1) for table in counts]
+    return np.argsort(np.lexsort(keys))[patients]

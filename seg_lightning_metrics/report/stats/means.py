@@ -82,3 +82,8 @@ def weights_of(*reports: Results) -> np.ndarray:
         occurs |= (counts["predicted"] + counts["reference"]).any(axis=0)
     weights = given * occurs
     return weights if weights.any() else given
+
+
+def with_any_class(counted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """With a last column for the mean over classes, in which a row counts if it does for any class of that mean."""
+    return ~np.isnan(with_mean_column(np.where(counted, 1.0, np.nan), weights))

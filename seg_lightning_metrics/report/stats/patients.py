@@ -1,10 +1,10 @@
-"""Cases of one patient are not independent. With a `patient` column, statistics count patients and not cases."""
+"""Cases of one patient are not independent. With a `patient` column, statistics count and resample patients."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from ...engine.results import Results
 from ...metrics.columns import ratio
 
 PATIENT = "patient"
+_SEED = 20_270_101
+_DRAWS_AT_ONCE = 1 << 22
+_DRAWS_IN_CACHE = 1 << 16  # counting so many at a time is twice as fast
 
 Patients = np.ndarray  # each case's patient, numbered from 0 in the order of their first cases
 
@@ -72,3 +75,24 @@ def mean_by_patient(values: np.ndarray, patients: Patients) -> np.ndarray:
 def sample_sizes(defined: np.ndarray, patients: Patients) -> np.ndarray:
     """For each column, the number of patients for whom it is defined."""
     return (sum_by_patient(defined, patients) > 0).sum(axis=0)
+
+
+def draws(patients: int, resamples: int) -> Iterator[np.ndarray]:
+    """How often each patient is drawn in each resample, some resamples at a time."""
+    generator = np.random.default_rng(_SEED)
+    step = max(1, _DRAWS_AT_ONCE // patients)
+    for done in range(0, resamples, step):
+        drawn = np.empty((min(step, resamples - done), patients))
+        for block in np.array_split(drawn, min(len(drawn), 1 + drawn.size // _DRAWS_IN_CACHE)):
+            cells = generator.integers(patients, size=block.shape)
+            cells += patients * np.arange(len(block))[:, None]
+            block[:] = np.bincount(cells.ravel(), minlength=block.size).reshape(block.shape)
+        yield drawn
+
+
+def draws_of_cases(patients: np.ndarray) -> Iterator[np.ndarray]:
+    """How often each case is drawn with its patient. Very large sets get fewer resamples, to save time."""
+    count = count_patients(patients)
+    resamples = int(np.clip(2e7 / count, 400, 2000))
+    for drawn in draws(count, resamples):
+        yield drawn[:, patients]

@@ -11,7 +11,7 @@ from ...engine.formulas import values_of
 from ...engine.results import Results
 from ...errors import InputError, listed
 from ...metrics import Metric, MetricInfo
-from .estimates import with_any_class
+from .means import with_any_class
 
 Models = Sequence[Sequence[Results]]  # the aligned runs of each model
 

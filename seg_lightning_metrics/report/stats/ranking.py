@@ -10,10 +10,9 @@ import numpy as np
 from scipy import stats
 
 from ...metrics.columns import ratio, weighted_sums
-from .bootstrap import draws
 from .estimates import ALPHA
 from .means import mean_over_classes, mean_over_runs
-from .patients import Patients, count_patients, sum_by_patient
+from .patients import Patients, count_patients, draws, sum_by_patient
 from .side_by_side import ModelValues, by_patient, differences, paired
 from .significance import holm
 

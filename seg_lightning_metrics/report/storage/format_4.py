@@ -13,7 +13,7 @@ from ...engine.results import Note, Results
 from ...metrics import MetricInfo, as_loaded
 from ...metrics.declarations import ANY_NUMBER
 from ..changes import has_formula
-from ..stats.intervals import interval_of
+from ..stats.estimates import interval_of
 from ..stats.means import weights_of
 from .json_arrays import Json, compress, curve_tables, decompress, metric_values, to_lists
 

@@ -13,7 +13,7 @@ from ..compatibility import Named
 from ..merging import merge
 from ..misses import count_by_class, missed, spurious
 from ..report_data import ReportData
-from ..stats.intervals import interval_of
+from ..stats.estimates import interval_of
 from ..stats.means import scores_over_runs
 from ..storage import results_of
 

@@ -17,7 +17,7 @@ from ..integrations.trackers.log_folder import log_folder
 from .checkpoints import find_checkpoint
 from .module import SegmentationModule
 from .predicting import PredictionWriter
-from .provenance import RunRecord
+from .provenance import ExperimentRecord
 
 # Lightning's advice that does not apply here: the callback leaves padding out, and small data needs no workers.
 _IGNORED_WARNINGS = (
@@ -86,7 +86,7 @@ def run(arguments: list[str]) -> _Experiment:
             subclass_mode_data=True,
             args=arguments,
             seed_everything_default=0,
-            save_config_callback=RunRecord,
+            save_config_callback=ExperimentRecord,
             parser_kwargs={"prog": "seg-lightning-metrics"},
         )
     except ValueError as error:

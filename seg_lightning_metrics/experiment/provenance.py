@@ -17,7 +17,7 @@ from ..integrations.trackers.log_folder import log_folder, save_text
 from .data import FolderData, SetName
 
 
-class RunRecord(SaveConfigCallback):
+class ExperimentRecord(SaveConfigCallback):
     """Writes `config.yaml` and `split.json` to the log folder, and gives the configuration to the trackers."""
 
     def __init__(self, parser: LightningArgumentParser, config: Namespace) -> None:

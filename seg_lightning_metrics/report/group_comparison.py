@@ -20,7 +20,7 @@ from .stats.patients import shared_patients
 from .stats.pooled import cases_behind, keeps_cases, require_tests
 from .stats.significance import COLUMNS, corrected, rows_of
 
-_USERS_FRAME = 3  # for a warning
+_CALLER_LEVEL = 3  # for a warning
 
 
 def compare_groups(results: Results, column: str, metrics: Names | None, classes: Names | None) -> pd.DataFrame:
@@ -31,7 +31,7 @@ def compare_groups(results: Results, column: str, metrics: Names | None, classes
     unknown = groups.pop(None, None)
     _check_groups(groups, column)
     if unknown:
-        warnings.warn(f"Left out, as they have no {column}: {listed(unknown.cases)}.", stacklevel=_USERS_FRAME)
+        warnings.warn(f"Left out, as they have no {column}: {listed(unknown.cases)}.", stacklevel=_CALLER_LEVEL)
 
     weights = weights_of(results)
     estimates = {}
@@ -40,19 +40,19 @@ def compare_groups(results: Results, column: str, metrics: Names | None, classes
         estimates[group, metric] = estimate_of([part], metric, weights)
         sizes[group, metric] = cases_behind([part], metric, weights).sum(axis=0)
 
-    frames = []
+    tables = []
     for (a, b), metric in itertools.product(itertools.combinations(groups, 2), results.metrics):
         difference = welch_difference(estimates[b, metric], estimates[a, metric])
         rows = rows_of(results, metric, difference, n=sizes[a, metric] + sizes[b, metric], p_raw=difference.p_value)
-        frames.append(rows.assign(group_a=[a] * len(rows), group_b=[b] * len(rows)))
-    table = corrected(frames)[["group_a", "group_b", *COLUMNS]]
+        tables.append(rows.assign(group_a=[a] * len(rows), group_b=[b] * len(rows)))
+    table = corrected(tables)[["group_a", "group_b", *COLUMNS]]
 
     lacking = table.loc[np.isnan(table["difference"]) & (table["n"] > 0) & (table["class"] != "mean"), "class"]
     if len(lacking):
         warnings.warn(
             f"Not every group has a score for the classes {listed(lacking.unique())}, so the groups' means are over "
             "different classes. To compare like with like, name the other classes in `classes`.",
-            stacklevel=_USERS_FRAME,
+            stacklevel=_CALLER_LEVEL,
         )
     return table
 

@@ -260,7 +260,7 @@ class Report(ReportData):
             | 1 | 0.5000 |
             | mean | 0.5000 |
         """
-        return tabulation.markdown(tabulation.grid(self, intervals), notes=remarks.footnotes(self, intervals))
+        return tabulation.markdown(tabulation.report_table(self, intervals), notes=remarks.footnotes(self, intervals))
 
     def to_latex(self, intervals: bool = True) -> str:
         """The same table as a `tabular` for the booktabs package. The notes and failures are its last rows.
@@ -273,13 +273,15 @@ class Report(ReportData):
             >>> "1 & 0.5000" in evaluate([[[1, 1, 0]]], [[[0, 1, 1]]], metrics=["dice"]).to_latex()
             True
         """
-        return tabulation.latex(tabulation.grid(self, intervals), remarks.footnotes(self, intervals))
+        return tabulation.latex(tabulation.report_table(self, intervals), remarks.footnotes(self, intervals))
 
     def __repr__(self) -> str:
-        return "\n".join([tabulation.text(tabulation.grid(self)), *map(tabulation.printable, remarks.remarks(self))])
+        return "\n".join(
+            [tabulation.text(tabulation.report_table(self)), *map(tabulation.printable, remarks.remarks(self))]
+        )
 
     def _repr_html_(self) -> str:
-        return tabulation.html(tabulation.grid(self), remarks.remarks(self))
+        return tabulation.html(tabulation.report_table(self), remarks.remarks(self))
 
     def __reduce__(self) -> tuple[object, ...]:
         """A pickle holds what `report.json` does, so it needs no formula either."""

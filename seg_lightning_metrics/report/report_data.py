@@ -62,11 +62,11 @@ class ReportData:
         """By metric: the mean over classes, and each class's score. A metric of all classes together has none."""
         means = {}
         for name, values in self.results.values.items():
-            scores = class_means(values)
+            by_class = class_means(values)
             if self.results.metrics[name].overall:
-                means[name] = float(scores[0]), scores[:0]
+                means[name] = float(by_class[0]), by_class[:0]
             else:
-                means[name] = float(mean_over_classes(scores, self.weights)), scores
+                means[name] = float(mean_over_classes(by_class, self.weights)), by_class
         return means
 
     @cached_property
@@ -74,10 +74,10 @@ class ReportData:
         """The values under keys such as `dice/mean` and `dice/liver`, and the number of `cases`."""
         class_keys = key_names(self.results.records.classes.names)
         scalars = {}
-        for name, (mean, scores) in self.means.items():
+        for name, (mean, by_class) in self.means.items():
             scalars[f"{name}/mean"] = mean
-            for key, score in zip(class_keys, scores.tolist(), strict=False):
-                scalars[f"{name}/{key}"] = score
+            for key, value in zip(class_keys, by_class.tolist(), strict=False):
+                scalars[f"{name}/{key}"] = value
         scalars["cases"] = len(self.results.cases)
         return scalars
 

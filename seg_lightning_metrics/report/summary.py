@@ -19,9 +19,9 @@ def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]]) -> p
     weights = weights_of(results)
     misses = count_by_class(missed(results))
     false_alarms = count_by_class(spurious(results))
-    frames = []
+    tables = []
     for name, metric in results.metrics.items():
-        mean, scores = means[name]
+        mean, by_class = means[name]
         values = with_mean_column(results.values[name], weights)
         sizes = (~np.isnan(values)).sum(axis=0)
         if metric.pooled:
@@ -29,7 +29,7 @@ def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]]) -> p
             sizes[:] = len(results.cases)
         low, high = interval_of([results], name, weights)
         columns = {
-            "mean": np.append(scores, mean),
+            "mean": np.append(by_class, mean),
             **_spread(values),
             "ci_low": low,
             "ci_high": high,
@@ -39,8 +39,8 @@ def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]]) -> p
         }
         rows = slice(-1 if metric.overall else 0, None)  # a metric of all classes together has only the row `mean`
         table = {"class": names[rows], "metric": name} | {column: cells[rows] for column, cells in columns.items()}
-        frames.append(pd.DataFrame(table, index=range(len(names))[rows]))
-    return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+        tables.append(pd.DataFrame(table, index=range(len(names))[rows]))
+    return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
 
 def _spread(values: np.ndarray) -> dict[str, np.ndarray]:

@@ -217,7 +217,7 @@ def test_a_page_of_1000_cases_and_117_classes_is_small_and_has_every_row(page, t
     opened(page, with_values(values, spacing=(1, 1)), tmp_path)
     assert (tmp_path / "report.html").stat().st_size < 6e6
     assert page.inner_text("#count") == "The first 500 of 117,000 rows."
-    assert "117 in case 700 (hd95 150.00 mm)" in page.inner_text("#findings")
+    assert "117 in case 700 (hd95 150.00 mm)" in page.inner_text("#highlights")
     sorted_by(page, "cases", "hd95 (mm)")
     assert sorted_by(page, "cases", "hd95 (mm)").iloc[0, :4].tolist() == ["700", "117", "outlier", "0.9999"]
     page.click("#more")

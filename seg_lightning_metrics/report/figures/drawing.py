@@ -179,10 +179,10 @@ def _draw_key(image: Image.Image, picture: Picture) -> None:
         if any((plane.outline & ~plane.reference).any() for plane in planes):
             swatches["reference in other slices"] = _swatch(_ELSEWHERE)
     else:
-        frame = _swatch(1) - np.pad(np.ones((_SWATCH - 2,) * 2, np.uint8), 1)
-        swatches["correct"] = frame * _CORRECT_LINE
+        border = _swatch(1) - np.pad(np.ones((_SWATCH - 2,) * 2, np.uint8), 1)
+        swatches["correct"] = border * _CORRECT_LINE
         if any(plane.outline.any() and not plane.reference.any() for plane in planes):
-            swatches["reference in other slices"] = frame * _dashes(_SWATCH, _SWATCH)
+            swatches["reference in other slices"] = border * _dashes(_SWATCH, _SWATCH)
     x = _BORDER
     y = image.height - _BOTTOM // 2
     for words, swatch in swatches.items():

@@ -1,4 +1,4 @@
-"""The figure of each metric's scores over the epochs."""
+"""The figure of each metric's means over the epochs."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..report_data import ReportData
 from ..safe_names import key_names
-from ..text.choice import scores_first
+from ..text.choice import metrics_in_order
 from ..text.tabulation import heading
 from ..text.words import joined
 from .lines import ClassLines
@@ -21,13 +21,13 @@ _PANEL = (3.3, 2.5)  # inches
 
 
 def history_figure(report: ReportData, epochs: list[float], scalars: Mapping[str, list[float]], axis: str) -> Figure:
-    metrics = scores_first(report)
+    metrics = metrics_in_order(report)
     keys = dict(zip(report.classes, key_names(tuple(report.classes)), strict=True))
     by_metric = {}
     for metric in metrics:
-        scores = {name: scalars.get(f"{metric.name}/{key}", []) for name, key in keys.items()}
-        defined = [name for name, own in scores.items() if np.isfinite(own).any()]
-        by_metric[metric.name] = {name: np.column_stack([epochs, scores[name]]) for name in defined}
+        by_class = {name: scalars.get(f"{metric.name}/{key}", []) for name, key in keys.items()}
+        defined = [name for name, own in by_class.items() if np.isfinite(own).any()]
+        by_metric[metric.name] = {name: np.column_stack([epochs, by_class[name]]) for name in defined}
     class_lines = ClassLines(report, set().union(*by_metric.values()), "with no score")
 
     columns = min(len(metrics), max(2, math.isqrt(len(metrics) + 3)))

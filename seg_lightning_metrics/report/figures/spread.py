@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..report_data import ReportData
-from ..text.choice import MOST_METRICS, scores_first, worst_classes_first
+from ..text.choice import MOST_METRICS, metrics_in_order, worst_classes_first
 from ..text.tabulation import digits_of, heading, number
 from ..text.words import not_shown
 from .style import Margins, add_caption, colours_of, fitted, label, panels, use_log_if_wide, use_plain_numbers, width_of
@@ -38,7 +38,9 @@ def spread_figures(report: ReportData) -> dict[str, Figure]:
         return {}
     figures = []
     for overall in (False, True):
-        metrics = [metric.name for metric in scores_first(report) if not metric.pooled and metric.overall == overall]
+        metrics = [
+            metric.name for metric in metrics_in_order(report) if not metric.pooled and metric.overall == overall
+        ]
         for start in range(0, len(metrics), MOST_METRICS):
             figures.append(_spread_figure(report, metrics[start : start + MOST_METRICS], overall))
     return {f"spread_{place}" if place > 1 else "spread": figure for place, figure in enumerate(figures, start=1)}
@@ -54,8 +56,8 @@ def _spread_figure(report: ReportData, metrics: list[str], overall: bool) -> Fig
     for name in metrics:
         metric = report.results.metrics[name]
         values = report.results.values[name].T[list(shown)]
-        mean, scores = report.means[name]
-        means = np.array([mean]) if overall else scores[list(shown)]
+        mean, by_class = report.means[name]
+        means = np.array([mean]) if overall else by_class[list(shown)]
         dot_panels.append(DotPanel(heading(report, name), values, means, metric.unit == "distance"))
         digits = digits_of(report, name)
         lowest, highest = (number(pick.reduce(values, axis=None), digits) for pick in (np.fmin, np.fmax))

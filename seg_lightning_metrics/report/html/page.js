@@ -98,7 +98,7 @@ function addFilter({heading, words}, column) {
   byId("filters").append(element("label", {}, `${heading} `, input));
 }
 
-// A link in the findings filters by class and status. It chooses the row of its case, or else the worst.
+// A link in the highlights filters by class and status. It chooses the row of its case, or else the worst.
 function follow(link) {
   for (const input of filters.values()) input.value = "";
   filters.get(CLASS).value = link.dataset.class;
@@ -199,7 +199,7 @@ byId("more").addEventListener("click", () => {
   limit *= 4;
   showRows();
 });
-for (const link of document.querySelectorAll("#findings a")) link.addEventListener("click", () => follow(link));
+for (const link of document.querySelectorAll("#highlights a")) link.addEventListener("click", () => follow(link));
 for (const button of document.querySelectorAll("[data-copy]")) button.addEventListener("click", () => copy(button));
 addEventListener("beforeprint", () => showRows(Math.max(limit, MOST_PRINTED_ROWS)));
 addEventListener("afterprint", () => showRows());

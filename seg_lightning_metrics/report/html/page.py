@@ -17,7 +17,7 @@ from ...options.settings import ALL_CASES
 from ..figures.drawing import picture_caption, picture_image
 from ..report_data import ReportData
 from ..text import remarks, tabulation
-from ..text.highlights import findings
+from ..text.highlights import highlights
 from ..text.methods import methods
 from ..text.mix_ups import mix_ups
 from ..text.status import Status, outliers, statuses
@@ -75,7 +75,7 @@ def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | Non
         sources={title: report.sources[part] for part, title in _SOURCES.items() if report.sources.get(part)},
         on_failures=remarks.on_failures(report),
         causes=remarks.causes(report),
-        findings=findings(report, status, by_metric),
+        highlights=highlights(report, status, by_metric),
         notes=report.notes,
         has_pictures=bool(results.pictures),
         summary=page_tables.summary(report),
@@ -132,9 +132,9 @@ def _pictures(report: ReportData, rows: np.ndarray, room: int) -> dict[int, dict
 
 
 def _copies(report: ReportData) -> dict[str, str]:
-    grid = tabulation.grid(report, intervals=True)
+    table = tabulation.report_table(report, intervals=True)
     notes = remarks.footnotes(report, intervals=True)
-    return {"latex": tabulation.latex(grid, notes), "markdown": tabulation.markdown(grid, notes=notes)}
+    return {"latex": tabulation.latex(table, notes), "markdown": tabulation.markdown(table, notes=notes)}
 
 
 def _on_left_out_rows(rows: np.ndarray, status: np.ndarray) -> str:

@@ -10,30 +10,30 @@ from ..text import tabulation
 from ..text.mix_ups import MixUp
 from ..text.size_bins import bin_edges, found_and_total, reference_lesions
 from ..text.status import metrics_by_row
-from ..text.tabulation import Grid
+from ..text.tabulation import Cells
 from ..text.words import percent
 
 _AGREEMENT_DIGITS = 3
 
 
-def summary(report: ReportData) -> Grid:
+def summary(report: ReportData) -> Cells:
     """The table of means, with n and the misses. A mean of another number of cases than n says so."""
-    headings, *rows = tabulation.means_grid(report, intervals=True)
+    headings, *rows = tabulation.means_table(report, intervals=True)
     all_sizes = report.summary.groupby("metric")["n"].agg(list)
     by_metric = {metric.name: all_sizes[metric.name] for metric in metrics_by_row(report.results)}
     sizes = next(iter(by_metric.values()), [len(report.results.cases)] * len(rows))
     misses = count_by_class(missed(report.results))
     false_alarms = count_by_class(spurious(report.results))
-    grid = [["class", "n", "missed", "spurious", *headings[1:]]]
+    table = [["class", "n", "missed", "spurious", *headings[1:]]]
     for place, (name, *cells) in enumerate(rows):
         for column, metric in enumerate(report.metrics):
             if metric in by_metric and by_metric[metric][place] not in (0, sizes[place]):
                 cells[column] += f" (n = {by_metric[metric][place]})"
-        grid.append([name, str(sizes[place]), str(misses[place]), str(false_alarms[place]), *cells])
-    return grid
+        table.append([name, str(sizes[place]), str(misses[place]), str(false_alarms[place]), *cells])
+    return table
 
 
-def confusion(mix_ups: list[MixUp]) -> Grid:
+def confusion(mix_ups: list[MixUp]) -> Cells:
     rows = [["reference", "predicted as", "voxels", "of the reference class", "of the predicted class"]]
     for one in mix_ups:
         shares = [percent(one.share_of_reference), percent(one.share_of_prediction)]
@@ -41,7 +41,7 @@ def confusion(mix_ups: list[MixUp]) -> Grid:
     return rows
 
 
-def lesions_by_size(report: ReportData) -> Grid:
+def lesions_by_size(report: ReportData) -> Cells:
     """The numbers of the figure `sensitivity_by_size`. It is empty if no reference has a lesion."""
     lesions = reference_lesions(report)
     if lesions.empty:
@@ -57,7 +57,7 @@ def lesions_by_size(report: ReportData) -> Grid:
     return rows
 
 
-def agreement(report: ReportData) -> Grid:
+def agreement(report: ReportData) -> Cells:
     unit = report.agreement["unit"].iloc[0]
     rows = [["class", f"bias ({unit})", "lower limit", "upper limit", "ICC(2,1)", "n"]]
     digits = max(_AGREEMENT_DIGITS, tabulation.digits_of_a_voxel(report, unit))

@@ -11,10 +11,10 @@ import pandas as pd
 
 from ...errors import InputError, listed, suggestion
 from .estimates import Estimate, estimate_of_mean, estimate_of_resamples
-from .means import mean_over_classes, scores_over_runs, subtract, weights_of, with_any_class
+from .means import mean_over_classes, model_means, subtract, weights_of, with_any_class
 from .patients import draws_of_cases, mean_by_patient, patients_of
 from .pooled import Models, can_be_tested, cases_behind
-from .side_by_side import ModelValues, by_patient, differences, side_of
+from .side_by_side import ModelValues, by_patient, differences, model_values
 from .significance import COLUMNS, Significance, Test, corrected, rows_of, signed_rank_test, t_test
 
 type _Compared = tuple[Estimate, Significance, np.ndarray, int]  # with `n`, and the number of values without a partner
@@ -37,13 +37,13 @@ class Differences:
 
     def table(self) -> pd.DataFrame:
         """A row for each pair of models, each metric that can be tested, and each class. `a` and `b` are places."""
-        frames = []
+        tables = []
         all_unpaired = 0
         for name, metric in self.first.metrics.items():
             if not can_be_tested(self.models, name):
                 continue
-            scores = [scores_over_runs(runs, name, self.weights) for runs in self.models]
-            by_pair = self._of_pooled_scores(name) if metric.pooled else self._of_cases(name)
+            means = [model_means(runs, name, self.weights) for runs in self.models]
+            by_pair = self._of_pooled_values(name) if metric.pooled else self._of_cases(name)
             for (a, b), (difference, outcome, cases, unpaired) in zip(self.pairs, by_pair, strict=True):
                 all_unpaired += unpaired
                 columns = {
@@ -51,10 +51,10 @@ class Differences:
                     "p_raw": outcome.p_value,
                     "false_win": difference.p_value / 2,
                     "direction": outcome.direction,
-                    "opposed": np.sign(difference.value) * np.sign(subtract(scores[b], scores[a])) < 0,
+                    "opposed": np.sign(difference.value) * np.sign(subtract(means[b], means[a])) < 0,
                 }
-                frames.append(rows_of(self.first, name, difference, **columns).assign(a=a, b=b))
-        table = corrected(frames) if frames else pd.DataFrame(columns=[*_ALL_COLUMNS, "opposed"], dtype=float)
+                tables.append(rows_of(self.first, name, difference, **columns).assign(a=a, b=b))
+        table = corrected(tables) if tables else pd.DataFrame(columns=[*_ALL_COLUMNS, "opposed"], dtype=float)
         opposed = table.loc[table["opposed"].astype(bool), ["metric", "class"]].drop_duplicates()
         table = table[_ALL_COLUMNS].sort_values(["a", "b"], kind="stable", ignore_index=True)
         table.attrs["unpaired"] = all_unpaired
@@ -62,7 +62,7 @@ class Differences:
         return table
 
     def _of_cases(self, metric: str) -> Iterator[_Compared]:
-        sides = [side_of(runs, metric) for runs in self.models]
+        sides = [model_values(runs, metric) for runs in self.models]
         for a, b in self.pairs:
             by_case = differences(sides[b], sides[a])
             difference = estimate_of_mean(by_case, self.weights, self.patients)
@@ -75,12 +75,12 @@ class Differences:
             cases = with_any_class(is_paired, self.weights).sum(axis=0)
             yield difference, outcome, cases, int((has_value & ~is_paired).sum())
 
-    def _of_pooled_scores(self, metric: str) -> Iterator[_Compared]:
+    def _of_pooled_values(self, metric: str) -> Iterator[_Compared]:
         """Aligned reports have one order of cases, so all models are scored on the same resamples."""
         sides = []
         for runs in self.models:
-            resampled = [side_of(runs, metric, drawn) for drawn in draws_of_cases(self.patients)]
-            sides.append(ModelValues(*np.concatenate([side_of(runs, metric), *resampled], axis=1)))
+            resampled = [model_values(runs, metric, drawn) for drawn in draws_of_cases(self.patients)]
+            sides.append(ModelValues(*np.concatenate([model_values(runs, metric), *resampled], axis=1)))
         for a, b in self.pairs:
             # Each model's own mean over classes already counts a spurious class against it.
             means = [mean_over_classes(sides[model].values, self.weights) for model in (b, a)]

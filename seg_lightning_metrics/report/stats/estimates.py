@@ -11,7 +11,7 @@ from scipy.special import stdtr, stdtrit
 
 from ...engine.results import Results
 from ...metrics.columns import ratio
-from .means import class_means, mean_over_runs, scores_over_runs, subtract, with_any_class, with_mean_column
+from .means import class_means, mean_over_runs, model_means, subtract, with_any_class, with_mean_column
 from .patients import Patients, draws_of_cases, patients_of, sample_sizes, sum_by_patient
 from .pooled import can_be_tested, cases_behind, values_by_run
 
@@ -62,9 +62,9 @@ def estimate_of(runs: Sequence[Results], metric: str, weights: np.ndarray) -> Es
 
     resamples = draws_of_cases(_numbered_by_content(runs, patients))
     by_class = np.concatenate([mean_over_runs(values_by_run(runs, metric, drawn)) for drawn in resamples])
-    scores = scores_over_runs(runs, metric, weights)
+    means = model_means(runs, metric, weights)
     counted = cases_behind(runs, metric, weights)
-    return estimate_of_resamples(scores, with_mean_column(by_class, weights), counted, patients)
+    return estimate_of_resamples(means, with_mean_column(by_class, weights), counted, patients)
 
 
 def estimate_of_mean(values: np.ndarray, weights: np.ndarray, patients: Patients) -> Estimate:
@@ -75,23 +75,23 @@ def estimate_of_mean(values: np.ndarray, weights: np.ndarray, patients: Patients
     defined = ~np.isnan(values)
     counts = sum_by_patient(defined, patients)
     with np.errstate(invalid="ignore"):  # values may be infinite
-        means = class_means(values)
-        scores = with_mean_column(means, weights)
-        deviations = sum_by_patient(np.where(defined, values - means, 0), patients)
-        without_patient = with_mean_column(means - ratio(deviations, counts.sum(axis=0) - counts), weights)
-    if (np.isnan(means) & defined.any(axis=0)).any():  # a class has infinite values of both signs
-        scores[-1] = np.nan
+        by_class = class_means(values)
+        means = with_mean_column(by_class, weights)
+        deviations = sum_by_patient(np.where(defined, values - by_class, 0), patients)
+        without_patient = with_mean_column(by_class - ratio(deviations, counts.sum(axis=0) - counts), weights)
+    if (np.isnan(by_class) & defined.any(axis=0)).any():  # a class has infinite values of both signs
+        means[-1] = np.nan
 
     takes_part = with_any_class(counts > 0, weights)
     sizes = takes_part.sum(axis=0)
     spread = _variances(np.where(takes_part, without_patient, np.nan))
-    return _estimate(scores, (sizes - 1) * spread, sizes)
+    return _estimate(means, (sizes - 1) * spread, sizes)
 
 
 def estimate_of_resamples(
-    scores: np.ndarray, resampled: np.ndarray, counted: np.ndarray, patients: Patients
+    means: np.ndarray, resampled: np.ndarray, counted: np.ndarray, patients: Patients
 ) -> Estimate:
-    """For pooled scores, with the bootstrap's standard error. `counted` says which cases have a part in each score."""
+    """For pooled values, with the bootstrap's standard error. `counted` says which cases have a part in each score."""
     # A score may rest on still fewer patients, as a recall does on those with a lesion. About exp(-k) of the
     # resamples lack all of k patients, and the score is undefined in them.
     with np.errstate(divide="ignore"):
@@ -99,8 +99,8 @@ def estimate_of_resamples(
     sizes = np.minimum(sample_sizes(counted, patients), needed)
     variances = _variances(resampled) * ratio(sizes, sizes - 1)
     # Two lesions that only one model finds give the same difference in every resample. That proves nothing.
-    is_flat = np.sqrt(variances) < 1e-12 * np.abs(scores)
-    return _estimate(scores, np.where(is_flat, np.nan, variances), sizes)
+    is_flat = np.sqrt(variances) < 1e-12 * np.abs(means)
+    return _estimate(means, np.where(is_flat, np.nan, variances), sizes)
 
 
 def welch_difference(second: Estimate, first: Estimate) -> Estimate:
@@ -111,9 +111,9 @@ def welch_difference(second: Estimate, first: Estimate) -> Estimate:
     return Estimate(subtract(second.value, first.value), np.sqrt(variance), freedom)
 
 
-def _estimate(scores: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> Estimate:
-    is_known = (sizes > 1) & np.isfinite(scores)
-    return Estimate(scores, np.sqrt(np.where(is_known, variances, np.nan)), sizes - 1)
+def _estimate(means: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> Estimate:
+    is_known = (sizes > 1) & np.isfinite(means)
+    return Estimate(means, np.sqrt(np.where(is_known, variances, np.nan)), sizes - 1)
 
 
 def _variances(values: np.ndarray) -> np.ndarray:

@@ -24,16 +24,16 @@ def class_means(values: np.ndarray) -> np.ndarray:
     return ratio(np.where(defined, ordered, 0).sum(axis=1), defined.sum(axis=1))
 
 
-def mean_over_classes(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def mean_over_classes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted mean along the last axis. A single column already stands for all classes."""
-    if scores.shape[-1] == 1:
-        return scores[..., 0]
-    if scores.ndim == 1:  # for a few numbers, Python is faster than NumPy
-        total = sum(map(mul, scores.tolist(), weights.tolist()))
+    if values.shape[-1] == 1:
+        return values[..., 0]
+    if values.ndim == 1:  # for a few numbers, Python is faster than NumPy
+        total = sum(map(mul, values.tolist(), weights.tolist()))
         if math.isfinite(total):
             return np.array(total / sum(weights.tolist()))
-    weights = weights * ~np.isnan(scores)
-    weighted = np.where(weights > 0, scores, 0) * weights
+    weights = weights * ~np.isnan(values)
+    weighted = np.where(weights > 0, values, 0) * weights
     return ratio(weighted.sum(axis=-1), weights.sum(axis=-1))
 
 
@@ -56,7 +56,7 @@ def with_mean_column(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.concatenate([values, mean_over_classes(values, weights)[..., None]], axis=-1)
 
 
-def scores_over_runs(runs: Sequence[Results], metric: str, weights: np.ndarray) -> np.ndarray:
+def model_means(runs: Sequence[Results], metric: str, weights: np.ndarray) -> np.ndarray:
     """A model's score for each class, over the cases of all its runs, and then their mean over classes."""
     by_class = class_means(np.concatenate([run.values[metric] for run in runs]))
     return with_mean_column(by_class, weights)

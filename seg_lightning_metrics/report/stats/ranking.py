@@ -23,7 +23,7 @@ Correction = Literal["none", "holm"]
 RESAMPLES = 1000
 
 
-class Scores(NamedTuple):
+class SignedValues(NamedTuple):
     """One metric's values for all models, with the sign that makes higher values better."""
 
     values: list[np.ndarray]  # by model: (runs, cases, classes)
@@ -43,9 +43,9 @@ class Ranking(NamedTuple):
     resampled_ranks: np.ndarray  # (resamples, models)
 
 
-def rank(scores: Scores, method: Method, correction: Correction = "none") -> Ranking:
-    estimator = _significance(scores, correction) if method == "significance" else _ESTIMATORS[method](scores)
-    return rank_by(estimator, scores.patients)
+def rank(signed: SignedValues, method: Method, correction: Correction = "none") -> Ranking:
+    estimator = _significance(signed, correction) if method == "significance" else _ESTIMATORS[method](signed)
+    return rank_by(estimator, signed.patients)
 
 
 def rank_by(estimator: Estimator, patients: Patients) -> Ranking:
@@ -92,15 +92,15 @@ def _mean_estimator(values: np.ndarray, patients: Patients) -> Estimator:
     return lambda drawn: ratio(weighted_sums(drawn, sums), drawn @ counts)
 
 
-def _means(scores: Scores) -> Estimator:
+def _means(signed: SignedValues) -> Estimator:
     """As in a report: first over cases, then over classes."""
-    estimators = [_mean_estimator(np.concatenate(runs), np.tile(scores.patients, len(runs))) for runs in scores.values]
-    return lambda drawn: np.column_stack([mean_over_classes(means(drawn), scores.weights) for means in estimators])
+    estimators = [_mean_estimator(np.concatenate(runs), np.tile(signed.patients, len(runs))) for runs in signed.values]
+    return lambda drawn: np.column_stack([mean_over_classes(means(drawn), signed.weights) for means in estimators])
 
 
-def _medians(scores: Scores) -> Estimator:
-    by_case = scores.by_case
-    return lambda drawn: np.column_stack([_median(values, drawn[:, scores.patients]) for values in by_case.T])
+def _medians(signed: SignedValues) -> Estimator:
+    by_case = signed.by_case
+    return lambda drawn: np.column_stack([_median(values, drawn[:, signed.patients]) for values in by_case.T])
 
 
 def _median(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -115,21 +115,21 @@ def _median(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.where(half[:, 0] > 0, (lower + upper) / 2, np.nan)
 
 
-def _mean_ranks(scores: Scores) -> Estimator:
+def _mean_ranks(signed: SignedValues) -> Estimator:
     """Only cases with a value for every model can be ranked. The sign is changed, as a low rank is better."""
-    by_case = mean_over_classes(paired(scores.sides), scores.weights).T
+    by_case = mean_over_classes(paired(signed.sides), signed.weights).T
     complete = ~np.isnan(by_case).any(axis=1, keepdims=True)
     ranks = np.where(complete, ranks_of(by_case), np.nan)
-    return _mean_estimator(-ranks, scores.patients)
+    return _mean_estimator(-ranks, signed.patients)
 
 
-def _significance(scores: Scores, correction: Correction) -> Estimator:
+def _significance(signed: SignedValues, correction: Correction) -> Estimator:
     """The share of the other models that each one beats, in challengeR's own tests."""
-    models = len(scores.values)
+    models = len(signed.values)
     leads = {}
     for first, second in itertools.combinations(range(models), 2):
-        by_case = differences(scores.sides[first], scores.sides[second])
-        leads[first, second] = by_patient(by_case, scores.weights, scores.patients)
+        by_case = differences(signed.sides[first], signed.sides[second])
+        leads[first, second] = by_patient(by_case, signed.weights, signed.patients)
     return lambda drawn: _wins(leads, models, drawn, correction).sum(axis=2) / max(models - 1, 1)
 
 
@@ -173,4 +173,8 @@ def _signed_ranks(differences: np.ndarray, counts: np.ndarray) -> tuple[np.ndarr
     return excess, deviation
 
 
-_ESTIMATORS: dict[str, Callable[[Scores], Estimator]] = {"mean": _means, "median": _medians, "mean_rank": _mean_ranks}
+_ESTIMATORS: dict[str, Callable[[SignedValues], Estimator]] = {
+    "mean": _means,
+    "median": _medians,
+    "mean_rank": _mean_ranks,
+}

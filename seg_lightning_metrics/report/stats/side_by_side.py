@@ -1,4 +1,4 @@
-"""The values of several models side by side. A class that is rightly absent beats a spurious one."""
+"""The values of several models side by model. A class that is rightly absent beats a spurious one."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class ModelValues(NamedTuple):
     or_perfect: np.ndarray  # the same, with the perfect value where a class is rightly absent
 
 
-def side_of(runs: Sequence[Results], metric: str, drawn: np.ndarray | None = None) -> ModelValues:
+def model_values(runs: Sequence[Results], metric: str, drawn: np.ndarray | None = None) -> ModelValues:
     values = values_by_run(runs, metric, drawn)
     or_perfect = [
         perfect_where_absent(run.metrics[metric], own, run.records, drawn)
@@ -30,10 +30,10 @@ def side_of(runs: Sequence[Results], metric: str, drawn: np.ndarray | None = Non
     return ModelValues(mean_over_runs(values), mean_over_runs(np.array(or_perfect)))
 
 
-def paired(sides: Sequence[ModelValues]) -> np.ndarray:
+def paired(models: Sequence[ModelValues]) -> np.ndarray:
     """By model. A rightly absent class counts as perfect only where another model has a value for it."""
-    has_value = np.any([~np.isnan(side.values) for side in sides], axis=0)
-    return np.where(has_value, [side.or_perfect for side in sides], np.nan)
+    has_value = np.any([~np.isnan(model.values) for model in models], axis=0)
+    return np.where(has_value, [model.or_perfect for model in models], np.nan)
 
 
 def differences(second: ModelValues, first: ModelValues) -> np.ndarray:

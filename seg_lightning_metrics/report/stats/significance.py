@@ -68,8 +68,8 @@ def rows_of(results: Results, metric: str, difference: Estimate, **more: np.ndar
     return pd.DataFrame({"class": classes, "metric": metric, **rows})
 
 
-def corrected(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def corrected(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """One table, with `p_value`. Each metric has two families of tests: the means over classes, and the classes."""
-    table = pd.concat(frames, ignore_index=True)
+    table = pd.concat(tables, ignore_index=True)
     families = table.groupby([table["metric"], table["class"] == MEAN])["p_raw"]
     return table.assign(p_value=families.transform(lambda p_values: holm(p_values.to_numpy())))

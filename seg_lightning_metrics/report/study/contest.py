@@ -12,8 +12,8 @@ from ..selection import Names, find_names
 from ..stats.means import mean_over_classes, mean_over_runs
 from ..stats.patients import patients_of
 from ..stats.pooled import Models, can_be_tested, values_by_run, why_not_tested
-from ..stats.ranking import Correction, Method, Ranking, Scores, combine, rank, rank_by
-from ..stats.side_by_side import ModelValues, side_of
+from ..stats.ranking import Correction, Method, Ranking, SignedValues, combine, rank, rank_by
+from ..stats.side_by_side import ModelValues, model_values
 from ..stats.significance import MEAN
 
 _ALL = slice(None)
@@ -68,7 +68,7 @@ class Contest:
         better = self.metrics[tasks[0][0]].better
         return rankings[0], {"mean_rank": -1, "significance": 1}.get(method, better)
 
-    def scores(self, metric: str, class_name: str) -> Scores:
+    def signed_values(self, metric: str, class_name: str) -> SignedValues:
         if self.metrics[metric].pooled:
             raise InputError(
                 f"{metric} is pooled, so it has no values by case. Its scores are in `table`, and the method 'mean' "
@@ -77,20 +77,22 @@ class Contest:
         better = self.metrics[metric].better
         columns = self._columns(class_name)
         values = [better * values_by_run(runs, metric)[..., columns] for runs in self.models]
-        sides = [ModelValues(*(better * part[:, columns] for part in side_of(runs, metric))) for runs in self.models]
-        return Scores(values, self.weights[columns], self.patients, sides)
+        sides = [
+            ModelValues(*(better * part[:, columns] for part in model_values(runs, metric))) for runs in self.models
+        ]
+        return SignedValues(values, self.weights[columns], self.patients, sides)
 
     def _rank(self, metric: str, class_name: str, method: Method, correction: Correction) -> Ranking:
         if not (self.metrics[metric].pooled and method == "mean"):
-            return rank(self.scores(metric, class_name), method, correction)
+            return rank(self.signed_values(metric, class_name), method, correction)
         columns = self._columns(class_name)
 
-        def signed_scores(drawn: np.ndarray) -> np.ndarray:
+        def signed_means(drawn: np.ndarray) -> np.ndarray:
             by_run = [values_by_run(runs, metric, drawn[:, self.patients]) for runs in self.models]
             by_model = [mean_over_classes(mean_over_runs(own)[:, columns], self.weights[columns]) for own in by_run]
             return self.metrics[metric].better * np.column_stack(by_model)
 
-        return rank_by(signed_scores, self.patients)
+        return rank_by(signed_means, self.patients)
 
     def _columns(self, class_name: str) -> slice | list[int]:
         return _ALL if class_name == MEAN else [self.first.classes.index(class_name)]

@@ -16,7 +16,7 @@ from .study_data import StudyData
 _LABELS = {"p_raw": "p (raw)", "p_value": "p (Holm)"}
 
 
-def pair_rows(table: pd.DataFrame, report: ReportData, digits: int | None = None) -> tabulation.Grid:
+def pair_rows(table: pd.DataFrame, report: ReportData, digits: int | None = None) -> tabulation.Cells:
     """`table` is that of `compare` or `Study.pairs`. `report` gives the units."""
     names = [column for column in ("model_a", "model_b", "class") if column in table]
     headings = [*names, "metric", "difference", "95% interval (raw)", *_LABELS.values(), "n"]

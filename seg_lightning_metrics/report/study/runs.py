@@ -14,7 +14,7 @@ from ..merging import merge
 from ..misses import count_by_class, missed, spurious
 from ..report_data import ReportData
 from ..stats.estimates import interval_of
-from ..stats.means import scores_over_runs
+from ..stats.means import model_means
 from ..storage import results_of
 
 type OneReport = ReportData | str | PathLike[str]
@@ -41,14 +41,14 @@ def runs_of(model: str, given: ModelReports) -> list[Named]:
     return runs
 
 
-def scores_of(runs: Sequence[Results], metric: str, weights: np.ndarray) -> dict[str, np.ndarray]:
+def summary_columns(runs: Sequence[Results], metric: str, weights: np.ndarray) -> dict[str, np.ndarray]:
     """Columns of a study's summary, by class and then for the mean. With one run, they are those of its report."""
     low, high = interval_of(runs, metric, weights)
-    by_run = np.array([scores_over_runs([run], metric, weights) for run in runs])
+    by_run = np.array([model_means([run], metric, weights) for run in runs])
     with np.errstate(invalid="ignore"):  # a distance may be infinite
         seed_std = by_run.std(axis=0, ddof=1) if len(runs) > 1 else np.full(len(low), np.nan)
     return {
-        "mean": scores_over_runs(runs, metric, weights),
+        "mean": model_means(runs, metric, weights),
         "ci_low": low,
         "ci_high": high,
         "seeds": np.full(len(low), len(runs)),

@@ -25,7 +25,7 @@ from ..stats.ranking import Correction, Method, mean_kendall_tau, ranks_of
 from ..stats.significance import COLUMNS, MEAN, Test, row_names
 from .alignment import align
 from .contest import Contest
-from .runs import ModelReports, runs_of, scores_of
+from .runs import ModelReports, runs_of, summary_columns
 
 
 class StudyData:
@@ -106,18 +106,18 @@ class StudyData:
         `seed_std` is the standard deviation of the score over them. `best` marks the best mean, and `not_worse` the
         other models that were tested against it in `pairs`, and that it does not beat.
         """
-        frames = []
+        tables = []
         for name, metric in self.first.results.metrics.items():
             classes = row_names(self.first.results, name)
-            scores = [scores_of(runs, name, self._differences.weights) for runs in self.runs.values()]
-            columns = {key: np.column_stack([own[key][-len(classes) :] for own in scores]) for key in scores[0]}
+            by_model = [summary_columns(runs, name, self._differences.weights) for runs in self.runs.values()]
+            columns = {key: np.column_stack([own[key][-len(classes) :] for own in by_model]) for key in by_model[0]}
             has_mean = ~np.isnan(columns["mean"]) & bool(metric.better)  # by class and model
             best = has_mean & (ranks_of(metric.better * columns["mean"]) == 1)
             may_be_beaten = ((self._wins(name) != 0) & best[:, :, None]).any(axis=1)
             columns |= {"best": best, "not_worse": has_mean & ~best & ~may_be_beaten}
-            labels = {"model": self.models * len(classes), "class": np.repeat(classes, len(scores)), "metric": name}
-            frames.append(pd.DataFrame(labels | {key: cells.ravel() for key, cells in columns.items()}))
-        return pd.concat(frames, ignore_index=True)
+            labels = {"model": self.models * len(classes), "class": np.repeat(classes, len(by_model)), "metric": name}
+            tables.append(pd.DataFrame(labels | {key: cells.ravel() for key, cells in columns.items()}))
+        return pd.concat(tables, ignore_index=True)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -247,7 +247,7 @@ class StudyData:
             [0.5]
         """
         ((name, column),) = self._contest.tasks([metric], MEAN)
-        values = self.first.results.metrics[name].better * self._contest.scores(name, column).by_case
+        values = self.first.results.metrics[name].better * self._contest.signed_values(name, column).by_case
         return pd.DataFrame(values, index=self.first.metadata["case"], columns=self.models)
 
     @cached_property

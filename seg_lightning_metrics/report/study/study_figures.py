@@ -32,7 +32,7 @@ def ranked_metrics(study: StudyData) -> list[str]:
     return [metric for metric in study.testable_metrics if metric in set(means["metric"])]
 
 
-def methods_for(study: StudyData, metric: str) -> tuple[Method, ...]:
+def ranking_methods(study: StudyData, metric: str) -> tuple[Method, ...]:
     """The ranking methods that work with this metric."""
     return ("mean",) if study.first.results.metrics[metric].pooled else get_args(Method)
 
@@ -103,7 +103,7 @@ def _differences(study: StudyData, metrics: list[str]) -> Figure:
 
 
 def _stability(study: StudyData, metrics: list[str]) -> Figure:
-    columns = max(len(methods_for(study, metric)) for metric in metrics)
+    columns = max(len(ranking_methods(study, metric)) for metric in metrics)
     count = len(study.models)
     size = (max(1.9, 0.22 * count), max(0.8, 0.24 * count))
     right = max(0.25, _SHORTEST_SIDE - columns * size[0])
@@ -112,7 +112,7 @@ def _stability(study: StudyData, metrics: list[str]) -> Figure:
     places = np.arange(1, count + 1)
     for row, metric in enumerate(metrics):
         order = study.ranking(metric)["model"].tolist()
-        methods = methods_for(study, metric)
+        methods = ranking_methods(study, metric)
         for unused in all_axes[row * columns + len(methods) : (row + 1) * columns]:
             unused.remove()
         for column, method in enumerate(methods):

@@ -17,7 +17,7 @@ from ..text.choice import MOST_METRICS
 from ..text.method_names import on_tests
 from .pairs_table import explanation, on_absent_classes, pair_rows
 from .study_data import StudyData, attributed
-from .study_figures import methods_for, ranked_metrics
+from .study_figures import ranked_metrics, ranking_methods
 from .study_table import ModelTable
 
 _RANKING_COLUMNS = ["metric", "method", "model", "statistic", "rank", "rank_low", "rank_high", "kendall_tau"]
@@ -26,12 +26,12 @@ _MOST_PAIR_ROWS = 500  # with more, only the rows of the mean over classes are s
 
 def all_rankings(study: StudyData) -> pd.DataFrame:
     """Each method's ranking by each metric's mean over classes."""
-    frames = []
+    tables = []
     for metric in ranked_metrics(study):
-        for method in methods_for(study, metric):
+        for method in ranking_methods(study, metric):
             tau = study.stability(metric, method).attrs["kendall_tau"]
-            frames.append(study.ranking(metric, method).assign(metric=metric, method=method, kendall_tau=tau))
-    return pd.concat(frames, ignore_index=True)[_RANKING_COLUMNS] if frames else pd.DataFrame(columns=_RANKING_COLUMNS)
+            tables.append(study.ranking(metric, method).assign(metric=metric, method=method, kendall_tau=tau))
+    return pd.concat(tables, ignore_index=True)[_RANKING_COLUMNS] if tables else pd.DataFrame(columns=_RANKING_COLUMNS)
 
 
 def page_of(study: StudyData, figures: Mapping[str, Image], digits: int | None) -> str:
@@ -72,10 +72,10 @@ def _by_class(study: StudyData, digits: int | None) -> list[str]:
     return [ModelTable(study, name, study.classes, digits).html_by_class() for name in names]
 
 
-def _ranking_rows(study: StudyData) -> tabulation.Grid:
+def _ranking_rows(study: StudyData) -> tabulation.Cells:
     rows = [["metric", "model", *get_args(Method)]]
     for metric in ranked_metrics(study):
-        rankings = [study.ranking(metric, method).set_index("model") for method in methods_for(study, metric)]
+        rankings = [study.ranking(metric, method).set_index("model") for method in ranking_methods(study, metric)]
         for model in rankings[0].index:
             ranks = [ranking.loc[model, ["rank", "rank_low", "rank_high"]].astype(int) for ranking in rankings]
             cells = [metric, model, *(f"{rank} [{low}, {high}]" for rank, low, high in ranks)]

@@ -161,7 +161,7 @@ class ModelTable:
     def _headings(self) -> list[str]:
         return [f"{tabulation.heading(self.study.first, metric)}, {name}" for metric, name in self.columns]
 
-    def _rows(self, escape_name: Callable[[str], str], bold: str) -> tabulation.Grid:
+    def _rows(self, escape_name: Callable[[str], str], bold: str) -> tabulation.Cells:
         rows = []
         for place, model in enumerate(self.study.models):
             means, intervals = self._cells(place, bold, str)

@@ -10,14 +10,14 @@ from ..report_data import ReportData
 MOST_METRICS = 4  # side by side in one figure
 
 
-def scores_first(report: ReportData) -> list[MetricInfo]:
+def metrics_in_order(report: ReportData) -> list[MetricInfo]:
     """All metrics, with the counts and volumes last."""
     return sorted(report.results.metrics.values(), key=lambda metric: metric.unit in ("count", "volume"))
 
 
 def leading_metric(report: ReportData) -> MetricInfo | None:
     """The first by which one class can be called weaker than another."""
-    return next((metric for metric in scores_first(report) if metric.better and not metric.overall), None)
+    return next((metric for metric in metrics_in_order(report) if metric.better and not metric.overall), None)
 
 
 def worst_classes_first(report: ReportData) -> list[str]:

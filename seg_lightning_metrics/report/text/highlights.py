@@ -15,7 +15,7 @@ from .mix_ups import mix_ups, swaps
 from .status import Status, metrics_by_row
 from .words import class_in_words, counted
 
-_MOST_ITEMS = 5  # in one finding
+_MOST_ITEMS = 5  # in one highlight
 _MOST_CASES = 3  # that one item names
 _LEAST_TAKEN = 0.25  # the share of a class that must have another's label
 _FAR = 3  # times the median distance of all structures
@@ -35,29 +35,29 @@ class Item(NamedTuple):
     status: str = ""
 
 
-class Finding(NamedTuple):
+class Highlight(NamedTuple):
     title: str
     start: str
     items: list[Item]  # the gravest first
     more: str = ""  # what is not among them
 
     @classmethod
-    def of(cls, title: str, start: str, items: list[Item], noun: str, total: int = 0) -> Finding:
+    def of(cls, title: str, start: str, items: list[Item], noun: str, total: int = 0) -> Highlight:
         """With the first few items, of `total` if there are more than those given."""
         rest = max(total, len(items)) - _MOST_ITEMS
         return cls(title, start, items[:_MOST_ITEMS], counted(rest, f"more {noun}") if rest > 0 else "")
 
 
-def findings(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndarray]) -> list[Finding]:
+def highlights(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndarray]) -> list[Highlight]:
     """Only those that have something to say."""
-    of_scores = [_outliers(report, status, outliers), _largest_distances(report, status), _weakest_classes(report)]
-    if not any(finding.items for finding in of_scores):
-        of_scores = [_worst_scores(report, status)]
-    found = [*_wrong_labels(report), *(_fault(report, status, kind) for kind in _FAULTS), _lesions(report), *of_scores]
-    return [finding for finding in found if finding.items]
+    of_values = [_outliers(report, status, outliers), _largest_distances(report, status), _weakest_classes(report)]
+    if not any(highlight.items for highlight in of_values):
+        of_values = [_worst_values(report, status)]
+    found = [*_wrong_labels(report), *(_fault(report, status, kind) for kind in _FAULTS), _lesions(report), *of_values]
+    return [highlight for highlight in found if highlight.items]
 
 
-def _wrong_labels(report: ReportData) -> list[Finding]:
+def _wrong_labels(report: ReportData) -> list[Highlight]:
     swapped = []
     pairs = set()
     for first, second, cases in swaps(report.results):
@@ -69,12 +69,12 @@ def _wrong_labels(report: ReportData) -> list[Finding]:
         if is_large and (one.reference, one.predicted) not in pairs:
             taken.append(Item(one.in_words(), one.reference))
     return [
-        Finding.of("Swapped labels", "these classes seem to have each other's label", swapped, "pair"),
-        Finding.of("Taken for another class", "", taken, "pair"),
+        Highlight.of("Swapped labels", "these classes seem to have each other's label", swapped, "pair"),
+        Highlight.of("Taken for another class", "", taken, "pair"),
     ]
 
 
-def _fault(report: ReportData, status: np.ndarray, kind: Status) -> Finding:
+def _fault(report: ReportData, status: np.ndarray, kind: Status) -> Highlight:
     has_fault = status == kind
     by_class = has_fault.sum(axis=0)
     classes = report.classes
@@ -84,10 +84,10 @@ def _fault(report: ReportData, status: np.ndarray, kind: Status) -> Finding:
         name = classes[column]
         items.append(Item(_where(report, name, cases), name, status=kind.word))
     title, meaning = _FAULTS[kind]
-    return Finding.of(title, f"{counted(by_class.sum(), 'structure')} {meaning}", items, "class")
+    return Highlight.of(title, f"{counted(by_class.sum(), 'structure')} {meaning}", items, "class")
 
 
-def _lesions(report: ReportData) -> Finding:
+def _lesions(report: ReportData) -> Highlight:
     """Where classes overlap, a lesion counts once in each."""
     counts = report.objects.groupby(["class", "status"]).size().to_dict()
     by_class = {}
@@ -99,14 +99,14 @@ def _lesions(report: ReportData) -> Finding:
     items = [Item(f"{class_in_words(name)} ({_lesions_in_words(*by_class[name])})", name) for name in worst_first]
     totals = map(sum, zip(*by_class.values(), strict=True))
     start = f"{_lesions_in_words(*totals)}, summed over the classes" if len(items) > 1 else ""
-    return Finding.of("Lesions", start, items, "class")
+    return Highlight.of("Lesions", start, items, "class")
 
 
 def _lesions_in_words(found: int, missed: int, false: int) -> str:
     return f"{missed:,} of {found + missed:,} missed, {false:,} false"
 
 
-def _outliers(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndarray]) -> Finding:
+def _outliers(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndarray]) -> Highlight:
     """Each is given by the metric in which it lies furthest out."""
     rows, columns = np.nonzero(status == Status.OUTLIER)
     items = []
@@ -115,12 +115,12 @@ def _outliers(report: ReportData, status: np.ndarray, outliers: dict[str, np.nda
         excess = np.stack([outliers[name][rows, columns] for name in names])
         for place in np.argsort(-excess.max(axis=0), kind="stable")[:_MOST_ITEMS]:
             metric = names[excess[:, place].argmax()]
-            items.append(_with_score(report, metric, rows[place], columns[place]))
+            items.append(_with_value(report, metric, rows[place], columns[place]))
     start = f"{counted(len(rows), 'structure')} far worse than is usual here"
-    return Finding.of("Outliers", start, items, "structure", len(rows))
+    return Highlight.of("Outliers", start, items, "structure", len(rows))
 
 
-def _largest_distances(report: ReportData, status: np.ndarray) -> Finding:
+def _largest_distances(report: ReportData, status: np.ndarray) -> Highlight:
     """A class that is far off in many cases has no outliers, and may have a good Dice."""
     metric = next((metric.name for metric in metrics_by_row(report.results) if metric.unit == "distance"), None)
     items = []
@@ -132,44 +132,46 @@ def _largest_distances(report: ReportData, status: np.ndarray) -> Finding:
             count = np.count_nonzero(largest > _FAR * np.median(distances[distances > 0]))
             for column in np.argsort(-largest, kind="stable")[:count]:
                 row = int(distances[:, column].argmax())
-                items.append(_with_score(report, metric, row, column))
-    return Finding.of("Large distances", "each class's largest, outliers aside", items, "class")
+                items.append(_with_value(report, metric, row, column))
+    return Highlight.of("Large distances", "each class's largest, outliers aside", items, "class")
 
 
-def _weakest_classes(report: ReportData) -> Finding:
+def _weakest_classes(report: ReportData) -> Highlight:
     metric = leading_metric(report)
     items = []
     if metric:
-        _, scores = report.means[metric.name]
+        _, means = report.means[metric.name]
         classes = report.classes
-        defined = np.flatnonzero(~np.isnan(scores))
-        order = defined[np.argsort(metric.better * scores[defined], kind="stable")]
+        defined = np.flatnonzero(~np.isnan(means))
+        order = defined[np.argsort(metric.better * means[defined], kind="stable")]
         for column in order[: min(_MOST_ITEMS, len(order) // 2)]:
-            if scores[column] != scores[order[-1]]:
+            if means[column] != means[order[-1]]:
                 name = classes[column]
-                items.append(Item(f"{class_in_words(name)} ({_score(report, metric.name, scores[column])})", name))
-    return Finding("Weakest classes" if len(items) > 1 else "Weakest class", "", items)
+                items.append(
+                    Item(f"{class_in_words(name)} ({_value_in_words(report, metric.name, means[column])})", name)
+                )
+    return Highlight("Weakest classes" if len(items) > 1 else "Weakest class", "", items)
 
 
-def _worst_scores(report: ReportData, status: np.ndarray) -> Finding:
+def _worst_values(report: ReportData, status: np.ndarray) -> Highlight:
     """Where a quarter of the cases fail, none is an outlier."""
     metric = next((metric for metric in metrics_by_row(report.results) if metric.better), None)
     items = []
     if metric:
         values = metric.better * report.results.values[metric.name]
         rows, columns = np.nonzero((status == Status.FOUND) & ~np.isnan(values))
-        scores = values[rows, columns]
-        for place in np.argsort(scores, kind="stable")[:_MOST_CASES]:
-            if scores[place] < scores.max():
-                items.append(_with_score(report, metric.name, rows[place], columns[place]))
-    return Finding("Worst scores", "", items)
+        found = values[rows, columns]
+        for place in np.argsort(found, kind="stable")[:_MOST_CASES]:
+            if found[place] < found.max():
+                items.append(_with_value(report, metric.name, rows[place], columns[place]))
+    return Highlight("Worst scores", "", items)
 
 
-def _with_score(report: ReportData, metric: str, row: int, column: int) -> Item:
+def _with_value(report: ReportData, metric: str, row: int, column: int) -> Item:
     case = report.results.cases[row]
     name = report.classes[column]
-    score = _score(report, metric, report.results.values[metric][row, column])
-    return Item(f"{_where(report, name, [case])} ({score})", name, case)
+    value = _value_in_words(report, metric, report.results.values[metric][row, column])
+    return Item(f"{_where(report, name, [case])} ({value})", name, case)
 
 
 def _where(report: ReportData, name: str, cases: list[str]) -> str:
@@ -185,6 +187,6 @@ def _where(report: ReportData, name: str, cases: list[str]) -> str:
     return f"{subject} in {'case' if len(cases) == 1 else 'cases'} {listed(cases)}"
 
 
-def _score(report: ReportData, metric: str, value: float) -> str:
+def _value_in_words(report: ReportData, metric: str, value: float) -> str:
     number = tabulation.number(value, tabulation.digits_of(report, metric))
     return f"{metric} {number} {tabulation.unit(report, metric)}".rstrip()

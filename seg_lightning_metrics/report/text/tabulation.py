@@ -16,7 +16,7 @@ from ...engine.records import GEOMETRY
 from ..misses import count_by_class, missed, spurious
 from ..report_data import ReportData
 
-Grid = list[list[str]]  # a row of headings, then the other rows
+Cells = list[list[str]]  # a row of headings, then the other rows
 
 UNDEFINED = "–"
 _DIGITS = {"count": 1, "distance": 2}  # by unit
@@ -93,9 +93,9 @@ def interval(low: float, high: float, digits: int) -> str:
     return f" [{number(low, digits)}, {number(high, digits)}]"
 
 
-def grid(report: ReportData, intervals: bool = False) -> Grid:
+def report_table(report: ReportData, intervals: bool = False) -> Cells:
     """The table of means. If there are any, the missed and the spurious cases of each class follow."""
-    rows = means_grid(report, intervals)
+    rows = means_table(report, intervals)
     results = report.results
     references = count_by_class(results.counts.reference > 0)
     misses = count_by_class(missed(results))
@@ -108,13 +108,13 @@ def grid(report: ReportData, intervals: bool = False) -> Grid:
     return [[*row, *more] for row, *more in zip(rows, *columns, strict=True)]
 
 
-def means_grid(report: ReportData, intervals: bool) -> Grid:
+def means_table(report: ReportData, intervals: bool) -> Cells:
     """A row for each class and for the mean, and a column for each metric."""
     names = [*report.classes, "mean"]
     columns = [["class", *names]]
-    for name, (mean, scores) in report.means.items():
+    for name, (mean, by_class) in report.means.items():
         digits = digits_of(report, name)
-        cells = [number(score, digits) for score in (*scores, mean)]
+        cells = [number(value, digits) for value in (*by_class, mean)]
         if intervals and len(report.results.cases) > 1:
             limits = report.summary.loc[report.summary["metric"] == name, ["ci_low", "ci_high"]].to_numpy()
             cells = [cell + interval(low, high, digits) for cell, (low, high) in zip(cells, limits, strict=True)]
@@ -128,7 +128,7 @@ def printable(cell: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], cell)
 
 
-def text(rows: Grid, left: int = 1) -> str:
+def text(rows: Cells, left: int = 1) -> str:
     """The first `left` columns are aligned to the left, and the others to the right."""
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
@@ -147,7 +147,7 @@ def for_markdown(words: str) -> str:
     return escape(escaped, quote=False).replace("$", "&#36;").replace("~", "&#126;")
 
 
-def markdown(rows: Grid, left: int = 1, notes: Sequence[str] = (), escaped: bool = False) -> str:
+def markdown(rows: Cells, left: int = 1, notes: Sequence[str] = (), escaped: bool = False) -> str:
     """Only the first `left` columns hold users' text. They are escaped, unless the caller has `escaped` them."""
     headings, *body = rows
     rule = [":--"] * left + ["--:"] * (len(headings) - left)
@@ -165,7 +165,7 @@ def latex_row(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def tabular(rows: Grid, lines: Sequence[str], notes: Sequence[str]) -> str:
+def tabular(rows: Cells, lines: Sequence[str], notes: Sequence[str]) -> str:
     """`lines` are the `rows` in LaTeX. The notes go inside the table, so that they cannot be left behind."""
     columns = len(rows[0])
     width = max(len(text(rows[1:]).partition("\n")[0]), _LEAST_NOTE_WIDTH)
@@ -175,12 +175,12 @@ def tabular(rows: Grid, lines: Sequence[str], notes: Sequence[str]) -> str:
     return "\n".join([start, r"\toprule", *lines, r"\bottomrule", *footer, r"\end{tabular}"])
 
 
-def latex(rows: Grid, notes: Sequence[str]) -> str:
+def latex(rows: Cells, notes: Sequence[str]) -> str:
     headings, *body, mean = (latex_row([for_latex(cell) for cell in row]) for row in rows)
     return tabular(rows, [headings, r"\midrule", *body, r"\midrule", mean], notes)
 
 
-def html(rows: Grid, notes: Sequence[str], escaped: bool = False) -> str:
+def html(rows: Cells, notes: Sequence[str], escaped: bool = False) -> str:
     parts = ["<table>"]
     for place, row in enumerate(rows):
         tag = "td" if place else "th"

@@ -1,4 +1,4 @@
-"""What a report says in words: the statuses, the findings and the methods, and which rows a table keeps."""
+"""What a report says in words: the statuses, the highlights and the methods, and which rows a table keeps."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sample_reports import with_dice, with_remarks, with_values
 
 from seg_lightning_metrics import evaluate
-from seg_lightning_metrics.report.text.highlights import findings
+from seg_lightning_metrics.report.text.highlights import highlights
 from seg_lightning_metrics.report.text.methods import methods
 from seg_lightning_metrics.report.text.status import Status, outliers, statuses, worst_rows
 from seg_lightning_metrics.report.text.words import percent
@@ -21,8 +21,8 @@ def status_of(report):
 
 
 def said(report):
-    found = findings(report, status_of(report), outliers(report.results))
-    return {finding.title: [item.text for item in finding.items] for finding in found}
+    found = highlights(report, status_of(report), outliers(report.results))
+    return {highlight.title: [item.text for item in highlight.items] for highlight in found}
 
 
 def organs(cases):
@@ -66,7 +66,7 @@ def test_the_worst_cases_are_named_where_too_many_fail_to_be_outliers():
     assert [text.partition(" (")[0] for text in found["Worst scores"]] == [f"class 1 in case {n}" for n in (2, 0, 1)]
 
 
-def test_a_perfect_prediction_has_no_findings():
+def test_a_perfect_prediction_has_no_highlights():
     assert said(evaluate(organs(6), organs(6))) == {}
 
 

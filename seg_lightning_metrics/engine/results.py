@@ -16,7 +16,7 @@ from ..metrics.voxels.counts import Counts
 from ..metrics.voxels.probabilities import histograms
 from ..version import __version__
 from .records import Records
-from .tables import Groups
+from .tables import CaseTable, Groups
 from .worst_cases.picture import Picture
 
 if TYPE_CHECKING:
@@ -67,6 +67,10 @@ class Results:
         added = [Note(note) if isinstance(note, str) else note for note in notes if note]
         return replace(self, notes=(*self.notes, *added))
 
+    def with_table(self, name: str, table: CaseTable) -> Results:
+        """A copy in whose records one table is added or replaced."""
+        return replace(self, records=replace(self.records, tables=self.records.tables | {name: table}))
+
     @property
     def cases(self) -> list[str]:
         return cast(list[str], self.records.ids)
@@ -78,6 +82,23 @@ class Results:
     @property
     def counts(self) -> Counts:
         return self.records.counts
+
+    @property
+    def missed(self) -> np.ndarray:
+        """By case and class, like the next three properties."""
+        return (self.counts.predicted == 0) & (self.counts.reference > 0)
+
+    @property
+    def spurious(self) -> np.ndarray:
+        return (self.counts.predicted > 0) & (self.counts.reference == 0)
+
+    @property
+    def in_both_masks(self) -> np.ndarray:
+        return (self.counts.predicted > 0) & (self.counts.reference > 0)
+
+    @property
+    def in_any_mask(self) -> np.ndarray:
+        return self.counts.predicted + self.counts.reference > 0
 
     @property
     def pictures(self) -> list[Picture]:
@@ -96,7 +117,16 @@ class Results:
     def confusion(self) -> np.ndarray | None:
         return matrix_of(cast(dict[str, np.ndarray], self._total(confusion.__name__)), self.records.classes)
 
-    def _total(self, statistic: str) -> Groups:
-        """Nothing, unless every case has a part in it."""
+    @property
+    def confusion_names(self) -> list[str]:
+        """The classes of the rows and columns of `confusion`. The background is first."""
+        classes = self.records.classes
+        return [classes.background or "background", *classes.foreground.names]
+
+    def has_total(self, statistic: str) -> bool:
+        """Whether a pooled statistic is summed over exactly these cases."""
         table = self.records.pooled.get(statistic)
-        return table.total if table and len(table.in_total) == len(self.records.ids) else {}
+        return table is not None and len(table.in_total) == len(self.records.ids)
+
+    def _total(self, statistic: str) -> Groups:
+        return self.records.pooled[statistic].total if self.has_total(statistic) else {}

@@ -71,12 +71,9 @@ def join(results: Results, table: MetadataTable) -> Results:
     columns = dict(results.records.columns(METADATA))
     for name in own.columns:
         columns[str(name)] = object_array([plain_value(value) for value in own[name]])
-    tables = results.records.tables | {METADATA: CaseTable(columns, by_class=False)}
-    return replace(
-        results,
-        records=replace(results.records, tables=tables),
-        stored_intervals={} if PATIENT in own.columns else results.stored_intervals,  # they were over cases
-    )
+    if PATIENT in own.columns:
+        results = replace(results, stored_intervals={})  # those intervals were over cases
+    return results.with_table(METADATA, CaseTable(columns, by_class=False))
 
 
 def split(results: Results, column: str) -> dict[Hashable, Results]:

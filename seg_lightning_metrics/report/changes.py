@@ -11,7 +11,7 @@ import numpy as np
 from ..classes import Classes
 from ..engine.finishing import volume_unit_in_mm
 from ..engine.formulas import MM3_PER_ML, values_of, values_of_added_classes
-from ..engine.records import GEOMETRY, Records
+from ..engine.records import GEOMETRY
 from ..engine.results import Results
 from ..engine.tables import CaseTable, Groups, ObjectTable, Placed, PooledTable, Table
 from ..errors import InputError, listed
@@ -78,7 +78,7 @@ def with_pooled_values(results: Results) -> Results:
             values[name] = results.values[name]
         elif not isinstance(metric, Metric):
             no_formula.append(name)
-        elif metric.statistic.rows == "pooled" and not _has_all_cases(results.records, metric.statistic.name):
+        elif metric.statistic.rows == "pooled" and not results.has_total(metric.statistic.name):
             no_rows.append(name)
         else:
             values[name] = values_of(metric, results.records, results.protocol)
@@ -114,11 +114,6 @@ def has_formula(metric: MetricInfo) -> TypeGuard[Metric]:
 
 def _sentences(metrics: Mapping[str, MetricInfo], protocol: ScoringProtocol) -> list[str]:
     return [sentence for metric in metrics.values() if has_formula(metric) for sentence in metric.sentences(protocol)]
-
-
-def _has_all_cases(records: Records, statistic: str) -> bool:
-    table = records.pooled.get(statistic)
-    return table is not None and len(table.in_total) == len(records.ids)
 
 
 def _moved(table: Table, places: np.ndarray, cases: int, classes: Classes, dropped: set[str]) -> Table:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -17,7 +16,6 @@ from ..inputs.connectivity import as_in_3d
 from ..metrics import Metric, MetricInfo
 from ..options import BY_CLASS_OPTIONS, OPTIONS
 from .changes import has_formula
-from .misses import missed, spurious
 from .selection import Names, find_names
 
 _NOT_COMPARED = ("classes", "preset")  # what a preset sets is in the other entries
@@ -149,8 +147,7 @@ def _reads_voxel_volume(metric: Metric, results: Results) -> bool:
 
 
 def _values_with_counts(metric: Metric, results: Results, counts: dict[str, np.ndarray]) -> np.ndarray:
-    tables = results.records.tables | {COUNTS: CaseTable(counts)}
-    return values_of(metric, replace(results.records, tables=tables), results.protocol)
+    return values_of(metric, results.with_table(COUNTS, CaseTable(counts)).records, results.protocol)
 
 
 def _same_spacing(first: Results, second: Results) -> np.ndarray:
@@ -195,7 +192,7 @@ def _depends_on_size(metric: MetricInfo, results: Results) -> np.ndarray:
     if metric.unit == "distance" and results.protocol["missing_distance"] == "diagonal":
         if "missing_distance" in metric.options:  # its statistic adds the diagonal for each missed object
             return np.ones(cases, bool)
-        return (missed(results) | spurious(results)).any(axis=1)
+        return (results.missed | results.spurious).any(axis=1)
     if not has_formula(metric):
         return np.zeros(cases, bool)
     if metric.statistic.name == COUNTS:

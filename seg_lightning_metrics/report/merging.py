@@ -18,14 +18,7 @@ from ..engine.worst_cases.picture import Picture
 from ..errors import InputError, listed
 from ..metrics import STATISTICS, MetricInfo
 from ..options import BY_CLASS_OPTIONS
-from .changes import (
-    has_formula,
-    in_common_unit,
-    methods_for,
-    take_cases,
-    with_classes,
-    with_pooled_values,
-)
+from .changes import has_formula, in_common_unit, methods_for, take_cases, with_classes, with_pooled_values
 from .compatibility import Named, check_options
 from .stats.patients import shared_patients
 
@@ -112,12 +105,11 @@ def _with_shared_objects(parts: Sequence[Results], metrics: dict[str, MetricInfo
         if statistic.lists_objects
         and not (name in read and all(isinstance(part.records.tables.get(name), ObjectTable) for part in parts))
     ]
-    return [
-        replace(
-            part.records, tables={name: table for name, table in part.records.tables.items() if name not in dropped}
-        )
-        for part in parts
-    ]
+    all_records = []
+    for part in parts:
+        tables = {name: table for name, table in part.records.tables.items() if name not in dropped}
+        all_records.append(replace(part.records, tables=tables))
+    return all_records
 
 
 def _check_agreement(named: Sequence[Named], metrics: Sequence[str]) -> None:
@@ -226,8 +218,7 @@ def _sorted_by_id(results: Results) -> Results:
     cases = results.cases
     results = take_cases(results, sorted(range(len(cases)), key=lambda row: natural(cases[row])))
     geometry = results.records.columns(GEOMETRY) | {"order": np.arange(len(cases))}
-    tables = results.records.tables | {GEOMETRY: CaseTable(geometry, by_class=False)}
-    return replace(results, records=replace(results.records, tables=tables))
+    return results.with_table(GEOMETRY, CaseTable(geometry, by_class=False))
 
 
 def _worst_pictures(results: Results) -> dict[tuple[int, str], Picture]:

@@ -12,7 +12,7 @@ from ..engine.results import Results
 from ..engine.tables import ObjectTable
 from ..metrics import Metric, Statistic
 from ..metrics.objects.object_pair import Outcome, dice_of
-from .safe_names import as_unicode
+from .safe_names import text_index
 from .stats.agreement import volume_unit_of
 
 _LISTED = (Outcome.FOUND, Outcome.MISSED, Outcome.FALSE)
@@ -31,9 +31,9 @@ def objects_of(results: Results) -> pd.DataFrame:
     unit = volume_unit_of(results)
 
     columns = {
-        "case": _names(results.cases).take(rows["case"]),
-        "class": _names(results.classes).take(rows["class"]),
-        "status": _names([one.name.lower() for one in _LISTED]).take(status),
+        "case": text_index(results.cases).take(rows["case"]),
+        "class": text_index(results.classes).take(rows["class"]),
+        "status": text_index([one.name.lower() for one in _LISTED]).take(status),
         "volume": rows["volume"] / _size_of(unit, results, rows["case"]),
     }
     if "id" in rows:
@@ -62,10 +62,6 @@ def first_listing(results: Results, is_wanted: Callable[[Statistic], bool]) -> t
             if isinstance(table, ObjectTable):
                 return name, table
     return None
-
-
-def _names(names: list[str]) -> pd.Index:
-    return pd.Index([as_unicode(name) for name in names], dtype=str)
 
 
 def _size_of(unit: str, results: Results, cases: np.ndarray) -> np.ndarray | float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine.records import METADATA
 from ..engine.results import Results
-from .safe_names import as_unicode, key_names
+from .safe_names import as_unicode, key_names, text_index
 from .stats.means import class_means, mean_over_classes, weights_of
 
 if TYPE_CHECKING:
@@ -53,20 +53,16 @@ class ReportData:
         return dict(self.results.failures)
 
     @cached_property
-    def weights(self) -> np.ndarray:
-        """Each class's weight in the mean over classes."""
-        return weights_of(self.results)
-
-    @cached_property
     def means(self) -> dict[str, tuple[float, np.ndarray]]:
         """By metric: the mean over classes, and each class's score. A metric of all classes together has none."""
+        weights = weights_of(self.results)
         means = {}
         for name, values in self.results.values.items():
             by_class = class_means(values)
             if self.results.metrics[name].overall:
                 means[name] = float(by_class[0]), by_class[:0]
             else:
-                means[name] = float(mean_over_classes(by_class, self.weights)), by_class
+                means[name] = float(mean_over_classes(by_class, weights)), by_class
         return means
 
     @cached_property
@@ -89,8 +85,8 @@ class ReportData:
         cases = len(self.results.cases)
         classes = len(self.classes)
         columns = {
-            "case": _text_index(self.results.cases).repeat(classes),
-            "class": _text_index(self.classes).take(np.tile(np.arange(classes), cases)),
+            "case": text_index(self.results.cases).repeat(classes),
+            "class": text_index(self.classes).take(np.tile(np.arange(classes), cases)),
         }
         for name, values in self.results.values.items():
             if not self.results.metrics[name].pooled:
@@ -103,7 +99,7 @@ class ReportData:
         import pandas as pd
 
         columns = {name: values.tolist() for name, values in self.results.records.columns(METADATA).items()}
-        return pd.DataFrame({"case": _text_index(self.results.cases)} | columns)
+        return pd.DataFrame({"case": text_index(self.results.cases)} | columns)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -174,12 +170,5 @@ class ReportData:
         matrix = self.results.confusion
         if matrix is None:
             return None
-        classes = self.results.records.classes
-        names = [classes.background or "background", *map(as_unicode, classes.foreground.names)]
-        return pd.DataFrame(matrix, pd.Index(names, name="reference"), pd.Index(names, name="predicted"))
-
-
-def _text_index(names: list[str]) -> pd.Index:
-    import pandas as pd
-
-    return pd.Index([as_unicode(name) for name in names], dtype=str)
+        names = text_index(self.results.confusion_names)
+        return pd.DataFrame(matrix, names.rename("reference"), names.rename("predicted"))

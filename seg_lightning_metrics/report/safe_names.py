@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BREAKS_A_KEY = r"[/\x00-\x1f]"
 _NOT_PLAIN = r"[^A-Za-z0-9_. -]|^\.|[. ]$"
@@ -33,6 +37,13 @@ def key_names(names: tuple[str, ...], plain: bool = False) -> tuple[str, ...]:
 def as_unicode(name: str) -> str:
     """A file name that is not UTF-8 has characters that no table can hold. They are written as their codes."""
     return name.encode(errors="backslashreplace").decode()
+
+
+def text_index(names: list[str]) -> pd.Index:
+    """The names as a column of a DataFrame."""
+    import pandas as pd
+
+    return pd.Index([as_unicode(name) for name in names], dtype=str)
 
 
 def _replacement(found: re.Match[str]) -> str:

@@ -8,17 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ..engine.results import Results
-from .misses import count_by_class, missed, spurious
-from .safe_names import as_unicode
 from .stats.estimates import interval_of
-from .stats.means import weights_of, with_mean_column
+from .stats.means import count_by_class, row_names, sorted_columns, weights_of, with_mean_column
 
 
 def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]]) -> pd.DataFrame:
-    names = [*map(as_unicode, results.classes), "mean"]
     weights = weights_of(results)
-    misses = count_by_class(missed(results))
-    false_alarms = count_by_class(spurious(results))
+    misses = count_by_class(results.missed)
+    false_alarms = count_by_class(results.spurious)
     tables = []
     for name, metric in results.metrics.items():
         mean, by_class = means[name]
@@ -37,17 +34,17 @@ def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]]) -> p
             "missed": misses,
             "spurious": false_alarms,
         }
-        rows = slice(-1 if metric.overall else 0, None)  # a metric of all classes together has only the row `mean`
-        table = {"class": names[rows], "metric": name} | {column: cells[rows] for column, cells in columns.items()}
-        tables.append(pd.DataFrame(table, index=range(len(names))[rows]))
+        classes = row_names(results, name)
+        rows = {column: cells[-len(classes) :] for column, cells in columns.items()}
+        places = range(len(results.classes) + 1)[-len(classes) :]
+        tables.append(pd.DataFrame({"class": classes, "metric": name, **rows}, index=places))
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
 
 def _spread(values: np.ndarray) -> dict[str, np.ndarray]:
     """Of each column."""
-    ordered = np.sort(np.ascontiguousarray(values.T))  # so that the order of the cases cannot change a sum
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # a class may be defined in one case, or in none
+    ordered = sorted_columns(values)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a class may have one value, or none
         return {
             "std": np.nanstd(ordered, axis=1, ddof=1),
             "median": np.nanmedian(ordered, axis=1),

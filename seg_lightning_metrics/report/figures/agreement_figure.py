@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -26,9 +24,8 @@ def agreement_figure(report: ReportData) -> Figure:
     columns = min(len(shown), _MOST_COLUMNS)
     size = (max(2.1, 4.6 / columns), 1.9)
     margins = Margins(left=0.95, right=0.35, top=0.8, bottom=0.55)
-    figure, all_axes = panels(math.ceil(len(shown) / columns), columns, size, margins, (0.75, 0.9))
-    for place, index in enumerate(shown):
-        axes = all_axes[place]
+    figure, all_axes = panels(len(shown), columns, size, margins, (0.75, 0.9))
+    for axes, index in zip(all_axes, shown, strict=True):
         name = report.classes[index]
         row = report.agreement.iloc[index]
         middles = (volumes.predicted[:, index] + volumes.reference[:, index]) / 2
@@ -44,10 +41,8 @@ def agreement_figure(report: ReportData) -> Figure:
         axes.set(title=fitted(label(class_in_words(name)), size[0] + 0.5), xlabel=f"mean of the two ({volumes.unit})")
         use_plain_numbers(axes.xaxis)
         use_plain_numbers(axes.yaxis)
-        if place % columns == 0:
+        if axes in all_axes[::columns]:
             axes.set_ylabel("predicted − reference")
-    for axes in all_axes[len(shown) :]:
-        axes.remove()
     caption = "Solid: the bias. Dashed: the limits of agreement."
     if len(present) > len(shown):
         caption += f" Not shown: {counted(len(present) - len(shown), 'class')} with a higher Dice or no reference."

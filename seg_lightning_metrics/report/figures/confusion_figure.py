@@ -8,7 +8,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from ..report_data import ReportData
-from ..text.mix_ups import matrix_names, mix_ups, shares
+from ..text.mix_ups import mix_ups, shares
 from ..text.words import counted
 from .style import Margins, add_caption, label, panels, width_of
 
@@ -20,11 +20,11 @@ _TITLES = ("Share of each reference class (row)", "Share of each predicted class
 
 
 def confusion_figure(report: ReportData, matrix: np.ndarray) -> Figure:
-    names, shown, left_out = _most_confused(matrix_names(report.results), matrix)
+    names, shown, left_out = _most_confused(report.results.confusion_names, matrix)
     cell = 0.42 if len(names) <= _MOST_WITH_NUMBERS else 0.16
     side = max(3.0, len(names) * cell)
     margin = 0.55 + width_of(names)
-    figure, all_axes = panels(1, 2, (side, side), Margins(margin, right=0.95, top=0.85, bottom=margin), (0.3, 0))
+    figure, all_axes = panels(2, 2, (side, side), Margins(margin, right=0.95, top=0.85, bottom=margin), (0.3, 0))
     for axes, title, own_shares in zip(all_axes, _TITLES, shares(shown), strict=True):
         image = axes.imshow(own_shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="nearest")
         if len(names) <= _MOST_WITH_NUMBERS:

@@ -31,20 +31,17 @@ def history_figure(report: ReportData, epochs: list[float], scalars: Mapping[str
     class_lines = ClassLines(report, set().union(*by_metric.values()), "with no score")
 
     columns = min(len(metrics), max(2, math.isqrt(len(metrics) + 3)))
-    figure, all_axes = panels(math.ceil(len(metrics) / columns), columns, _PANEL, class_lines.margins(), (0.7, 0.9))
-    for place, metric in enumerate(metrics):
-        axes = all_axes[place]
+    figure, all_axes = panels(len(metrics), columns, _PANEL, class_lines.margins(), (0.7, 0.9))
+    for axes, metric in zip(all_axes, metrics, strict=True):
         marker = "o" if len(epochs) == 1 else ""
         (mean,) = axes.plot(epochs, scalars[f"{metric.name}/mean"], "k", lw=2.2, zorder=3, marker=marker)
         class_lines.draw(axes, by_metric[metric.name])
-        if place == columns - 1:
+        if axes is all_axes[columns - 1]:
             class_lines.add_legend(axes, [(mean, "mean")])
         use_plain_numbers(axes.yaxis)
         if metric.unit == "distance":
             use_log_if_wide(axes.yaxis)
         axes.set(title=fitted(heading(report, metric.name), _PANEL[0]), xlabel=axis)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    for axes in all_axes[len(metrics) :]:
-        axes.remove()
     figure.set_label(f"Lines of {joined(by_metric)} by {axis}, for the mean and for {class_lines.in_words()}.")
     return figure

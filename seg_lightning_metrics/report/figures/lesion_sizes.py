@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -33,18 +31,15 @@ def sensitivity_by_size_figure(report: ReportData, lesions: pd.DataFrame) -> Fig
     columns = min(len(shown), _MOST_COLUMNS)
     size = (max(3.6, 5.6 / columns), 2.6)
     margins = Margins(left=0.7, right=0.35, top=0.85, bottom=0.55)
-    figure, all_axes = panels(math.ceil(len(shown) / columns), columns, size, margins, (0.6, 1.0))
+    figure, all_axes = panels(len(shown), columns, size, margins, (0.6, 1.0))
     in_words = []
-    for place, name in enumerate(shown):
-        axes = all_axes[place]
+    for axes, name in zip(all_axes, shown, strict=True):
         found, totals = found_and_total(lesions[lesions["class"] == name], edges)
         _draw_bins(axes, edges, found, totals, colours[name])
         axes.set(title=label(class_in_words(name)), xlabel=f"size of the reference lesion ({unit}, logarithmic)")
-        if place % columns == 0:
+        if axes in all_axes[::columns]:
             axes.set_ylabel("share of lesions found")
         in_words.append(f"{class_in_words(name)}: {found.sum():,} of {counted(totals.sum(), 'lesion')} found")
-    for axes in all_axes[len(shown) :]:
-        axes.remove()
 
     caption = "Bars: exact 95% intervals, which take lesions as independent. n: the lesions in each bin."
     if len(misses) > len(shown):

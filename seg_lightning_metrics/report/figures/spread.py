@@ -82,7 +82,7 @@ def dot_figure(colours: dict[str, str], dot_panels: list[DotPanel], caption: str
     titles = [fitted(panel.title, size[0] + 0.2) for panel in dot_panels]
     more_lines = max(title.count("\n") for title in titles) + (len(names) > _MOST_ROWS_WITH_ONE_SCALE)
     margins = Margins(left=0.3 + width_of(names), right=0.35, top=0.75 + 0.2 * more_lines, bottom=0.45)
-    figure, all_axes = panels(1, len(dot_panels), size, margins, (0.45, 0))
+    figure, all_axes = panels(len(dot_panels), len(dot_panels), size, margins, (0.45, 0))
     for axes, panel, title in zip(all_axes, dot_panels, titles, strict=True):
         _draw_panel(axes, panel, list(colours.values()))
         axes.set_title(title)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -85,9 +86,10 @@ def styled() -> Iterator[None]:
 
 
 def panels(
-    rows: int, columns: int, size: tuple[float, float], margins: Margins, gaps: tuple[float, float] = (0.6, 0.7)
+    count: int, columns: int, size: tuple[float, float], margins: Margins, gaps: tuple[float, float] = (0.6, 0.7)
 ) -> tuple[Figure, list[Axes]]:
-    """A grid of axes. `size` and `gaps` are (across, down) in inches. An automatic layout would draw twice."""
+    """`count` axes in rows. `size` and `gaps` are (across, down) in inches. An automatic layout would draw twice."""
+    rows = math.ceil(count / columns)
     width = margins.left + margins.right + columns * (size[0] + gaps[0]) - gaps[0]
     height = margins.top + margins.bottom + rows * (size[1] + gaps[1]) - gaps[1]
     layout = {
@@ -99,8 +101,8 @@ def panels(
         "hspace": gaps[1] / size[1],
     }
     figure = Figure((width, height))
-    grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw=layout)
-    return figure, list(grid.ravel())
+    cells = figure.add_gridspec(rows, columns, **layout)
+    return figure, [figure.add_subplot(cells[place]) for place in range(count)]
 
 
 def add_caption(figure: Figure, text: str) -> None:

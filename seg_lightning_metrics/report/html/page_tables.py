@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..misses import count_by_class, missed, spurious
 from ..report_data import ReportData
+from ..stats.means import count_by_class
 from ..text import tabulation
 from ..text.mix_ups import MixUp
 from ..text.size_bins import bin_edges, found_and_total, reference_lesions
@@ -22,8 +22,8 @@ def summary(report: ReportData) -> Cells:
     all_sizes = report.summary.groupby("metric")["n"].agg(list)
     by_metric = {metric.name: all_sizes[metric.name] for metric in metrics_by_row(report.results)}
     sizes = next(iter(by_metric.values()), [len(report.results.cases)] * len(rows))
-    misses = count_by_class(missed(report.results))
-    false_alarms = count_by_class(spurious(report.results))
+    misses = count_by_class(report.results.missed)
+    false_alarms = count_by_class(report.results.spurious)
     table = [["class", "n", "missed", "spurious", *headings[1:]]]
     for place, (name, *cells) in enumerate(rows):
         for column, metric in enumerate(report.metrics):

@@ -11,7 +11,7 @@ from scipy.special import stdtr, stdtrit
 
 from ...engine.results import Results
 from ...metrics.columns import ratio
-from .means import class_means, mean_over_runs, model_means, subtract, with_any_class, with_mean_column
+from .means import class_means, mean_over_runs, model_means, sorted_columns, subtract, with_any_class, with_mean_column
 from .patients import Patients, draws_of_cases, patients_of, sample_sizes, sum_by_patient
 from .pooled import can_be_tested, cases_behind, values_by_run
 
@@ -117,10 +117,9 @@ def _estimate(means: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> Es
 
 
 def _variances(values: np.ndarray) -> np.ndarray:
-    """Of each column. The values are sorted first, so that the order of the cases cannot change a sum."""
-    ordered = np.sort(np.ascontiguousarray(values.T))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # a class may be infinite, or never defined
+    """The variance of each column."""
+    ordered = sorted_columns(values)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a class may be infinite, or undefined
         return np.nanvar(ordered - ordered[:, :1], axis=1)  # the shift gives equal values exactly 0
 
 

@@ -13,13 +13,16 @@ from ...engine.records import COUNTS
 from ...engine.results import Results
 from ...metrics.columns import ratio
 from ...metrics.declarations import ScoringProtocol
+from ..safe_names import as_unicode
+
+MEAN = "mean"  # in place of the name of a class: the mean over classes
 
 
 def class_means(values: np.ndarray) -> np.ndarray:
-    """The mean of each column. The values are sorted first, so that the order of the cases cannot change the sum."""
+    """The mean of each column."""
     if len(values) == 1:
         return values[0].astype(float)
-    ordered = np.sort(np.ascontiguousarray(values.T))
+    ordered = sorted_columns(values)
     defined = ~np.isnan(ordered)
     return ratio(np.where(defined, ordered, 0).sum(axis=1), defined.sum(axis=1))
 
@@ -87,3 +90,18 @@ def weights_of(*reports: Results) -> np.ndarray:
 def with_any_class(counted: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """With a last column for the mean over classes, in which a row counts if it does for any class of that mean."""
     return ~np.isnan(with_mean_column(np.where(counted, 1.0, np.nan), weights))
+
+
+def count_by_class(chosen: np.ndarray) -> np.ndarray:
+    """The number of cases for each class, and then their total, which goes with the mean over classes."""
+    return np.append(chosen.sum(axis=0), chosen.sum())
+
+
+def row_names(results: Results, metric: str) -> list[str]:
+    """Each class, and then their mean. A metric of all classes together has only the mean."""
+    return [MEAN] if results.metrics[metric].overall else [*map(as_unicode, results.classes), MEAN]
+
+
+def sorted_columns(values: np.ndarray) -> np.ndarray:
+    """Each column as a sorted row, so that the order of the cases cannot change a sum in its last bit."""
+    return np.sort(np.ascontiguousarray(values.T))

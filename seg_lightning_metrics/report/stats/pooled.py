@@ -52,7 +52,7 @@ def cases_behind(runs: Sequence[Results], metric: str, weights: np.ndarray) -> n
     """By case, for each class and then for their mean: whether the case has a part in any run's score."""
     if not runs[0].metrics[metric].pooled:
         return with_any_class(~np.isnan(values_by_run(runs, metric)).all(axis=0), weights)
-    present = np.any([run.counts.predicted + run.counts.reference > 0 for run in runs], axis=0)
+    present = np.any([run.in_any_mask for run in runs], axis=0)
     if runs[0].metrics[metric].overall:
         present = present.any(axis=1, keepdims=True)
     return with_any_class(present, weights)

@@ -10,12 +10,11 @@ import pandas as pd
 from scipy import stats
 
 from ...engine.results import Results
-from ..safe_names import as_unicode
 from .estimates import Estimate
+from .means import MEAN, row_names
 
 Test = Literal["t", "wilcoxon"]
 
-MEAN = "mean"  # stands for the mean over classes
 COLUMNS = ["class", "metric", "difference", "ci_low", "ci_high", "p_value", "n", "p_raw"]
 
 
@@ -53,11 +52,6 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     corrected = np.full(len(p_values), np.nan)
     corrected[smallest_first] = np.minimum(np.maximum.accumulate(scaled), 1)
     return corrected
-
-
-def row_names(results: Results, metric: str) -> list[str]:
-    """Each class, and then their mean. A metric of all classes together has only the last."""
-    return [MEAN] if results.metrics[metric].overall else [*map(as_unicode, results.classes), MEAN]
 
 
 def rows_of(results: Results, metric: str, difference: Estimate, **more: np.ndarray) -> pd.DataFrame:

@@ -16,20 +16,13 @@ _SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, Overflow
 _READERS = {1: format_1.decode, 2: format_3.decode, 3: format_3.decode, 4: format_4.decode}
 
 
-class _NewerFormatError(Exception):
-    pass
-
-
 def to_json(report: ReportData) -> str:
     return json.dumps(format_4.encode(report.results), allow_nan=False)
 
 
 def from_json(text: str | bytes) -> Results:
     stored = json.loads(text)
-    version = stored["format_version"]
-    if version > FORMAT_VERSION:
-        raise _NewerFormatError(version)
-    return _READERS[version](stored)
+    return _READERS[stored["format_version"]](stored)
 
 
 def results_of(report: object) -> Results:
@@ -47,13 +40,13 @@ def load(path: Path) -> Results:
     if not path.is_file():
         raise InputError(f"There is no {path}. Give a folder that `Report.save` or the evaluate command wrote.")
     try:
-        return from_json(path.read_bytes())
-    except _NewerFormatError as error:
-        raise InputError(
-            f"{path} has format version {error}, and this release reads up to {FORMAT_VERSION}. Upgrade it."
-        ) from None
+        stored = json.loads(path.read_bytes())
+        version = stored["format_version"]
+        if version <= FORMAT_VERSION:
+            return _READERS[version](stored)
     except _SIGNS_OF_DAMAGE as error:
         raise InputError(
             f"{path} is damaged, was edited, or is not a report of this package ({error!r}). Score the cases again. "
             "To change a report, use `select` or `with_metadata`, and save the result."
         ) from None
+    raise InputError(f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import cast
 
 import numpy as np
@@ -16,7 +15,8 @@ from ...inputs.case_batch import Sources
 from ...inputs.space.spacing import Unit
 from ...metrics import Metric, MetricInfo, as_loaded, find_metric
 from ...metrics.voxels.confusion import agreement, confusion, rows_of
-from .json_arrays import Json, curve_tables, metric_values, read_array
+from ..changes import methods_for
+from .json_arrays import Json, curve_tables, read_array, read_protocol, read_values
 from .slice_pictures import with_slice_pictures
 
 _NOT_RECORDED = "not recorded"
@@ -24,21 +24,16 @@ _LONGEST_SIDE = 320  # of a picture, in pixels
 
 
 def decode(stored: Json) -> Results:
-    protocol = stored["protocol"]
-    protocol["postprocess"] = None  # release 0.1.0 had none
-    if protocol["missing_distance"] == "inf":
-        protocol["missing_distance"] = math.inf
+    protocol = read_protocol(stored["protocol"]) | {"postprocess": None}  # release 0.1.0 had none
     records = _records(stored)
-    cases = len(records.ids)
     classes = len(records.classes.names)
     metrics = {name: _metric(name, rows, classes) for name, rows in stored["values"].items()}
-    declared = [metric for metric in metrics.values() if isinstance(metric, Metric)]
     results = Results(
         records=records,
         metrics=metrics,
-        values={name: metric_values(stored["values"][name], metrics[name], cases, classes) for name in metrics},
+        values=read_values(stored["values"], metrics, records),
         protocol=protocol,
-        methods=list(dict.fromkeys(sentence for metric in declared for sentence in metric.sentences(protocol))),
+        methods=methods_for(metrics, protocol, []),
         sources=dict.fromkeys(Sources._fields, _NOT_RECORDED),
         prediction_format=stored["reading"],
         notes=tuple(map(Note, stored["notes"])),

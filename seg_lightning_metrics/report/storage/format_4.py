@@ -15,7 +15,7 @@ from ...metrics.declarations import ANY_NUMBER
 from ..changes import has_formula
 from ..stats.estimates import interval_of
 from ..stats.means import weights_of
-from .json_arrays import Json, compress, curve_tables, decompress, metric_values, to_lists
+from .json_arrays import Json, compress, curve_tables, decompress, read_protocol, read_values, to_lists
 
 _MOST_READABLE = 100_000  # values of one metric. More are compressed, because reading so much text takes seconds
 _NUMBERS = ("perfect", "one_empty")
@@ -68,17 +68,12 @@ def verify_checksum(stored: Json) -> None:
 
 
 def with_records(stored: Json, records: Records) -> Results:
-    protocol = stored["protocol"]
-    if protocol["missing_distance"] == "inf":
-        protocol["missing_distance"] = math.inf
     metrics = {name: _metric(name, info) for name, info in stored["metrics"].items()}
-    cases = len(records.ids)
-    classes = len(records.classes.names)
     return Results(
         records=records,
         metrics=metrics,
-        values={name: metric_values(stored["values"][name], metrics[name], cases, classes) for name in metrics},
-        protocol=protocol,
+        values=read_values(stored["values"], metrics, records),
+        protocol=read_protocol(stored["protocol"]),
         methods=stored["methods"],
         sources=stored["sources"],
         prediction_format=stored["prediction_format"],

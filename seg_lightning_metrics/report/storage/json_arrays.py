@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...engine.records import object_array
+from ...engine.records import Records, object_array
 from ...metrics import MetricInfo
 
 type Json = Any  # what `json.loads` gives: only the reader of a format knows its shape
@@ -28,14 +28,22 @@ def to_lists(values: np.ndarray) -> Json:
     return plain.tolist()
 
 
-def metric_values(stored: Json, metric: MetricInfo, cases: int, classes: int) -> np.ndarray:
-    """The reverse of `to_lists`, for the values of a metric."""
-    shape = (1 if metric.pooled else cases, 1 if metric.overall else classes)
-    values = decompress(stored) if isinstance(stored, dict) else np.array(stored, float)
-    if values.shape != shape and (values.size or cases):
-        raise ValueError(f"{metric.name} has {values.shape} values, but the cases and classes need {shape}")
-    values = values.reshape(shape)
-    return values.astype(np.int64) if metric.unit == "count" and (values == np.rint(values)).all() else values
+def read_values(stored: Json, metrics: Mapping[str, MetricInfo], records: Records) -> dict[str, np.ndarray]:
+    """The reverse of `to_lists`, for the values of each metric."""
+    by_metric = {}
+    for name, metric in metrics.items():
+        shape = (1 if metric.pooled else len(records.ids), 1 if metric.overall else len(records.classes.names))
+        values = decompress(stored[name]) if isinstance(stored[name], dict) else np.array(stored[name], float)
+        if values.shape != shape and (values.size or records.ids):
+            raise ValueError(f"{name} has {values.shape} values, but the cases and classes need {shape}")
+        is_whole = metric.unit == "count" and (values == np.rint(values)).all()
+        by_metric[name] = (values.astype(np.int64) if is_whole else values).reshape(shape)
+    return by_metric
+
+
+def read_protocol(stored: Json) -> Json:
+    """JSON has no infinity, so an infinite `missing_distance` is saved as text."""
+    return stored | {"missing_distance": math.inf} if stored["missing_distance"] == "inf" else stored
 
 
 def curve_tables(stored: Json) -> dict[str, pd.DataFrame]:

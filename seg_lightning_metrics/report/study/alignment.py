@@ -88,12 +88,11 @@ def _with_shared_entries(aligned: Sequence[Named], originals: Sequence[Results])
             )
     shared = []
     for _, results in aligned:
-        tables = dict(results.records.tables)
         if with_patients:
             patients = with_patients[0].results.records.columns(METADATA)[PATIENT]
-            tables[METADATA] = CaseTable({PATIENT: patients}, by_class=False)
             if not has_patients(results.records):
-                results = replace(results, stored_intervals={})  # they were over cases
+                results = replace(results, stored_intervals={})  # those intervals were over cases
+            results = results.with_table(METADATA, CaseTable({PATIENT: patients}, by_class=False))
         protocol = results.protocol | {"class_weights": {name: weights[name] for name in results.classes}}
-        shared.append(replace(results, records=replace(results.records, tables=tables), protocol=protocol))
+        shared.append(replace(results, protocol=protocol))
     return shared

@@ -9,12 +9,11 @@ import numpy as np
 
 from ...errors import InputError, suggestion
 from ..selection import Names, find_names
-from ..stats.means import mean_over_classes, mean_over_runs
+from ..stats.means import MEAN, mean_over_classes, mean_over_runs
 from ..stats.patients import patients_of
 from ..stats.pooled import Models, can_be_tested, values_by_run, why_not_tested
 from ..stats.ranking import Correction, Method, Ranking, SignedValues, combine, rank, rank_by
 from ..stats.side_by_side import ModelValues, model_values
-from ..stats.significance import MEAN
 
 _ALL = slice(None)
 

@@ -11,10 +11,9 @@ from ...engine.results import Results
 from ...errors import InputError, listed
 from ..compatibility import Named
 from ..merging import merge
-from ..misses import count_by_class, missed, spurious
 from ..report_data import ReportData
 from ..stats.estimates import interval_of
-from ..stats.means import model_means
+from ..stats.means import count_by_class, model_means
 from ..storage import results_of
 
 type OneReport = ReportData | str | PathLike[str]
@@ -53,8 +52,8 @@ def summary_columns(runs: Sequence[Results], metric: str, weights: np.ndarray) -
         "ci_high": high,
         "seeds": np.full(len(low), len(runs)),
         "seed_std": seed_std,
-        "missed": np.mean([count_by_class(missed(run)) for run in runs], axis=0),
-        "spurious": np.mean([count_by_class(spurious(run)) for run in runs], axis=0),
+        "missed": np.mean([count_by_class(run.missed) for run in runs], axis=0),
+        "spurious": np.mean([count_by_class(run.spurious) for run in runs], axis=0),
     }
 
 

@@ -19,10 +19,11 @@ from ..report_data import ReportData
 from ..safe_names import as_unicode
 from ..stats.differences import Differences
 from ..stats.estimates import ALPHA
+from ..stats.means import MEAN, row_names
 from ..stats.patients import PATIENT
 from ..stats.pooled import can_be_tested
 from ..stats.ranking import Correction, Method, mean_kendall_tau, ranks_of
-from ..stats.significance import COLUMNS, MEAN, Test, row_names
+from ..stats.significance import COLUMNS, Test
 from .alignment import align
 from .contest import Contest
 from .runs import ModelReports, runs_of, summary_columns

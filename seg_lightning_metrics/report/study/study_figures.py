@@ -14,8 +14,8 @@ from PIL.Image import Image
 from ..figures.spread import DotPanel, dot_figure
 from ..figures.style import PALETTE, Margins, add_caption, colours_of, label, panels, styled, to_image, width_of
 from ..stats.estimates import ALPHA
+from ..stats.means import MEAN
 from ..stats.ranking import Method
-from ..stats.significance import MEAN
 from ..text.choice import MOST_METRICS
 from ..text.method_names import name_of_tests
 from ..text.tabulation import heading
@@ -84,7 +84,7 @@ def _differences(study: StudyData, metrics: list[str]) -> Figure:
     names = [f"{label(b)} − {label(a)}" for a, b in zip(first["model_a"], first["model_b"], strict=True)]
     size = (max(2.3, _SHORTEST_SIDE / len(metrics)), max(0.7, 0.22 * len(names)))
     margins = Margins(left=0.3 + width_of(names), right=0.25, top=0.65, bottom=0.6)
-    figure, all_axes = panels(1, len(metrics), size, margins, (0.3, 0))
+    figure, all_axes = panels(len(metrics), len(metrics), size, margins, (0.3, 0))
     places = np.arange(len(names))
     for axes, metric in zip(all_axes, metrics, strict=True):
         rows = pairs[pairs["metric"] == metric].replace([np.inf, -np.inf], np.nan)
@@ -108,7 +108,7 @@ def _stability(study: StudyData, metrics: list[str]) -> Figure:
     size = (max(1.9, 0.22 * count), max(0.8, 0.24 * count))
     right = max(0.25, _SHORTEST_SIDE - columns * size[0])
     margins = Margins(left=0.3 + _width_of_names(study), right=right, top=0.85, bottom=0.55)
-    figure, all_axes = panels(len(metrics), columns, size, margins, (0.3, 1.0))
+    figure, all_axes = panels(len(metrics) * columns, columns, size, margins, (0.3, 1.0))
     places = np.arange(1, count + 1)
     for row, metric in enumerate(metrics):
         order = study.ranking(metric)["model"].tolist()
@@ -139,7 +139,7 @@ def _significance(study: StudyData, metrics: list[str]) -> Figure:
     names = 0.3 + _width_of_names(study)
     right = max(0.25, _SHORTEST_SIDE - len(metrics) * (side + names))
     margins = Margins(left=names, right=right, top=0.65, bottom=names)
-    figure, all_axes = panels(1, len(metrics), (side, side), margins, (names, 0))
+    figure, all_axes = panels(len(metrics), len(metrics), (side, side), margins, (names, 0))
     for axes, metric in zip(all_axes, metrics, strict=True):
         order = study.ranking(metric)["model"].tolist()
         cells = study.significance(metric).loc[order, order].to_numpy(float, copy=True)

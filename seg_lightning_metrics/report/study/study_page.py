@@ -10,8 +10,8 @@ from PIL.Image import Image
 
 from ..html import page
 from ..report_data import ReportData
+from ..stats.means import MEAN
 from ..stats.ranking import Method
-from ..stats.significance import MEAN
 from ..text import tabulation
 from ..text.choice import MOST_METRICS
 from ..text.method_names import on_tests

@@ -11,7 +11,7 @@ import pandas as pd
 from ...errors import InputError, listed
 from ..safe_names import as_unicode
 from ..selection import Names, find_names
-from ..stats.significance import MEAN
+from ..stats.means import MEAN
 from ..text import remarks, tabulation
 from ..text.method_names import name_of_tests
 from ..text.words import class_in_words, counted

@@ -8,7 +8,6 @@ import numpy as np
 
 from ...engine.results import Results
 from ...metrics.columns import ratio
-from .status import in_both_masks
 from .words import class_in_words, percent
 
 _MOST_SIZE_RATIO = 2  # between a swapped structure and the one whose label it got
@@ -38,11 +37,6 @@ class Swap(NamedTuple):
     cases: list[str]
 
 
-def matrix_names(results: Results) -> list[str]:
-    classes = results.records.classes
-    return [classes.background or "background", *classes.foreground.names]
-
-
 def shares(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell as a share of its reference class, and as a share of its predicted class."""
     return ratio(matrix, matrix.sum(axis=1, keepdims=True), 0.0), ratio(matrix, matrix.sum(axis=0), 0.0)
@@ -53,7 +47,7 @@ def mix_ups(results: Results) -> list[MixUp]:
     matrix = results.confusion
     if matrix is None:
         return []
-    names = matrix_names(results)
+    names = results.confusion_names
     of_reference, of_prediction = shares(matrix)
     found = []
     for row, column in np.argwhere(matrix).tolist():
@@ -74,12 +68,12 @@ def swaps(results: Results) -> list[Swap]:
     """
     if (matrix := results.confusion) is None:
         return []
-    names = matrix_names(results)[1:]
+    names = results.confusion_names[1:]
     columns = [results.classes.index(name) for name in names]
     counts = results.counts
     predicted = counts.predicted[:, columns]
     reference = counts.reference[:, columns]
-    found_shares = np.where(in_both_masks(results), ratio(counts.tp, counts.reference), 1)[:, columns]
+    found_shares = np.where(results.in_both_masks, ratio(counts.tp, counts.reference), 1)[:, columns]
     between = matrix[1:, 1:]
     found = []
     for first, second in np.argwhere(np.triu((between > 0) & (between.T > 0), 1)).tolist():

@@ -9,7 +9,6 @@ from ...engine.results import Results
 from ...errors import listed
 from ...inputs.csv_rows import column_key
 from ..changes import has_formula
-from ..misses import missed, spurious
 from ..report_data import ReportData
 from ..stats.patients import count_patients, has_patients, patient_names, patients_of, sample_sizes
 from .words import class_in_words, counted
@@ -32,7 +31,7 @@ def what_was_scored(report: ReportData) -> str:
     structures = counted(int(np.count_nonzero(results.counts.reference)), "structure")
     line = (
         f"{counted(len(results.cases), 'case')}, {counted(len(results.classes), 'class')}. "
-        f"Missed: {missed(results).sum():,} of {structures}. Spurious: {spurious(results).sum():,}."
+        f"Missed: {results.missed.sum():,} of {structures}. Spurious: {results.spurious.sum():,}."
     )
     for metric in results.metrics.values():
         reads_tolerance = has_formula(metric) and metric.reads_tolerance
@@ -76,7 +75,7 @@ def _on_few(results: Results, unit: str) -> list[str]:
     patients = patients_of(results.records)
     if count_patients(patients) < FEW:
         return [sentence.format(FEW, unit)] if len(results.cases) > 1 else []
-    sizes = sample_sizes(results.counts.predicted + results.counts.reference > 0, patients)
+    sizes = sample_sizes(results.in_any_mask, patients)
     by_class = zip(results.classes, sizes, strict=True)
     rare = listed(f"{class_in_words(name)}: {size}" for name, size in by_class if 0 < size < FEW)
     return [sentence.format(FEW, f"{unit} ({rare})")] if rare else []

@@ -11,7 +11,6 @@ from ...engine.records import GEOMETRY
 from ...engine.results import Results
 from ...metrics import MetricInfo
 from ...metrics.columns import ratio
-from ..misses import missed, spurious
 
 _FENCE = 3  # interquartile ranges beyond the quartile: Tukey's "far out"
 _LEAST_PEERS = 5  # cases. A class with fewer is compared with all classes
@@ -36,11 +35,6 @@ class Status(IntEnum):
         return self.name.lower().replace("_", " ")
 
 
-def in_both_masks(results: Results) -> np.ndarray:
-    """By case and class, as all arrays here are."""
-    return (results.counts.predicted > 0) & (results.counts.reference > 0)
-
-
 def metrics_by_row(results: Results) -> list[MetricInfo]:
     """Those that have a value for each case and class."""
     return [metric for metric in results.metrics.values() if not metric.pooled and not metric.overall]
@@ -62,10 +56,10 @@ def statuses(results: Results, by_metric: dict[str, np.ndarray]) -> np.ndarray:
     for excess in by_metric.values():
         status[excess > 0] = Status.OUTLIER
     status[counts.tp == 0] = Status.NO_OVERLAP
-    status[counts.predicted + counts.reference == 0] = Status.ABSENT
+    status[~results.in_any_mask] = Status.ABSENT
     status[np.broadcast_to(counts.voxels == 0, status.shape)] = Status.NOT_ANNOTATED
-    status[missed(results)] = Status.MISSED
-    status[spurious(results)] = Status.SPURIOUS
+    status[results.missed] = Status.MISSED
+    status[results.spurious] = Status.SPURIOUS
     return status
 
 
@@ -91,11 +85,10 @@ def rows_of_pictures(results: Results) -> list[int]:
 
 def _beyond_fence(results: Results, metric: MetricInfo) -> np.ndarray:
     """Where the values hardly vary, the fence stays far enough from the median for the gap to matter."""
-    errors = np.where(in_both_masks(results), -metric.better * results.values[metric.name], np.nan)
+    errors = np.where(results.in_both_masks, -metric.better * results.values[metric.name], np.nan)
     if np.isnan(errors).all():
         return np.zeros(errors.shape)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # a class may have no value, or infinite ones
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a class may be infinite, or undefined
         quartiles = np.nanpercentile(errors, [25, 50, 75], axis=0)
         has_few = (~np.isnan(errors)).sum(axis=0) < _LEAST_PEERS
         if has_few.any():
@@ -115,7 +108,7 @@ def _turns(results: Results, status: np.ndarray) -> np.ndarray:
     for kind in (Status.FOUND, Status.NO_OVERLAP, Status.SPURIOUS, Status.MISSED):
         chosen = status == kind
         turns[chosen] = chosen.cumsum(axis=0)[chosen] - 1 + (len(status) if kind == Status.FOUND else 0)
-    has_both = in_both_masks(results)
+    has_both = results.in_both_masks
     for metric in results.metrics.values():
         if metric.pooled:
             continue

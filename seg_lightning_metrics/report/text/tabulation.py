@@ -13,8 +13,8 @@ import numpy as np
 
 from ...engine.formulas import MM3_PER_ML
 from ...engine.records import GEOMETRY
-from ..misses import count_by_class, missed, spurious
 from ..report_data import ReportData
+from ..stats.means import count_by_class
 
 Cells = list[list[str]]  # a row of headings, then the other rows
 
@@ -98,8 +98,8 @@ def report_table(report: ReportData, intervals: bool = False) -> Cells:
     rows = means_table(report, intervals)
     results = report.results
     references = count_by_class(results.counts.reference > 0)
-    misses = count_by_class(missed(results))
-    false_alarms = count_by_class(spurious(results))
+    misses = count_by_class(results.missed)
+    false_alarms = count_by_class(results.spurious)
     columns = []
     if misses.any():
         columns.append(["missed", *(f"{count} of {total}" for count, total in zip(misses, references, strict=True))])

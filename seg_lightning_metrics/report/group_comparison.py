@@ -12,6 +12,7 @@ import pandas as pd
 from ..engine.results import Results
 from ..errors import InputError, listed
 from .case_metadata import split
+from .changes import take_metrics
 from .compatibility import Named, chosen_metrics
 from .selection import Names, select
 from .stats.estimates import estimate_of, welch_difference
@@ -26,7 +27,7 @@ _CALLER_LEVEL = 3  # for a warning
 def compare_groups(results: Results, column: str, metrics: Names | None, classes: Names | None) -> pd.DataFrame:
     results = select(results, None, classes, chosen_metrics([Named("this report", results)], metrics))
     require_tests([[results]], named=metrics is not None)
-    results = select(results, None, None, [name for name, metric in results.metrics.items() if keeps_cases(metric)])
+    results = take_metrics(results, [name for name, metric in results.metrics.items() if keeps_cases(metric)])
     groups = split(results, column)
     unknown = groups.pop(None, None)
     _check_groups(groups, column)
@@ -43,7 +44,7 @@ def compare_groups(results: Results, column: str, metrics: Names | None, classes
     tables = []
     for (a, b), metric in itertools.product(itertools.combinations(groups, 2), results.metrics):
         difference = welch_difference(estimates[b, metric], estimates[a, metric])
-        rows = rows_of(results, metric, difference, n=sizes[a, metric] + sizes[b, metric], p_raw=difference.p_value)
+        rows = rows_of(results, metric, difference, n=sizes[a, metric] + sizes[b, metric])
         tables.append(rows.assign(group_a=[a] * len(rows), group_b=[b] * len(rows)))
     table = corrected(tables)[["group_a", "group_b", *COLUMNS]]
 

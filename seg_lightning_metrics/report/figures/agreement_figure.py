@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..report_data import ReportData
-from ..stats.agreement import volumes_of
+from ..stats.agreement import volume_unit_of, volumes_of
 from ..text.choice import worst_classes_first
 from ..text.words import class_in_words, counted
 from .style import Margins, add_caption, colours_of, fitted, label, panels, use_plain_numbers
@@ -19,7 +19,8 @@ _MOST_DOTS = 2000  # in one plot
 def agreement_figure(report: ReportData) -> Figure:
     present = worst_classes_first(report)
     shown = [index for index, name in enumerate(report.classes) if name in present[:_MOST_CLASSES]]
-    volumes = volumes_of(report.results)
+    predicted, reference = volumes_of(report.results)
+    unit = volume_unit_of(report.results)
     colours = colours_of(report.classes)
     columns = min(len(shown), _MOST_COLUMNS)
     size = (max(2.1, 4.6 / columns), 1.9)
@@ -28,8 +29,8 @@ def agreement_figure(report: ReportData) -> Figure:
     for axes, index in zip(all_axes, shown, strict=True):
         name = report.classes[index]
         row = report.agreement.iloc[index]
-        middles = (volumes.predicted[:, index] + volumes.reference[:, index]) / 2
-        errors = volumes.predicted[:, index] - volumes.reference[:, index]
+        middles = (predicted[:, index] + reference[:, index]) / 2
+        errors = predicted[:, index] - reference[:, index]
         cases = np.argsort(errors)[: row["n"]]
         cases = cases[np.linspace(0, len(cases) - 1, min(len(cases), _MOST_DOTS)).round().astype(int)]
         axes.plot(middles[cases], errors[cases], "o", color=colours[name], ms=3.5, mew=0, alpha=0.7)
@@ -38,7 +39,7 @@ def agreement_figure(report: ReportData) -> Figure:
         if row["n"] > 1:
             axes.axhline(row["lower_limit"], color="k", lw=0.8, linestyle="--")
             axes.axhline(row["upper_limit"], color="k", lw=0.8, linestyle="--")
-        axes.set(title=fitted(label(class_in_words(name)), size[0] + 0.5), xlabel=f"mean of the two ({volumes.unit})")
+        axes.set(title=fitted(label(class_in_words(name)), size[0] + 0.5), xlabel=f"mean of the two ({unit})")
         use_plain_numbers(axes.xaxis)
         use_plain_numbers(axes.yaxis)
         if axes in all_axes[::columns]:
@@ -49,6 +50,6 @@ def agreement_figure(report: ReportData) -> Figure:
     add_caption(figure, caption)
     figure.set_label(
         f"Bland-Altman plots of {counted(len(shown), 'class')}: each case's predicted minus reference volume against "
-        f"their mean, in {volumes.unit}. {caption}"
+        f"their mean, in {unit}. {caption}"
     )
     return figure

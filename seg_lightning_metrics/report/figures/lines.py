@@ -67,12 +67,8 @@ class ClassLines:
         return Margins(left=0.7, right=0.8 + width_of([*lines, "mean"]), top=0.45, bottom=0.55)
 
     def add_legend(self, axes: Axes, first: Sequence[tuple[Line2D, str]] = ()) -> None:
-        """The names are set afterwards, because Matplotlib drops an entry whose name starts with an underscore."""
-        entries = [*first, *self.legend]
-        lines = [line for line, _ in entries]
-        legend = axes.legend(lines, ["-"] * len(lines), loc="upper left", bbox_to_anchor=(1.02, 1))
-        for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
-            text.set_text(name)
+        lines, names = zip(*first, *self.legend, strict=True)
+        axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1.02, 1))
 
     def in_words(self) -> str:
         """For an alt text."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple, cast
@@ -154,7 +154,7 @@ def use_log_marks(axes: Axes, limits: tuple[float, float], marks: dict[float, st
     axes.xaxis.set_minor_locator(NullLocator())
 
 
-def width_of(labels: list[str], font_size: float = 8) -> float:
+def width_of(labels: Iterable[str], font_size: float = 8) -> float:
     """Enough inches for the longest of the labels."""
     lengths = [sum(1 if character.isascii() else 1.7 for character in text) for text in labels]
     return max(lengths, default=0) * font_size * _LETTER_WIDTH

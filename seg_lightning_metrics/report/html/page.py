@@ -83,7 +83,7 @@ def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | Non
         pooled=[name for name, metric in results.metrics.items() if metric.pooled],
         on_intervals=remarks.on_intervals(report),
         columns=columns,
-        left_out=_on_left_out_rows(rows, status),
+        some_rows=f"{len(rows):,} of the {status.size:,}" if len(rows) < status.size else "",
         figures=sections,
         lesions_by_size=[] if "sensitivity_by_size" in figures else page_tables.lesions_by_size(report),
         mix_ups=page_tables.confusion(confused[:_MOST_MIX_UPS]) if confused else [],
@@ -135,12 +135,3 @@ def _copies(report: ReportData) -> dict[str, str]:
     table = tabulation.report_table(report, intervals=True)
     notes = remarks.footnotes(report, intervals=True)
     return {"latex": tabulation.latex(table, notes), "markdown": tabulation.markdown(table, notes=notes)}
-
-
-def _on_left_out_rows(rows: np.ndarray, status: np.ndarray) -> str:
-    if len(rows) == status.size:
-        return ""
-    return (
-        f"This page holds {len(rows):,} of the {status.size:,} rows: each class's worst cases by every metric. "
-        "cases.csv has all."
-    )

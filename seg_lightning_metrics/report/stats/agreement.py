@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
@@ -17,42 +15,34 @@ from .patients import patients_of
 _NORMAL_95 = 1.96  # as Bland and Altman round it
 
 
-class Volumes(NamedTuple):
-    """By case and class. They are NaN where a class that is in neither mask is left out."""
-
-    predicted: np.ndarray
-    reference: np.ndarray
-    unit: str
-
-
-def volumes_of(results: Results) -> Volumes:
+def volumes_of(results: Results) -> tuple[np.ndarray, np.ndarray]:
+    """The predicted and the reference volumes, by case and class. They are NaN where a class is left out."""
     counts = results.counts
     unit = volume_unit_of(results)
     if unit != "voxels" and {2, 3} <= set(results.records.columns(GEOMETRY)["dims"].tolist()):
         raise InputError("Some cases are 2D and some 3D, so volumes would mix mm² and mL. `select` one kind.")
     voxel = 1.0 if unit == "voxels" else counts.voxel_volume / (MM3_PER_ML if unit == "mL" else 1)
-    counted = (counts.predicted + counts.reference > 0) | (results.protocol["both_empty"] == "perfect")
+    counted = results.in_any_mask | (results.protocol["both_empty"] == "perfect")
     if results.protocol.get("empty_reference") == "skip":
         counted &= counts.reference > 0
     counted &= counts.voxels > 0  # there are none where a class was not annotated
     predicted = np.where(counted, counts.predicted * voxel, np.nan)
     reference = np.where(counted, counts.reference * voxel, np.nan)
-    return Volumes(predicted, reference, unit)
+    return predicted, reference
 
 
 def agreement_of(results: Results) -> pd.DataFrame:
-    volumes = volumes_of(results)
+    all_predicted, all_references = volumes_of(results)
+    unit = volume_unit_of(results)
     patients = patients_of(results.records)
-    if patients is None:
-        patients = np.arange(len(results.cases))
     rows = []
-    for name, predicted, reference in zip(results.classes, volumes.predicted.T, volumes.reference.T, strict=True):
+    for name, predicted, reference in zip(results.classes, all_predicted.T, all_references.T, strict=True):
         defined = ~np.isnan(predicted)
         errors = (predicted - reference)[defined]
         bias = errors.mean() if len(errors) else np.nan
         margin = _NORMAL_95 * _standard_deviation(errors, patients[defined])
         icc = _icc(predicted[defined], reference[defined])
-        rows.append([as_unicode(name), bias, bias - margin, bias + margin, icc, len(errors), volumes.unit])
+        rows.append([as_unicode(name), bias, bias - margin, bias + margin, icc, len(errors), unit])
     return pd.DataFrame(rows, columns=["class", "bias", "lower_limit", "upper_limit", "icc", "n", "unit"])
 
 

@@ -15,9 +15,10 @@ from .means import mean_over_classes, model_means, subtract, weights_of, with_an
 from .patients import draws_of_cases, mean_by_patient, patients_of
 from .pooled import Models, can_be_tested, cases_behind
 from .side_by_side import ModelValues, by_patient, differences, model_values
-from .significance import COLUMNS, Significance, Test, corrected, rows_of, signed_rank_test, t_test
+from .significance import COLUMNS, Test, corrected, rows_of, signed_rank_test
 
-type _Compared = tuple[Estimate, Significance, np.ndarray, int]  # with `n`, and the number of values without a partner
+# One pair of models: the difference, columns of the table, and the number of values without a partner.
+type _Compared = tuple[Estimate, dict[str, np.ndarray], int]
 
 _ALL_COLUMNS = ["a", "b", *COLUMNS, "false_win", "direction"]
 
@@ -44,15 +45,10 @@ class Differences:
                 continue
             means = [model_means(runs, name, self.weights) for runs in self.models]
             by_pair = self._of_pooled_values(name) if metric.pooled else self._of_cases(name)
-            for (a, b), (difference, outcome, cases, unpaired) in zip(self.pairs, by_pair, strict=True):
+            for (a, b), (difference, columns, unpaired) in zip(self.pairs, by_pair, strict=True):
                 all_unpaired += unpaired
-                columns = {
-                    "n": cases,
-                    "p_raw": outcome.p_value,
-                    "false_win": difference.p_value / 2,
-                    "direction": outcome.direction,
-                    "opposed": np.sign(difference.value) * np.sign(subtract(means[b], means[a])) < 0,
-                }
+                is_opposed = np.sign(difference.value) * np.sign(subtract(means[b], means[a])) < 0
+                columns |= {"false_win": difference.p_value / 2, "opposed": is_opposed}
                 tables.append(rows_of(self.first, name, difference, **columns).assign(a=a, b=b))
         table = corrected(tables) if tables else pd.DataFrame(columns=[*_ALL_COLUMNS, "opposed"], dtype=float)
         opposed = table.loc[table["opposed"].astype(bool), ["metric", "class"]].drop_duplicates()
@@ -66,14 +62,15 @@ class Differences:
         for a, b in self.pairs:
             by_case = differences(sides[b], sides[a])
             difference = estimate_of_mean(by_case, self.weights, self.patients)
-            outcome = t_test(difference)
+            columns = {}
             if self.test == "wilcoxon":
                 by_class = mean_by_patient(by_case, self.patients).T
-                outcome = signed_rank_test([*by_class, by_patient(by_case, self.weights, self.patients)])
+                of_mean = by_patient(by_case, self.weights, self.patients)
+                columns["p_raw"], columns["direction"] = signed_rank_test([*by_class, of_mean])
             is_paired = ~np.isnan(by_case)
             has_value = ~np.isnan(sides[a].values) | ~np.isnan(sides[b].values)
-            cases = with_any_class(is_paired, self.weights).sum(axis=0)
-            yield difference, outcome, cases, int((has_value & ~is_paired).sum())
+            columns["n"] = with_any_class(is_paired, self.weights).sum(axis=0)
+            yield difference, columns, int((has_value & ~is_paired).sum())
 
     def _of_pooled_values(self, metric: str) -> Iterator[_Compared]:
         """Aligned reports have one order of cases, so all models are scored on the same resamples."""
@@ -87,7 +84,7 @@ class Differences:
             rows = np.column_stack([differences(sides[b], sides[a]), subtract(*means)])
             counted = cases_behind([*self.models[a], *self.models[b]], metric, self.weights)
             difference = estimate_of_resamples(rows[0], rows[1:], counted, self.patients)
-            yield difference, t_test(difference), counted.sum(axis=0), 0
+            yield difference, {"n": counted.sum(axis=0)}, 0
 
 
 def on_opposed_rows(table: pd.DataFrame) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,19 +18,8 @@ Test = Literal["t", "wilcoxon"]
 COLUMNS = ["class", "metric", "difference", "ci_low", "ci_high", "p_value", "n", "p_raw"]
 
 
-class Significance(NamedTuple):
-    """Of a test, for each class and then for the mean over classes."""
-
-    p_value: np.ndarray
-    direction: np.ndarray  # the sign of the difference that the test finds
-
-
-def t_test(difference: Estimate) -> Significance:
-    return Significance(difference.p_value, np.sign(difference.value))
-
-
-def signed_rank_test(columns: Sequence[np.ndarray]) -> Significance:
-    """Wilcoxon's test. Its direction is that of the ranks, which need not be that of the mean."""
+def signed_rank_test(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Wilcoxon's p-value for each column, and the sign that the ranks favour. The mean may have the other sign."""
     p_values = np.full(len(columns), np.nan)
     directions = np.zeros(len(columns))
     for place, column in enumerate(columns):
@@ -41,7 +30,7 @@ def signed_rank_test(columns: Sequence[np.ndarray]) -> Significance:
             directions[place] = np.sign(stats.rankdata(np.abs(nonzero)) @ np.sign(nonzero))
         elif len(defined):
             p_values[place] = 1
-    return Significance(p_values, directions)
+    return p_values, directions
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -55,9 +44,11 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def rows_of(results: Results, metric: str, difference: Estimate, **more: np.ndarray) -> pd.DataFrame:
+    """The rows of one metric, with the t-test. `more` adds columns, or replaces those of the test."""
     classes = row_names(results, metric)
     low, high = difference.interval
-    columns = {"difference": difference.value, "ci_low": low, "ci_high": high, **more}
+    columns = {"difference": difference.value, "ci_low": low, "ci_high": high}
+    columns |= {"p_raw": difference.p_value, "direction": np.sign(difference.value), **more}
     rows = {name: values[-len(classes) :] for name, values in columns.items()}
     return pd.DataFrame({"class": classes, "metric": metric, **rows})
 

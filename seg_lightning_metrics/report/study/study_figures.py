@@ -107,7 +107,7 @@ def _stability(study: StudyData, metrics: list[str]) -> Figure:
     count = len(study.models)
     size = (max(1.9, 0.22 * count), max(0.8, 0.24 * count))
     right = max(0.25, _SHORTEST_SIDE - columns * size[0])
-    margins = Margins(left=0.3 + _width_of_names(study), right=right, top=0.85, bottom=0.55)
+    margins = Margins(left=0.3 + width_of(map(label, study.models)), right=right, top=0.85, bottom=0.55)
     figure, all_axes = panels(len(metrics) * columns, columns, size, margins, (0.3, 1.0))
     places = np.arange(1, count + 1)
     for row, metric in enumerate(metrics):
@@ -136,7 +136,7 @@ def _stability(study: StudyData, metrics: list[str]) -> Figure:
 def _significance(study: StudyData, metrics: list[str]) -> Figure:
     count = len(study.models)
     side = max(1.4, 0.24 * count)
-    names = 0.3 + _width_of_names(study)
+    names = 0.3 + width_of(map(label, study.models))
     right = max(0.25, _SHORTEST_SIDE - len(metrics) * (side + names))
     margins = Margins(left=names, right=right, top=0.65, bottom=names)
     figure, all_axes = panels(len(metrics), len(metrics), (side, side), margins, (names, 0))
@@ -161,7 +161,3 @@ def _tests(study: StudyData, metrics: list[str]) -> str:
 def _name_rows(axes: Axes, models: list[str], shown: bool) -> None:
     axes.set_yticks(range(len(models)), [label(model) if shown else "" for model in models], size=8)
     axes.set_ylim(len(models) - 0.5, -0.5)
-
-
-def _width_of_names(study: StudyData) -> float:
-    return width_of([label(model) for model in study.models])

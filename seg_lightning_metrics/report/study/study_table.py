@@ -52,11 +52,8 @@ class ModelTable:
         return "\n".join([tabulation.text(rows), *map(tabulation.printable, self.footnotes("*Stars*"))])
 
     def markdown(self) -> str:
-        rows = [
-            ["model", *map(tabulation.for_markdown, self._headings())],
-            *self._rows(tabulation.for_markdown, "**{}**"),
-        ]
-        return tabulation.markdown(rows, escaped=True, notes=self.footnotes())
+        headings = ["model", *map(tabulation.for_markdown, self._headings())]
+        return tabulation.markdown([headings, *self._rows(str, "**{}**")], notes=self.footnotes())
 
     def html(self) -> str:
         rows = [["model", *map(escape, self._headings())], *self._rows(escape, "<b>{}</b>")]
@@ -89,9 +86,8 @@ class ModelTable:
             means, intervals = self._cells(place, r"\textbf{{{}}}", tabulation.for_latex)
             lines.append(tabulation.latex_row([tabulation.for_latex(model), *means]))
             if any(intervals):
-                lines.append(
-                    tabulation.latex_row(["", *(rf"{{\scriptsize {interval.strip()}}}" for interval in intervals)])
-                )
+                small = [rf"{{\scriptsize {interval.strip()}}}" for interval in intervals]
+                lines.append(tabulation.latex_row(["", *small]))
         plain = [[model, *self._cells(place, "{}", str)[0]] for place, model in enumerate(self.study.models)]
         return tabulation.tabular([classes, *plain], lines, self.footnotes())
 
@@ -165,9 +161,8 @@ class ModelTable:
         rows = []
         for place, model in enumerate(self.study.models):
             means, intervals = self._cells(place, bold, str)
-            rows.append(
-                [escape_name(model), *(mean + interval for mean, interval in zip(means, intervals, strict=True))]
-            )
+            cells = [mean + interval for mean, interval in zip(means, intervals, strict=True)]
+            rows.append([escape_name(model), *cells])
         return rows
 
     def _cells(self, model: int, bold: str, escape_signs: Callable[[str], str]) -> tuple[list[str], list[str]]:

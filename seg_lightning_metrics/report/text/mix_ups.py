@@ -31,12 +31,6 @@ class MixUp(NamedTuple):
         return f"{share} of {class_in_words(self.reference)} is predicted as {class_in_words(self.predicted)}"
 
 
-class Swap(NamedTuple):
-    first: str
-    second: str
-    cases: list[str]
-
-
 def shares(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell as a share of its reference class, and as a share of its predicted class."""
     return ratio(matrix, matrix.sum(axis=1, keepdims=True), 0.0), ratio(matrix, matrix.sum(axis=0), 0.0)
@@ -60,8 +54,8 @@ def mix_ups(results: Results) -> list[MixUp]:
     return sorted(found, key=lambda one: -max(one.share_of_reference, one.share_of_prediction))
 
 
-def swaps(results: Results) -> list[Swap]:
-    """Pairs of classes that have each other's label in some cases. The pair with the most cases comes first.
+def swaps(results: Results) -> list[tuple[str, str, list[str]]]:
+    """Two classes that have each other's label, and the cases in which they do. The pair with the most cases comes first.
 
     The matrix is a sum over all cases, so the cases are found by their counts: both classes are mostly wrong, and each
     has about the other's size. The matrix must then hold at least half of their voxels, in both directions.
@@ -83,6 +77,6 @@ def swaps(results: Results) -> list[Swap]:
             sizes = predicted[cases][:, pair] / reference[cases][:, pair[::-1]]
             cases = cases[(np.maximum(sizes, 1 / sizes) <= _MOST_SIZE_RATIO).all(axis=1)]
             if len(cases) and (2 * between[pair, pair[::-1]] >= reference[cases][:, pair].sum(axis=0)).all():
-                found.append(Swap(names[first], names[second], [results.cases[case] for case in cases]))
+                found.append((names[first], names[second], [results.cases[case] for case in cases]))
                 break
-    return sorted(found, key=lambda swap: -len(swap.cases))
+    return sorted(found, key=lambda swap: -len(swap[2]))

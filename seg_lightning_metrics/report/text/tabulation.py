@@ -147,12 +147,11 @@ def for_markdown(words: str) -> str:
     return escape(escaped, quote=False).replace("$", "&#36;").replace("~", "&#126;")
 
 
-def markdown(rows: Cells, left: int = 1, notes: Sequence[str] = (), escaped: bool = False) -> str:
-    """Only the first `left` columns hold users' text. They are escaped, unless the caller has `escaped` them."""
+def markdown(rows: Cells, left: int = 1, notes: Sequence[str] = ()) -> str:
+    """The first `left` columns hold users' text. Only their cells and the notes are escaped."""
     headings, *body = rows
     rule = [":--"] * left + ["--:"] * (len(headings) - left)
-    if not escaped:
-        body = [[*map(for_markdown, row[:left]), *row[left:]] for row in body]
+    body = [[*map(for_markdown, row[:left]), *row[left:]] for row in body]
     table = "\n".join(f"| {' | '.join(row)} |" for row in (headings, rule, *body))
     return "\n\n".join([table, *map(for_markdown, notes)])
 

@@ -92,13 +92,6 @@ def with_pooled_values(results: Results) -> Results:
     return take_metrics(replace(results.with_notes(*notes), values=values, stored_intervals={}), list(values))
 
 
-def in_common_unit(all_results: Sequence[Results]) -> list[Results]:
-    """An affine with steps of 1 may be a default, or may mean 1 mm. Beside a report in mm, it means mm."""
-    if all(results.protocol["unit"] != "mm" for results in all_results):
-        return list(all_results)
-    return [_in_mm(results) for results in all_results]
-
-
 def methods_for(metrics: Mapping[str, MetricInfo], protocol: ScoringProtocol, origins: Sequence[Results]) -> list[str]:
     """The metrics' sentences, after the others that `origins` have, such as those of loaded users' metrics."""
     others = []
@@ -126,7 +119,8 @@ def _moved(table: Table, places: np.ndarray, cases: int, classes: Classes, dropp
     return PooledTable(total=total, in_total=table.in_total, of_scores=table.of_scores)
 
 
-def _in_mm(results: Results) -> Results:
+def in_mm(results: Results) -> Results:
+    """Read steps of 1 from an affine as 1 mm. Results that have no spacing at all stay in voxels."""
     geometry = results.records.columns(GEOMETRY)
     if not results.cases or results.protocol["unit"] == "mm" or (geometry["unit"] == Unit.VOXELS).any():
         return results

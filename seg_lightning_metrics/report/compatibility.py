@@ -15,7 +15,7 @@ from ..errors import InputError, listed
 from ..inputs.connectivity import as_in_3d
 from ..metrics import Metric, MetricInfo
 from ..options import BY_CLASS_OPTIONS, OPTIONS
-from .changes import has_formula
+from .changes import has_formula, in_mm
 from .selection import Names, find_names
 
 _NOT_COMPARED = ("classes", "preset")  # what a preset sets is in the other entries
@@ -30,6 +30,13 @@ class Named(NamedTuple):
 
     name: str
     results: Results
+
+
+def in_common_unit(named: Sequence[Named]) -> list[Named]:
+    """An affine with steps of 1 may be a default, or may mean 1 mm. Beside a report in mm, the steps mean mm."""
+    if all(one.results.protocol["unit"] != "mm" for one in named):
+        return list(named)
+    return [Named(name, in_mm(results)) for name, results in named]
 
 
 def check_options(first: Named, second: Named, metrics: Sequence[str], ignored: Sequence[str] = ()) -> None:

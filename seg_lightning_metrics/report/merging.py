@@ -18,8 +18,8 @@ from ..engine.worst_cases.picture import Picture
 from ..errors import InputError, listed
 from ..metrics import STATISTICS, MetricInfo
 from ..options import BY_CLASS_OPTIONS
-from .changes import has_formula, in_common_unit, methods_for, take_cases, with_classes, with_pooled_values
-from .compatibility import Named, check_options
+from .changes import has_formula, methods_for, take_cases, with_classes, with_pooled_values
+from .compatibility import Named, check_options, in_common_unit
 from .stats.patients import shared_patients
 
 
@@ -29,8 +29,8 @@ def merge(named: Sequence[Named]) -> Results:
     failures = _still_failed([part for _, part in named])
     notes = _own_notes([part for _, part in named])
     named = [one for one in named if one.results.cases] or named[:1]  # a report without cases adds only its failures
-    parts = in_common_unit([part for _, part in named])
-    named = [Named(one.name, part) for one, part in zip(named, parts, strict=True)]
+    named = in_common_unit(named)
+    parts = [part for _, part in named]
     if len(parts) == 1:
         return replace(parts[0], notes=notes, failures=failures)
 

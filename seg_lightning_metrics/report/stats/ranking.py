@@ -158,8 +158,6 @@ def _signed_ranks(differences: np.ndarray, counts: np.ndarray) -> tuple[np.ndarr
     `counts` is `(patients, resamples)`. SciPy's test would sort every resample, but one sort does for all.
     """
     used = np.flatnonzero(np.nan_to_num(differences))
-    if not len(used):
-        return np.zeros(counts.shape[1]), np.zeros(counts.shape[1])
     used = used[np.argsort(np.abs(differences[used]))]
     _, starts = np.unique(np.abs(differences[used]), return_index=True)
     tied = counts[used]  # the number of values of each size

@@ -13,8 +13,8 @@ from ...engine.records import METADATA
 from ...engine.results import Results
 from ...engine.tables import CaseTable
 from ...errors import InputError, listed
-from ..changes import in_common_unit, take_cases, take_metrics, with_classes
-from ..compatibility import Named, check_grids, check_options, check_references, chosen_metrics
+from ..changes import take_cases, take_metrics, with_classes
+from ..compatibility import Named, check_grids, check_options, check_references, chosen_metrics, in_common_unit
 from ..selection import Names, find_names, select
 from ..stats.means import given_weights
 from ..stats.patients import PATIENT, has_patients, patients_of
@@ -27,20 +27,20 @@ def align(
 
     `may_differ` are the options that count as part of a model.
     """
-    names = [one.name for one in named]
-    all_results = in_common_unit([one.results for one in named])
+    named = in_common_unit(named)
+    all_results = [one.results for one in named]
     chosen = chosen_metrics(named, metrics)
     all_classes = _all_classes(all_results)
     if classes is not None:
         classes = find_names(classes, all_classes.names, "class")
 
     aligned: list[Named] = []
-    for name, results in zip(names, all_results, strict=True):
-        results = take_cases(take_metrics(results, chosen), _rows_in_order(named[0], Named(name, results)))
+    for one in named:
+        results = take_cases(take_metrics(one.results, chosen), _rows_in_order(named[0], one))
         if aligned:
-            check_options(Named(names[0], all_results[0]), Named(name, results), chosen, ignored=may_differ)
+            check_options(named[0], Named(one.name, results), chosen, ignored=may_differ)
         results = select(with_classes(results, all_classes), None, classes, None)
-        aligned.append(Named(name, results))
+        aligned.append(Named(one.name, results))
 
     kept = chosen_metrics(aligned, chosen if metrics is not None else None)  # choosing classes may have cost some
     aligned = [Named(name, take_metrics(results, kept)) for name, results in aligned]

@@ -55,7 +55,7 @@ def mix_ups(results: Results) -> list[MixUp]:
 
 
 def swaps(results: Results) -> list[tuple[str, str, list[str]]]:
-    """Two classes that have each other's label, and the cases in which they do. The pair with the most cases comes first.
+    """Each two classes that have each other's label, and the cases in which they do. The most cases come first.
 
     The matrix is a sum over all cases, so the cases are found by their counts: both classes are mostly wrong, and each
     has about the other's size. The matrix must then hold at least half of their voxels, in both directions.

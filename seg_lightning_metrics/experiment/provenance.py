@@ -17,7 +17,7 @@ from ..integrations.trackers.log_folder import log_folder, save_text
 from .data import FolderData, SetName
 
 
-class RunRecord(SaveConfigCallback):
+class ExperimentRecord(SaveConfigCallback):
     """Writes `config.yaml` and `split.json` to the log folder, and gives the configuration to the trackers."""
 
     def __init__(self, parser: LightningArgumentParser, config: Namespace) -> None:
@@ -46,8 +46,7 @@ class RunRecord(SaveConfigCallback):
         note = data.missing_note(name) if data else ""
         for callback in vars(trainer)["callbacks"]:
             if note and isinstance(callback, SegmentationCallback):
-                for report in callback.reports.values():
-                    report.notes.append(note)
+                callback._add_note(note)
 
     on_test_start = on_validation_start
     on_test_epoch_end = on_validation_epoch_end

@@ -11,15 +11,13 @@ import numpy as np
 from ..classes import Classes
 from ..engine.finishing import volume_unit_in_mm
 from ..engine.formulas import MM3_PER_ML, values_of, values_of_added_classes
-from ..engine.records import GEOMETRY, Records
+from ..engine.records import GEOMETRY
 from ..engine.results import Results
 from ..engine.tables import CaseTable, Groups, ObjectTable, Placed, PooledTable, Table
 from ..errors import InputError, listed
 from ..inputs.space.spacing import Unit
 from ..metrics import Metric, MetricInfo
 from ..metrics.declarations import ScoringProtocol
-
-ON_FIGURES = "Curves and figures:"  # starts a note that a table of scores need not carry
 
 
 def take_cases(results: Results, rows: Sequence[int]) -> Results:
@@ -80,25 +78,18 @@ def with_pooled_values(results: Results) -> Results:
             values[name] = results.values[name]
         elif not isinstance(metric, Metric):
             no_formula.append(name)
-        elif metric.statistic.rows == "pooled" and not _has_all_cases(results.records, metric.statistic.name):
+        elif metric.statistic.rows == "pooled" and not results.has_total(metric.statistic.name):
             no_rows.append(name)
         else:
             values[name] = values_of(metric, results.records, results.protocol)
-    notes = list(results.notes)
+    notes = []
     if no_formula:
         notes.append(f"Left out, because a saved report does not hold a user's formula: {listed(no_formula)}.")
     if no_rows:
         notes.append(f"Left out, because the histograms of exactly these cases were not kept: {listed(no_rows)}.")
     if not values:
-        raise InputError(f"No metric remains. {' '.join(notes[len(results.notes) :])} Score these cases again.")
-    return take_metrics(replace(results, values=values, notes=notes, stored_intervals={}), list(values))
-
-
-def in_common_unit(all_results: Sequence[Results]) -> list[Results]:
-    """An affine with steps of 1 may be a default, or may mean 1 mm. Beside a report in mm, it means mm."""
-    if all(results.protocol["unit"] != "mm" for results in all_results):
-        return list(all_results)
-    return [_in_mm(results) for results in all_results]
+        raise InputError(f"No metric remains. {' '.join(notes)} Score these cases again.")
+    return take_metrics(replace(results.with_notes(*notes), values=values, stored_intervals={}), list(values))
 
 
 def methods_for(metrics: Mapping[str, MetricInfo], protocol: ScoringProtocol, origins: Sequence[Results]) -> list[str]:
@@ -118,11 +109,6 @@ def _sentences(metrics: Mapping[str, MetricInfo], protocol: ScoringProtocol) -> 
     return [sentence for metric in metrics.values() if has_formula(metric) for sentence in metric.sentences(protocol)]
 
 
-def _has_all_cases(records: Records, statistic: str) -> bool:
-    table = records.pooled.get(statistic)
-    return table is not None and len(table.in_total) == len(records.ids)
-
-
 def _moved(table: Table, places: np.ndarray, cases: int, classes: Classes, dropped: set[str]) -> Table:
     if isinstance(table, CaseTable):
         return CaseTable.concat([Placed(table, 0, places)], cases, len(classes.names))
@@ -133,7 +119,8 @@ def _moved(table: Table, places: np.ndarray, cases: int, classes: Classes, dropp
     return PooledTable(total=total, in_total=table.in_total, of_scores=table.of_scores)
 
 
-def _in_mm(results: Results) -> Results:
+def in_mm(results: Results) -> Results:
+    """Read steps of 1 from an affine as 1 mm. Results that have no spacing at all stay in voxels."""
     geometry = results.records.columns(GEOMETRY)
     if not results.cases or results.protocol["unit"] == "mm" or (geometry["unit"] == Unit.VOXELS).any():
         return results

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -16,8 +15,7 @@ from ..errors import InputError, listed
 from ..inputs.space.geometry import as_in_3d
 from ..metrics import Metric, MetricInfo
 from ..options import BY_CLASS_OPTIONS, OPTIONS
-from .changes import has_formula
-from .misses import missed, spurious
+from .changes import has_formula, in_mm
 from .selection import Names, find_names
 
 _NOT_COMPARED = ("classes", "preset")  # what a preset sets is in the other entries
@@ -32,6 +30,13 @@ class Named(NamedTuple):
 
     name: str
     results: Results
+
+
+def in_common_unit(named: Sequence[Named]) -> list[Named]:
+    """An affine with steps of 1 may be a default, or may mean 1 mm. Beside a report in mm, the steps mean mm."""
+    if all(one.results.protocol["unit"] != "mm" for one in named):
+        return list(named)
+    return [Named(name, in_mm(results)) for name, results in named]
 
 
 def check_options(first: Named, second: Named, metrics: Sequence[str], ignored: Sequence[str] = ()) -> None:
@@ -149,8 +154,7 @@ def _reads_voxel_volume(metric: Metric, results: Results) -> bool:
 
 
 def _values_with_counts(metric: Metric, results: Results, counts: dict[str, np.ndarray]) -> np.ndarray:
-    tables = results.records.tables | {COUNTS: CaseTable(counts)}
-    return values_of(metric, replace(results.records, tables=tables), results.protocol)
+    return values_of(metric, results.with_table(COUNTS, CaseTable(counts)).records, results.protocol)
 
 
 def _same_spacing(first: Results, second: Results) -> np.ndarray:
@@ -195,7 +199,7 @@ def _depends_on_size(metric: MetricInfo, results: Results) -> np.ndarray:
     if metric.unit == "distance" and results.protocol["missing_distance"] == "diagonal":
         if "missing_distance" in metric.options:  # its statistic adds the diagonal for each missed object
             return np.ones(cases, bool)
-        return (missed(results) | spurious(results)).any(axis=1)
+        return (results.missed | results.spurious).any(axis=1)
     if not has_formula(metric):
         return np.zeros(cases, bool)
     if metric.statistic.name == COUNTS:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine.records import METADATA
 from ..engine.results import Results
-from .safe_names import as_unicode, key_names
+from .safe_names import as_unicode, key_names, text_index
 from .stats.means import class_means, mean_over_classes, weights_of
 
 if TYPE_CHECKING:
@@ -40,33 +40,29 @@ class ReportData:
     @property
     def sources(self) -> dict[str, str]:
         """Where the `prediction`, `reference`, `spacing` and `case_id` came from."""
-        return self.results.sources
+        return dict(self.results.sources)
 
     @property
     def notes(self) -> list[str]:
         """What a reader should know, such as which predictions were resampled."""
-        return self.results.notes
+        return [note.text for note in self.results.notes]
 
     @property
     def failures(self) -> dict[str, str]:
         """The cause for each case that could not be scored."""
-        return self.results.failures
-
-    @cached_property
-    def weights(self) -> np.ndarray:
-        """Each class's weight in the mean over classes."""
-        return weights_of(self.results)
+        return dict(self.results.failures)
 
     @cached_property
     def means(self) -> dict[str, tuple[float, np.ndarray]]:
         """By metric: the mean over classes, and each class's score. A metric of all classes together has none."""
+        weights = weights_of(self.results)
         means = {}
         for name, values in self.results.values.items():
-            scores = class_means(values)
+            by_class = class_means(values)
             if self.results.metrics[name].overall:
-                means[name] = float(scores[0]), scores[:0]
+                means[name] = float(by_class[0]), by_class[:0]
             else:
-                means[name] = float(mean_over_classes(scores, self.weights)), scores
+                means[name] = float(mean_over_classes(by_class, weights)), by_class
         return means
 
     @cached_property
@@ -74,10 +70,10 @@ class ReportData:
         """The values under keys such as `dice/mean` and `dice/liver`, and the number of `cases`."""
         class_keys = key_names(self.results.records.classes.names)
         scalars = {}
-        for name, (mean, scores) in self.means.items():
+        for name, (mean, by_class) in self.means.items():
             scalars[f"{name}/mean"] = mean
-            for key, score in zip(class_keys, scores.tolist(), strict=False):
-                scalars[f"{name}/{key}"] = score
+            for key, value in zip(class_keys, by_class.tolist(), strict=False):
+                scalars[f"{name}/{key}"] = value
         scalars["cases"] = len(self.results.cases)
         return scalars
 
@@ -89,8 +85,8 @@ class ReportData:
         cases = len(self.results.cases)
         classes = len(self.classes)
         columns = {
-            "case": _text_index(self.results.cases).repeat(classes),
-            "class": _text_index(self.classes).take(np.tile(np.arange(classes), cases)),
+            "case": text_index(self.results.cases).repeat(classes),
+            "class": text_index(self.classes).take(np.tile(np.arange(classes), cases)),
         }
         for name, values in self.results.values.items():
             if not self.results.metrics[name].pooled:
@@ -103,7 +99,7 @@ class ReportData:
         import pandas as pd
 
         columns = {name: values.tolist() for name, values in self.results.records.columns(METADATA).items()}
-        return pd.DataFrame({"case": _text_index(self.results.cases)} | columns)
+        return pd.DataFrame({"case": text_index(self.results.cases)} | columns)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -174,12 +170,5 @@ class ReportData:
         matrix = self.results.confusion
         if matrix is None:
             return None
-        classes = self.results.records.classes
-        names = [classes.background or "background", *map(as_unicode, classes.foreground.names)]
-        return pd.DataFrame(matrix, pd.Index(names, name="reference"), pd.Index(names, name="predicted"))
-
-
-def _text_index(names: list[str]) -> pd.Index:
-    import pandas as pd
-
-    return pd.Index([as_unicode(name) for name in names], dtype=str)
+        names = text_index(self.results.confusion_names)
+        return pd.DataFrame(matrix, names.rename("reference"), names.rename("predicted"))

@@ -11,7 +11,7 @@ import scenes
 from sample_reports import with_dice, with_values
 
 from seg_lightning_metrics import Study, evaluate
-from seg_lightning_metrics.report.figures.captions import picture_caption
+from seg_lightning_metrics.report.figures.drawing import picture_caption
 from seg_lightning_metrics.report.html.page import page_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
@@ -217,7 +217,7 @@ def test_a_page_of_1000_cases_and_117_classes_is_small_and_has_every_row(page, t
     opened(page, with_values(values, spacing=(1, 1)), tmp_path)
     assert (tmp_path / "report.html").stat().st_size < 6e6
     assert page.inner_text("#count") == "The first 500 of 117,000 rows."
-    assert "117 in case 700 (hd95 150.00 mm)" in page.inner_text("#findings")
+    assert "117 in case 700 (hd95 150.00 mm)" in page.inner_text("#highlights")
     sorted_by(page, "cases", "hd95 (mm)")
     assert sorted_by(page, "cases", "hd95 (mm)").iloc[0, :4].tolist() == ["700", "117", "outlier", "0.9999"]
     page.click("#more")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple, cast
@@ -85,9 +86,10 @@ def styled() -> Iterator[None]:
 
 
 def panels(
-    rows: int, columns: int, size: tuple[float, float], margins: Margins, gaps: tuple[float, float] = (0.6, 0.7)
+    count: int, columns: int, size: tuple[float, float], margins: Margins, gaps: tuple[float, float] = (0.6, 0.7)
 ) -> tuple[Figure, list[Axes]]:
-    """A grid of axes. `size` and `gaps` are (across, down) in inches. An automatic layout would draw twice."""
+    """`count` axes in rows. `size` and `gaps` are (across, down) in inches. An automatic layout would draw twice."""
+    rows = math.ceil(count / columns)
     width = margins.left + margins.right + columns * (size[0] + gaps[0]) - gaps[0]
     height = margins.top + margins.bottom + rows * (size[1] + gaps[1]) - gaps[1]
     layout = {
@@ -99,8 +101,8 @@ def panels(
         "hspace": gaps[1] / size[1],
     }
     figure = Figure((width, height))
-    grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw=layout)
-    return figure, list(grid.ravel())
+    cells = figure.add_gridspec(rows, columns, **layout)
+    return figure, [figure.add_subplot(cells[place]) for place in range(count)]
 
 
 def add_caption(figure: Figure, text: str) -> None:
@@ -152,7 +154,7 @@ def use_log_marks(axes: Axes, limits: tuple[float, float], marks: dict[float, st
     axes.xaxis.set_minor_locator(NullLocator())
 
 
-def width_of(labels: list[str], font_size: float = 8) -> float:
+def width_of(labels: Iterable[str], font_size: float = 8) -> float:
     """Enough inches for the longest of the labels."""
     lengths = [sum(1 if character.isascii() else 1.7 for character in text) for text in labels]
     return max(lengths, default=0) * font_size * _LETTER_WIDTH

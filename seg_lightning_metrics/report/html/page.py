@@ -14,11 +14,10 @@ from jinja2.utils import htmlsafe_json_dumps
 from PIL.Image import Image
 
 from ...options.settings import ALL_CASES
-from ..figures.captions import picture_caption
-from ..figures.drawing import picture_image
+from ..figures.drawing import picture_caption, picture_image
 from ..report_data import ReportData
 from ..text import remarks, tabulation
-from ..text.highlights import findings
+from ..text.highlights import highlights
 from ..text.methods import methods
 from ..text.mix_ups import mix_ups
 from ..text.status import Status, outliers, statuses
@@ -76,7 +75,7 @@ def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | Non
         sources={title: report.sources[part] for part, title in _SOURCES.items() if report.sources.get(part)},
         on_failures=remarks.on_failures(report),
         causes=remarks.causes(report),
-        findings=findings(report, status, by_metric),
+        highlights=highlights(report, status, by_metric),
         notes=report.notes,
         has_pictures=bool(results.pictures),
         summary=page_tables.summary(report),
@@ -84,7 +83,7 @@ def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | Non
         pooled=[name for name, metric in results.metrics.items() if metric.pooled],
         on_intervals=remarks.on_intervals(report),
         columns=columns,
-        left_out=_on_left_out_rows(rows, status),
+        some_rows=f"{len(rows):,} of the {status.size:,}" if len(rows) < status.size else "",
         figures=sections,
         lesions_by_size=[] if "sensitivity_by_size" in figures else page_tables.lesions_by_size(report),
         mix_ups=page_tables.confusion(confused[:_MOST_MIX_UPS]) if confused else [],
@@ -133,15 +132,6 @@ def _pictures(report: ReportData, rows: np.ndarray, room: int) -> dict[int, dict
 
 
 def _copies(report: ReportData) -> dict[str, str]:
-    grid = tabulation.grid(report, intervals=True)
+    table = tabulation.report_table(report, intervals=True)
     notes = remarks.footnotes(report, intervals=True)
-    return {"latex": tabulation.latex(grid, notes), "markdown": tabulation.markdown(grid, notes=notes)}
-
-
-def _on_left_out_rows(rows: np.ndarray, status: np.ndarray) -> str:
-    if len(rows) == status.size:
-        return ""
-    return (
-        f"This page holds {len(rows):,} of the {status.size:,} rows: each class's worst cases by every metric. "
-        "cases.csv has all."
-    )
+    return {"latex": tabulation.latex(table, notes), "markdown": tabulation.markdown(table, notes=notes)}

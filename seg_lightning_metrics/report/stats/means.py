@@ -13,27 +13,30 @@ from ...engine.records import COUNTS
 from ...engine.results import Results
 from ...metrics.columns import ratio
 from ...metrics.declarations import ScoringProtocol
+from ..safe_names import as_unicode
+
+MEAN = "mean"  # in place of the name of a class: the mean over classes
 
 
 def class_means(values: np.ndarray) -> np.ndarray:
-    """The mean of each column. The values are sorted first, so that the order of the cases cannot change the sum."""
+    """The mean of each column."""
     if len(values) == 1:
         return values[0].astype(float)
-    ordered = np.sort(np.ascontiguousarray(values.T))
+    ordered = sorted_columns(values)
     defined = ~np.isnan(ordered)
     return ratio(np.where(defined, ordered, 0).sum(axis=1), defined.sum(axis=1))
 
 
-def mean_over_classes(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def mean_over_classes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted mean along the last axis. A single column already stands for all classes."""
-    if scores.shape[-1] == 1:
-        return scores[..., 0]
-    if scores.ndim == 1:  # for a few numbers, Python is faster than NumPy
-        total = sum(map(mul, scores.tolist(), weights.tolist()))
+    if values.shape[-1] == 1:
+        return values[..., 0]
+    if values.ndim == 1:  # for a few numbers, Python is faster than NumPy
+        total = sum(map(mul, values.tolist(), weights.tolist()))
         if math.isfinite(total):
             return np.array(total / sum(weights.tolist()))
-    weights = weights * ~np.isnan(scores)
-    weighted = np.where(weights > 0, scores, 0) * weights
+    weights = weights * ~np.isnan(values)
+    weighted = np.where(weights > 0, values, 0) * weights
     return ratio(weighted.sum(axis=-1), weights.sum(axis=-1))
 
 
@@ -56,7 +59,7 @@ def with_mean_column(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.concatenate([values, mean_over_classes(values, weights)[..., None]], axis=-1)
 
 
-def scores_over_runs(runs: Sequence[Results], metric: str, weights: np.ndarray) -> np.ndarray:
+def model_means(runs: Sequence[Results], metric: str, weights: np.ndarray) -> np.ndarray:
     """A model's score for each class, over the cases of all its runs, and then their mean over classes."""
     by_class = class_means(np.concatenate([run.values[metric] for run in runs]))
     return with_mean_column(by_class, weights)
@@ -82,3 +85,23 @@ def weights_of(*reports: Results) -> np.ndarray:
         occurs |= (counts["predicted"] + counts["reference"]).any(axis=0)
     weights = given * occurs
     return weights if weights.any() else given
+
+
+def with_any_class(counted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """With a last column for the mean over classes, in which a row counts if it does for any class of that mean."""
+    return ~np.isnan(with_mean_column(np.where(counted, 1.0, np.nan), weights))
+
+
+def count_by_class(chosen: np.ndarray) -> np.ndarray:
+    """The number of cases for each class, and then their total, which goes with the mean over classes."""
+    return np.append(chosen.sum(axis=0), chosen.sum())
+
+
+def row_names(results: Results, metric: str) -> list[str]:
+    """Each class, and then their mean. A metric of all classes together has only the mean."""
+    return [MEAN] if results.metrics[metric].overall else [*map(as_unicode, results.classes), MEAN]
+
+
+def sorted_columns(values: np.ndarray) -> np.ndarray:
+    """Each column as a sorted row, so that the order of the cases cannot change a sum in its last bit."""
+    return np.sort(np.ascontiguousarray(values.T))

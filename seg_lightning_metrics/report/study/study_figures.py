@@ -14,8 +14,8 @@ from PIL.Image import Image
 from ..figures.spread import DotPanel, dot_figure
 from ..figures.style import PALETTE, Margins, add_caption, colours_of, label, panels, styled, to_image, width_of
 from ..stats.estimates import ALPHA
+from ..stats.means import MEAN
 from ..stats.ranking import Method
-from ..stats.significance import MEAN
 from ..text.choice import MOST_METRICS
 from ..text.method_names import name_of_tests
 from ..text.tabulation import heading
@@ -32,7 +32,7 @@ def ranked_metrics(study: StudyData) -> list[str]:
     return [metric for metric in study.testable_metrics if metric in set(means["metric"])]
 
 
-def methods_for(study: StudyData, metric: str) -> tuple[Method, ...]:
+def ranking_methods(study: StudyData, metric: str) -> tuple[Method, ...]:
     """The ranking methods that work with this metric."""
     return ("mean",) if study.first.results.metrics[metric].pooled else get_args(Method)
 
@@ -84,7 +84,7 @@ def _differences(study: StudyData, metrics: list[str]) -> Figure:
     names = [f"{label(b)} − {label(a)}" for a, b in zip(first["model_a"], first["model_b"], strict=True)]
     size = (max(2.3, _SHORTEST_SIDE / len(metrics)), max(0.7, 0.22 * len(names)))
     margins = Margins(left=0.3 + width_of(names), right=0.25, top=0.65, bottom=0.6)
-    figure, all_axes = panels(1, len(metrics), size, margins, (0.3, 0))
+    figure, all_axes = panels(len(metrics), len(metrics), size, margins, (0.3, 0))
     places = np.arange(len(names))
     for axes, metric in zip(all_axes, metrics, strict=True):
         rows = pairs[pairs["metric"] == metric].replace([np.inf, -np.inf], np.nan)
@@ -103,16 +103,16 @@ def _differences(study: StudyData, metrics: list[str]) -> Figure:
 
 
 def _stability(study: StudyData, metrics: list[str]) -> Figure:
-    columns = max(len(methods_for(study, metric)) for metric in metrics)
+    columns = max(len(ranking_methods(study, metric)) for metric in metrics)
     count = len(study.models)
     size = (max(1.9, 0.22 * count), max(0.8, 0.24 * count))
     right = max(0.25, _SHORTEST_SIDE - columns * size[0])
-    margins = Margins(left=0.3 + _width_of_names(study), right=right, top=0.85, bottom=0.55)
-    figure, all_axes = panels(len(metrics), columns, size, margins, (0.3, 1.0))
+    margins = Margins(left=0.3 + width_of(map(label, study.models)), right=right, top=0.85, bottom=0.55)
+    figure, all_axes = panels(len(metrics) * columns, columns, size, margins, (0.3, 1.0))
     places = np.arange(1, count + 1)
     for row, metric in enumerate(metrics):
         order = study.ranking(metric)["model"].tolist()
-        methods = methods_for(study, metric)
+        methods = ranking_methods(study, metric)
         for unused in all_axes[row * columns + len(methods) : (row + 1) * columns]:
             unused.remove()
         for column, method in enumerate(methods):
@@ -136,10 +136,10 @@ def _stability(study: StudyData, metrics: list[str]) -> Figure:
 def _significance(study: StudyData, metrics: list[str]) -> Figure:
     count = len(study.models)
     side = max(1.4, 0.24 * count)
-    names = 0.3 + _width_of_names(study)
+    names = 0.3 + width_of(map(label, study.models))
     right = max(0.25, _SHORTEST_SIDE - len(metrics) * (side + names))
     margins = Margins(left=names, right=right, top=0.65, bottom=names)
-    figure, all_axes = panels(1, len(metrics), (side, side), margins, (names, 0))
+    figure, all_axes = panels(len(metrics), len(metrics), (side, side), margins, (names, 0))
     for axes, metric in zip(all_axes, metrics, strict=True):
         order = study.ranking(metric)["model"].tolist()
         cells = study.significance(metric).loc[order, order].to_numpy(float, copy=True)
@@ -161,7 +161,3 @@ def _tests(study: StudyData, metrics: list[str]) -> str:
 def _name_rows(axes: Axes, models: list[str], shown: bool) -> None:
     axes.set_yticks(range(len(models)), [label(model) if shown else "" for model in models], size=8)
     axes.set_ylim(len(models) - 0.5, -0.5)
-
-
-def _width_of_names(study: StudyData) -> float:
-    return width_of([label(model) for model in study.models])

@@ -8,7 +8,6 @@ import numpy as np
 
 from ...engine.results import Results
 from ...metrics.columns import ratio
-from .status import in_both_masks
 from .words import class_in_words, percent
 
 _MOST_SIZE_RATIO = 2  # between a swapped structure and the one whose label it got
@@ -32,17 +31,6 @@ class MixUp(NamedTuple):
         return f"{share} of {class_in_words(self.reference)} is predicted as {class_in_words(self.predicted)}"
 
 
-class Swap(NamedTuple):
-    first: str
-    second: str
-    cases: list[str]
-
-
-def matrix_names(results: Results) -> list[str]:
-    classes = results.records.classes
-    return [classes.background or "background", *classes.foreground.names]
-
-
 def shares(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell as a share of its reference class, and as a share of its predicted class."""
     return ratio(matrix, matrix.sum(axis=1, keepdims=True), 0.0), ratio(matrix, matrix.sum(axis=0), 0.0)
@@ -53,7 +41,7 @@ def mix_ups(results: Results) -> list[MixUp]:
     matrix = results.confusion
     if matrix is None:
         return []
-    names = matrix_names(results)
+    names = results.confusion_names
     of_reference, of_prediction = shares(matrix)
     found = []
     for row, column in np.argwhere(matrix).tolist():
@@ -66,20 +54,20 @@ def mix_ups(results: Results) -> list[MixUp]:
     return sorted(found, key=lambda one: -max(one.share_of_reference, one.share_of_prediction))
 
 
-def swaps(results: Results) -> list[Swap]:
-    """Pairs of classes that have each other's label in some cases. The pair with the most cases comes first.
+def swaps(results: Results) -> list[tuple[str, str, list[str]]]:
+    """Each two classes that have each other's label, and the cases in which they do. The most cases come first.
 
     The matrix is a sum over all cases, so the cases are found by their counts: both classes are mostly wrong, and each
     has about the other's size. The matrix must then hold at least half of their voxels, in both directions.
     """
     if (matrix := results.confusion) is None:
         return []
-    names = matrix_names(results)[1:]
+    names = results.confusion_names[1:]
     columns = [results.classes.index(name) for name in names]
     counts = results.counts
     predicted = counts.predicted[:, columns]
     reference = counts.reference[:, columns]
-    found_shares = np.where(in_both_masks(results), ratio(counts.tp, counts.reference), 1)[:, columns]
+    found_shares = np.where(results.in_both_masks, ratio(counts.tp, counts.reference), 1)[:, columns]
     between = matrix[1:, 1:]
     found = []
     for first, second in np.argwhere(np.triu((between > 0) & (between.T > 0), 1)).tolist():
@@ -89,6 +77,6 @@ def swaps(results: Results) -> list[Swap]:
             sizes = predicted[cases][:, pair] / reference[cases][:, pair[::-1]]
             cases = cases[(np.maximum(sizes, 1 / sizes) <= _MOST_SIZE_RATIO).all(axis=1)]
             if len(cases) and (2 * between[pair, pair[::-1]] >= reference[cases][:, pair].sum(axis=0)).all():
-                found.append(Swap(names[first], names[second], [results.cases[case] for case in cases]))
+                found.append((names[first], names[second], [results.cases[case] for case in cases]))
                 break
-    return sorted(found, key=lambda swap: -len(swap.cases))
+    return sorted(found, key=lambda swap: -len(swap[2]))

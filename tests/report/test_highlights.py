@@ -1,14 +1,14 @@
-"""What a report says in words: the statuses, the findings and the methods, and which rows a table keeps."""
+"""What a report says in words: the statuses, the highlights and the methods, and which rows a table keeps."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sample_reports import with_dice, with_values
+from sample_reports import with_dice, with_remarks, with_values
 
 from seg_lightning_metrics import evaluate
-from seg_lightning_metrics.report.text.highlights import findings
+from seg_lightning_metrics.report.text.highlights import highlights
 from seg_lightning_metrics.report.text.methods import methods
 from seg_lightning_metrics.report.text.status import Status, outliers, statuses, worst_rows
 from seg_lightning_metrics.report.text.words import percent
@@ -21,8 +21,8 @@ def status_of(report):
 
 
 def said(report):
-    found = findings(report, status_of(report), outliers(report.results))
-    return {finding.title: [item.text for item in finding.items] for finding in found}
+    found = highlights(report, status_of(report), outliers(report.results))
+    return {highlight.title: [item.text for item in highlight.items] for highlight in found}
 
 
 def organs(cases):
@@ -66,7 +66,7 @@ def test_the_worst_cases_are_named_where_too_many_fail_to_be_outliers():
     assert [text.partition(" (")[0] for text in found["Worst scores"]] == [f"class 1 in case {n}" for n in (2, 0, 1)]
 
 
-def test_a_perfect_prediction_has_no_findings():
+def test_a_perfect_prediction_has_no_highlights():
     assert said(evaluate(organs(6), organs(6))) == {}
 
 
@@ -126,8 +126,8 @@ def test_the_methods_name_the_metrics_their_units_and_the_cases_that_were_left_o
         class_weights={"left": 2, "right": 2},
         ignore_index=[9, 255],
     )
-    report.failures["c7"] = "The file is damaged."
-    report.notes.append("These cases have no prediction file and were scored as empty: 0.")
+    note = "These cases have no prediction file and were scored as empty: 0."
+    report = with_remarks(report, {"c7": "The file is damaged."}, [note])
     text = " ".join(methods(report))
     for words in (
         "1 case was scored",

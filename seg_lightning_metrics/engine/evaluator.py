@@ -21,7 +21,7 @@ from .finishing import check_void_label, describe_sources, finish
 from .formulas import by_case_table, values_of, values_of_pooled_rows
 from .plan import Measurement, plan_for
 from .processes import ALONE, Processes
-from .records import Records
+from .records import DRAFTS, Records, object_array
 from .results import Results
 from .stream import Advance, BatchStream, Checks
 from .tables import CaseTable, Groups, ObjectTable, PooledTable, Table
@@ -39,10 +39,9 @@ class Evaluator(BatchStream):
         worst_cases: How many of each class's worst cases get a picture, if the option of that name is not to decide.
         with_confusion: Whether to make the confusion matrix even if no metric needs it.
         announce: Gets the line that says what is scored. By default it goes to the package's logger.
+        write_drafts: Gets each batch as it is scored, and gives the name of a file for each case. See `Results.drafts`.
         known, in_training: See `BatchStream`.
     """
-
-    before_measuring: Callable[[CaseBatch], CaseBatch] | None = None  # it gets each batch as it will be scored
 
     def __init__(
         self,
@@ -50,12 +49,14 @@ class Evaluator(BatchStream):
         worst_cases: int | None = None,
         with_confusion: bool = False,
         announce: Callable[[str], object] | None = None,
+        write_drafts: Callable[[CaseBatch], Sequence[str | None]] | None = None,
         known: Evidence = NO_EVIDENCE,
         in_training: bool = False,
     ) -> None:
         self.settings = settings
         self.plan = plan_for(settings, with_confusion)
         self.worst_cases = settings.worst_cases if worst_cases is None else worst_cases
+        self.write_drafts = write_drafts
         self._announce = announce
         self._announced = ""
         super().__init__(ArrayReader(settings, self.plan.needs), self.worst_cases, known, in_training)
@@ -121,9 +122,9 @@ class Evaluator(BatchStream):
             from ..inputs.postprocessing import postprocessed
 
             batch = postprocessed(batch, self.settings.postprocess, self.settings.connectivity)
-        if self.before_measuring:
-            batch = self.before_measuring(batch)
         tables: dict[str, Table] = {}
+        if self.write_drafts:
+            tables[DRAFTS] = CaseTable({"name": object_array(self.write_drafts(batch))}, by_class=False)
         for measurement in self.plan.measurements:
             tables |= _tables_of(measurement, batch, self.plan.protocol)
         records = Records.of(batch, tables)

@@ -22,7 +22,7 @@ from .collector import Gathered
 from .formulas import by_case_table, values_of, values_of_pooled_rows
 from .ordering import sorted_rows, unique_names
 from .plan import Measurement, Plan
-from .records import COUNTS, GEOMETRY, Records
+from .records import COUNTS, DRAFTS, GEOMETRY, Records
 from .results import Results
 from .tables import CaseTable, ObjectTable, PooledTable
 from .worst_cases.choosing import KeptPictures
@@ -51,7 +51,7 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         methods.insert(0, _describe_postprocessing(settings.postprocess, protocol))
     failures = {str(records.ids[row]): cause for row, cause in records.failures.items()}
     results = Results(
-        records=records,
+        records=replace(records, tables={name: table for name, table in records.tables.items() if name != DRAFTS}),
         metrics={metric.name: metric for metric in metrics},
         values=values,
         protocol=protocol,
@@ -60,6 +60,7 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         prediction_format=str(gathered.format),
         failures=failures,
         worst_cases=worst_cases,
+        drafts=tuple(records.columns(DRAFTS).get("name", ())),
     )
     return results.with_notes(*gathered.notes, _note_on_failures(failures), _note_on_ids(records, metrics))
 

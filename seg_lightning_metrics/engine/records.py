@@ -20,6 +20,7 @@ from .worst_cases.picture import Picture
 COUNTS = "counts"
 GEOMETRY = "case geometry"
 METADATA = "case metadata"
+DRAFTS = "case drafts"
 FAILURES = "case failures"
 
 _NO_ROWS: Groups = {}

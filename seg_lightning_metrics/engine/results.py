@@ -52,6 +52,7 @@ class Results:
     notes: tuple[Note, ...] = ()
     failures: Mapping[str, str] = field(default_factory=dict)  # by case: why it could not be scored
     worst_cases: int = 0  # how many of each class's worst cases were to get a picture
+    drafts: tuple[str | None, ...] = ()  # by case, the temporary file of its prediction. A saved report has none
     version: str = __version__  # of the release that scored the cases
     counts_absent_classes: bool = False  # in the mean over classes, even those in no mask of any case, as up to 0.2.0
     # What a loaded report cannot compute again:

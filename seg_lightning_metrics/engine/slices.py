@@ -90,7 +90,7 @@ class SliceStacker(BatchStream):
     @property
     def _needs_whole_prediction(self) -> bool:
         settings = self.evaluator.settings
-        return bool(settings.ignored_labels and (settings.postprocess or self.evaluator.before_measuring))
+        return bool(settings.ignored_labels and (settings.postprocess or self.evaluator.write_drafts))
 
     def _score_for(self, collector: Collector, batch: CaseBatch) -> ScoredBatch:
         if batch.geometry.shape[0] > 1:

@@ -52,8 +52,7 @@ class PredictionWriter(Callback):
         arrays = ArrayBatch.of_arguments(outputs, batch["label"], None, batch["case_id"], self.settings)
         metadata = read_metadata(batch["label"], len(outputs)) or []
         saver = PredictionSaver(self.folder, self.settings.postprocess is not None)
-        evaluator = Evaluator(self.settings)
-        evaluator.before_measuring = saver.write_drafts
+        evaluator = Evaluator(self.settings, write_drafts=saver.write_drafts)
         for row, (case, grid) in enumerate(on_original_grids(arrays, metadata, self.settings, read=_empty_reference)):
             saver.note_origin(case.cases.order[0], metadata[row], grid)
             evaluator.update(case)

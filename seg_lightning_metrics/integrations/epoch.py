@@ -100,8 +100,6 @@ class Epoch:
         self.processes = processes
         self.trial = trial
         self.saver = saver
-        if saver:
-            evaluator.before_measuring = saver.write_drafts
         keys = step_options.keys
         self.adapter = BatchAdapter(keys, step_options.settings, sampling.loader, step_options.upsample, verdict)
         self.stream = evaluator if keys.slice_key is None else SliceStacker(evaluator, complete=not trial)

@@ -45,15 +45,16 @@ class Epochs:
         for loader, sampling in trainer_state.samplings(trainer, processes.size).items():
             prefix = f"{stage}/{loader}" if loader else stage
             learnt = self.learnt.get(prefix, NOTHING_LEARNT) if trainer_state.is_fitting(trainer) else NOTHING_LEARNT
+            saver = self.files.saver(trainer, processes, prefix, loader)
             evaluator = Evaluator(
                 options.settings,
                 worst_cases,
                 with_confusion=True,
                 announce=announce,
+                write_drafts=saver.write_drafts if saver else None,
                 known=Evidence.from_lasting(learnt["evidence"]),
                 in_training=in_training,
             )
-            saver = self.files.saver(trainer, processes, prefix, loader)
             epochs[prefix] = Epoch(
                 options, evaluator, sampling, processes, trial, saver, learnt["verdict"], keeps_errors=in_training
             )

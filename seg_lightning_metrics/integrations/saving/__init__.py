@@ -23,7 +23,6 @@ from ..file_systems import exists, files_in, move_file, write_files
 from .label_arrays import label_arrays
 from .writers import Origin, write_labels
 
-_COLUMN = "draft of the prediction"
 _MARKER = ".seg_metrics_predictions"  # only in a folder that has this file are other files ever moved
 _LONGEST_NAME = 200  # bytes; most file systems allow 255
 
@@ -49,8 +48,8 @@ class PredictionSaver:
         """Note where a case lies in space, for its file. Call this before the case is scored."""
         self._origins[order] = Origin(metadata, file_grid)
 
-    def write_drafts(self, batch: CaseBatch) -> CaseBatch:
-        """Returns the batch with the name of each case's draft among its metadata."""
+    def write_drafts(self, batch: CaseBatch) -> list[str | None]:
+        """Returns the name of each case's draft."""
         names: list[str | None] = []
         for row, array in enumerate(label_arrays(batch, self.postprocessed)):
             origin = self._origins.get(batch.cases.order[row], Origin())  # not removed: a case may be scored again
@@ -60,17 +59,13 @@ class PredictionSaver:
             except OSError as error:  # the scores are still worth having
                 self._failure = error
                 names.append(None)
-        return replace(batch, cases=batch.cases._replace(metadata={**batch.cases.metadata, _COLUMN: names}))
+        return names
 
     def finish(self, results: Results) -> list[str]:
-        """Put this process's files into the folder, and return their paths. The drafts' names leave the results."""
-        metadata = results.records.columns(METADATA)
-        drafts = metadata.pop(_COLUMN, ())
-        if not metadata:
-            results.records.tables.pop(METADATA, None)
+        """Put this process's files into the folder, and return their paths."""
         written = []
         with self._drafts:
-            for name, draft in zip(file_names(results.cases), drafts, strict=True):
+            for name, draft in zip(file_names(results.cases), results.drafts, strict=True):
                 source = Path(self._drafts.name, str(draft))
                 if source.exists():
                     file_name = name + "".join(source.suffixes)

@@ -9,10 +9,8 @@ import tempfile
 import uuid
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path, PurePath
 
-from ...engine.records import METADATA
 from ...engine.results import Results
 from ...errors import InputError
 from ...files.case_names import is_image

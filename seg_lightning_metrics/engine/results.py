@@ -1,4 +1,4 @@
-"""`Results`: the records of all cases, with the value of each metric. A report is made from them."""
+"""`Results`: the records of all cases, with the value of each metric. A report is made from one."""
 
 from __future__ import annotations
 
@@ -43,8 +43,8 @@ class Results:
     """Nothing edits finished results. `with_notes` and `dataclasses.replace` make a changed copy."""
 
     records: Records  # in their final order, and each with an id of its own
-    metrics: dict[str, MetricInfo]  # a `Metric`, unless it is a user's and the results were loaded
-    values: dict[str, np.ndarray]  # by metric: (cases, classes). A pooled one has one row, an overall one one column
+    metrics: dict[str, MetricInfo]  # each is a `Metric`, except a user's metric in a loaded report
+    values: dict[str, np.ndarray]  # by metric: (cases, classes), with one row if pooled and one column if overall
     protocol: dict[str, object]  # all that two reports must share to be compared
     methods: list[str]  # the sentences of the statistics and the metrics
     sources: Mapping[str, str]
@@ -53,7 +53,7 @@ class Results:
     failures: Mapping[str, str] = field(default_factory=dict)  # by case: why it could not be scored
     worst_cases: int = 0  # how many of each class's worst cases were to get a picture
     version: str = __version__  # of the release that scored the cases
-    counts_absent_classes: bool = False  # in the mean over classes, even those in no mask of any case, as up to 0.2.0
+    counts_absent_classes: bool = False  # up to 0.2.0, the mean over classes included classes that are in no mask
     # What a loaded report cannot compute again:
     stored_intervals: dict[str, np.ndarray] = field(default_factory=dict)  # of users' pooled metrics
     stored_curves: dict[str, pd.DataFrame] = field(default_factory=dict)  # of format 1, which had no histograms
@@ -102,14 +102,14 @@ class Results:
 
     @property
     def pictures(self) -> list[Picture]:
-        """At most one for each case and class. The lowest Dice is first, and among equals the most wrong voxels."""
+        """At most one picture for each case and class, sorted by Dice and then by the most wrong voxels."""
         pictures = self.records.pictures
         cells = sorted(pictures, key=lambda cell: (pictures[cell].dice, -pictures[cell].wrong_voxels, cell))
         return [pictures[cell] for cell in cells]
 
     @property
     def histograms(self) -> Histograms | None:
-        """By class, those of the scores of all cases."""
+        """For each class, the histogram of the scores of all cases."""
         total = self._total(histograms.__name__)
         return [total[name] for name in self.records.classes.names] if total else None
 

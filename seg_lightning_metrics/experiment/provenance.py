@@ -1,4 +1,4 @@
-"""Records what a run was: its configuration and its split."""
+"""Saves the configuration and the split of an experiment."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class ExperimentRecord(SaveConfigCallback):
         text = self.parser.dump(self.config, skip_none=False)
         save_text(log_folder(trainer), "config.yaml", text)
         config = yaml.safe_load(text)
-        del config["trainer"]["logger"]  # it may hold a key or a password
+        del config["trainer"]["logger"]  # a logger's arguments may hold a key or a password
         for logger in trainer.loggers:
             with warn_on_error(f"give the configuration to {type(logger).__name__}"):
                 logger.log_hyperparams(dict(_parameters(config, "")))

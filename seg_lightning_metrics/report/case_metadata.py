@@ -1,4 +1,4 @@
-"""What is known about the cases besides their scores, such as the site or the patient."""
+"""What is known about the cases besides the metrics, such as the site or the patient."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ type MetadataTable = pd.DataFrame | str | PathLike[str]
 
 
 def read_table(table: MetadataTable) -> pd.DataFrame:
-    """With the ids in the column `case`. Every cell of a file is text, so that 007 does not become 7."""
+    """The metadata, with the ids in the column `case`. Every cell of a file is text, so that 007 does not become 7."""
     if not isinstance(table, pd.DataFrame):
         table = _read_file(Path(table).expanduser())
     if "case" not in table.columns and "case" in table.index.names:
@@ -72,7 +72,7 @@ def join(results: Results, table: MetadataTable) -> Results:
     for name in own.columns:
         columns[str(name)] = object_array([plain_value(value) for value in own[name]])
     if PATIENT in own.columns:
-        results = replace(results, stored_intervals={})  # those intervals were over cases
+        results = replace(results, stored_intervals={})  # the saved intervals were over cases
     return results.with_table(METADATA, CaseTable(columns, by_class=False))
 
 

@@ -1,4 +1,4 @@
-"""Changes to results that selecting, merging and comparing share."""
+"""Changed copies of results, as selecting, merging and comparing need them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ..metrics.declarations import ScoringProtocol
 
 
 def take_cases(results: Results, rows: Sequence[int]) -> Results:
-    """The given cases, in that order. Pooled values stay as they were."""
+    """The results of the given cases, in that order. Pooled values are not computed again."""
     values = {}
     for name, metric in results.metrics.items():
         values[name] = results.values[name] if metric.pooled else results.values[name][list(rows)]
@@ -40,7 +40,10 @@ def take_metrics(results: Results, names: Sequence[str]) -> Results:
 
 
 def with_classes(results: Results, classes: Classes) -> Results:
-    """Other classes, matched by name. A new one is absent from every case. Values of all classes together stay."""
+    """The results with other classes, matched by name. A new class is absent from every case.
+
+    The values of overall metrics are not computed again.
+    """
     if classes.names == results.records.classes.names:
         return results
     places = np.array([classes.names.index(name) if name in classes.names else -1 for name in results.classes])
@@ -69,7 +72,7 @@ def with_classes(results: Results, classes: Classes) -> Results:
 
 
 def with_pooled_values(results: Results) -> Results:
-    """Compute the pooled metrics again, for the cases that the results have now. A note names those that cannot be."""
+    """Compute the pooled metrics again for the present cases. A note names the metrics that must be left out."""
     values = {}
     no_formula = []
     no_rows = []
@@ -93,7 +96,7 @@ def with_pooled_values(results: Results) -> Results:
 
 
 def methods_for(metrics: Mapping[str, MetricInfo], protocol: ScoringProtocol, origins: Sequence[Results]) -> list[str]:
-    """The metrics' sentences, after the others that `origins` have, such as those of loaded users' metrics."""
+    """The sentences of the metrics, after all other sentences of `origins`, such as those on post-processing."""
     others = []
     for origin in origins:
         of_metrics = _sentences(origin.metrics, origin.protocol)

@@ -1,4 +1,4 @@
-"""Whether two reports measure the same thing. Only what the given metrics depend on has to agree."""
+"""Whether two reports are comparable. They must agree in everything that the given metrics depend on."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .selection import Names, find_names
 
 _NOT_COMPARED = ("classes", "preset")  # what a preset sets is in the other entries
 _ONLY_FOR_SOME_METRICS = ("unit", "volume_unit", "convention", "tolerance", "missing_distance", "smooth", "both_empty")
-# A protocol lacks these if they were not set, or if the release that wrote it did not have them.
+# A protocol lacks these options if they were not set, or if an earlier release did not have them.
 _DEFAULTS = {name: option.default for name, option in OPTIONS.items() if option.protocol in ("if read", "if set")}
 _SPACING_ERROR = 1e-4  # relative. Headers hold float32, and some programs round further
 
@@ -43,7 +43,7 @@ def check_options(first: Named, second: Named, metrics: Sequence[str], ignored: 
     all_metrics = [*first.results.metrics.values(), *second.results.metrics.values()]
     only_for_some = {*_ONLY_FOR_SOME_METRICS, *(option for metric in all_metrics for option in metric.options)}
     only_for_some |= {name for name, option in OPTIONS.items() if option.protocol == "if read"}
-    if first.results.protocol["postprocess"] and "postprocess" not in ignored:  # then it changes the masks themselves
+    if first.results.protocol["postprocess"] and "postprocess" not in ignored:  # then connectivity changes masks
         only_for_some.remove("connectivity")
     classes = [name for name in first.results.classes if name in second.results.classes]
     first_protocol = _DEFAULTS | first.results.protocol
@@ -64,7 +64,7 @@ def check_options(first: Named, second: Named, metrics: Sequence[str], ignored: 
 
 
 def check_references(first: Named, second: Named) -> None:
-    """Both must have the same cases and classes, in the same order."""
+    """Both reports must already have equal cases and classes, in equal order."""
     differs = first.results.counts.reference != second.results.counts.reference
     if differs.any():
         cases = [first.results.cases[row] for row in np.flatnonzero(differs.any(axis=1))]
@@ -77,7 +77,7 @@ def check_references(first: Named, second: Named) -> None:
 
 
 def check_grids(first: Named, second: Named, metrics: Sequence[str]) -> None:
-    """Both must have the same cases and classes, in the same order."""
+    """Both reports must already have equal cases and classes, in equal order."""
     chosen = [first.results.metrics[name] for name in metrics]
     with_spacing = [name for name in metrics if "unit" in _options_read(name, first.results)]
     rows = np.flatnonzero(~_same_spacing(first.results, second.results))
@@ -141,7 +141,7 @@ def _options_read(name: str, results: Results) -> set[str]:
 
 
 def _reads_voxel_volume(metric: Metric, results: Results) -> bool:
-    """A formula over counts may read it although the metric has no unit. Without that column, the formula fails."""
+    """A formula may read `voxel_volume` although its metric has no unit. Such a formula fails without the column."""
     if metric.statistic.name != COUNTS:
         return False
     counts = dict(results.records.columns(COUNTS))
@@ -158,7 +158,7 @@ def _values_with_counts(metric: Metric, results: Results, counts: dict[str, np.n
 
 
 def _same_spacing(first: Results, second: Results) -> np.ndarray:
-    """By case. Files store the axes as (z, y, x) and MONAI as (x, y, z), so the order of the axes may differ."""
+    """Whether each case has equal spacings, in any order of axes: files have (z, y, x), and MONAI has (x, y, z)."""
     same_volume = _close(first.counts.voxel_volume, second.counts.voxel_volume)
     one = first.records.columns(GEOMETRY)
     other = second.records.columns(GEOMETRY)
@@ -212,7 +212,7 @@ def _depends_on_size(metric: MetricInfo, results: Results) -> np.ndarray:
 
 
 def chosen_metrics(named: Sequence[Named], given: Names | None) -> list[str]:
-    """By default, those that all reports have, and in which one model can be better than another."""
+    """The given metrics, or by default all shared metrics in which one model can be better than another."""
     shared = [name for name in named[0].results.metrics if all(name in one.results.metrics for one in named)]
     if shared and given is not None:
         return find_names(given, shared, "shared metric")

@@ -11,7 +11,7 @@ from ..kernels.types import Histograms, log_odds_of
 from ..metrics.columns import ratio
 from ..metrics.voxels.probabilities import calibration, probability_of_bins
 
-Curve = dict[str, np.ndarray]  # its columns
+Curve = dict[str, np.ndarray]  # the columns of one curve
 
 _POINTS = 200  # on a ROC or precision-recall curve
 _LOWEST_RATE = 1e-8  # of false positives that a figure shows

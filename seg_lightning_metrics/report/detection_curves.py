@@ -47,7 +47,7 @@ def detection_curves(results: Results) -> dict[str, pd.DataFrame]:
 
 
 def _steps(confidences: Confidences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The thresholds, with the right and the wrong ones that reach each. The first is infinite, and takes none."""
+    """The thresholds, from infinity down, and how many right and wrong candidates reach each threshold."""
     log_odds = falling(confidences.right, confidences.wrong)
     right, wrong = confidences.counts(log_odds, np.ones((1, len(confidences.wanted))))
     # Even steps along both axes, so that many false candidates do not crowd out the lesions.

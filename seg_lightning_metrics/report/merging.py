@@ -85,7 +85,7 @@ def _check_cases(named: Sequence[Named]) -> None:
 
 
 def _shared_metrics(parts: Sequence[Results]) -> dict[str, MetricInfo]:
-    """A user's formula is used only if every part has it: a loaded part may have been scored with another."""
+    """A user's formula is used only if every part has the formula. A loaded part may have used a different one."""
     metrics = {}
     for name in parts[0].metrics:
         if all(name in part.metrics for part in parts):
@@ -113,7 +113,7 @@ def _with_shared_objects(parts: Sequence[Results], metrics: dict[str, MetricInfo
 
 
 def _check_agreement(named: Sequence[Named], metrics: Sequence[str]) -> None:
-    """Every two reports must agree. One that scores no class in a new way is stood for by the earlier ones."""
+    """Every two reports must agree. To save time, only reports that score a class in a new way serve as examples."""
     examples: list[Named] = []
     known_ways: set[tuple[str, ...]] = set()
     for part in named:
@@ -127,7 +127,7 @@ def _check_agreement(named: Sequence[Named], metrics: Sequence[str]) -> None:
 
 
 def _ways_of_scoring(results: Results) -> set[tuple[str, ...]]:
-    """For each class, all that the checks of two reports read, as text."""
+    """For each class, everything that `_check_classes` and `check_options` read, as text."""
     protocol = results.protocol
     by_class = {name: value for name in ("classes", *BY_CLASS_OPTIONS) if isinstance(value := protocol[name], dict)}
     others = {name: value for name, value in protocol.items() if name not in by_class}
@@ -151,7 +151,7 @@ def _check_classes(first: Named, second: Named) -> None:
 
 
 def _protocol(parts: Sequence[Results], records: Records) -> dict[str, object]:
-    """The parts agree in every option that the metrics read."""
+    """The protocol of the merged report. The parts already agree in every option that the metrics read."""
     protocol = dict(parts[0].protocol)
     names = records.classes.names
     protocol["classes"] = dict(zip(names, map(list, records.classes.labels), strict=True))
@@ -198,7 +198,7 @@ def _lists_objects(records: Records) -> bool:
 
 
 def _note_on_shared_patients(parts: Sequence[Results]) -> str:
-    """In a cross-validation, such a patient was in the training data of the model that was tested on them."""
+    """In a cross-validation, a patient in two folds was in the training data of a model that was tested on them."""
     shared = shared_patients(parts)
     return f"These patients have cases in more than one of the merged reports: {listed(shared)}." if shared else ""
 
@@ -214,7 +214,7 @@ def _still_failed(parts: Sequence[Results]) -> dict[str, str]:
 
 
 def _sorted_by_id(results: Results) -> Results:
-    """So that the order of the reports does not matter."""
+    """The cases are sorted, so that the order of the reports does not matter."""
     cases = results.cases
     results = take_cases(results, sorted(range(len(cases)), key=lambda row: natural(cases[row])))
     geometry = results.records.columns(GEOMETRY) | {"order": np.arange(len(cases))}
@@ -222,7 +222,7 @@ def _sorted_by_id(results: Results) -> Results:
 
 
 def _worst_pictures(results: Results) -> dict[tuple[int, str], Picture]:
-    """Those that one run over all cases would have kept. A part may have had more, or none."""
+    """The pictures that one run over all cases would have kept, as far as the parts have them."""
     pictures = results.records.pictures
     if not pictures:
         return {}

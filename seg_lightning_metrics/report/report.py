@@ -52,7 +52,7 @@ class Report(ReportData):
         A report that has `objects` also writes `objects.csv`.
 
         Args:
-            folder: It is made if need be. Files of those names in it are replaced.
+            folder: The folder is made if it does not exist. Files with these names are replaced.
 
         Returns:
             The folder.
@@ -111,14 +111,14 @@ class Report(ReportData):
     def merge(cls, reports: Iterable[Report | str | PathLike[str]]) -> Report:
         """One report of all cases of several, such as the folds of a cross-validation.
 
-        It is what one run over all cases would give, with pooled metrics, curves and worst cases. Cases are sorted by
-        id. What only some of the reports have is left out, and `notes` says so.
+        The result is what one run over all cases would give, with pooled metrics, curves and worst cases. Cases
+        are sorted by id. What only some reports have is left out, and `notes` says so.
 
         Args:
             reports: Reports, or the folders of saved ones.
 
         Raises:
-            InputError: If a case is in two of them, or if they differ in an option that their metrics read.
+            InputError: If a case is in two reports, or if the reports differ in an option that their metrics read.
 
         Example:
             >>> from seg_lightning_metrics import evaluate
@@ -154,7 +154,7 @@ class Report(ReportData):
         Args:
             cases: The ids to keep. By default, all.
             classes: The names of the classes to keep, in the order to show them. By default, all.
-            metrics: The same for the metrics.
+            metrics: The names of the metrics to keep, in the order to show them. By default, all.
 
         Example:
             >>> from seg_lightning_metrics import evaluate
@@ -167,7 +167,7 @@ class Report(ReportData):
         return type(self)(select(self.results, cases, classes, metrics))
 
     def with_metadata(self, table: pd.DataFrame | str | PathLike[str]) -> Report:
-        """The same report with more columns in `metadata`. A column of the same name is replaced.
+        """A copy of the report with more columns in `metadata`. A column of the same name is replaced.
 
         With a column `patient`, intervals and tests are over patients, so the slices or scans of one patient do not
         count as independent.
@@ -263,7 +263,7 @@ class Report(ReportData):
         return tabulation.markdown(tabulation.report_table(self, intervals), notes=remarks.footnotes(self, intervals))
 
     def to_latex(self, intervals: bool = True) -> str:
-        """The same table as a `tabular` for the booktabs package. The notes and failures are its last rows.
+        """The table of `to_markdown` as a `tabular` for the booktabs package, with the notes in its last rows.
 
         Args:
             intervals: Whether each mean is followed by its 95% interval.
@@ -284,14 +284,14 @@ class Report(ReportData):
         return tabulation.html(tabulation.report_table(self), remarks.remarks(self))
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A pickle holds what `report.json` does, so it needs no formula either."""
+        """A pickle holds the text of `report.json`, so users' formulas need not be picklable."""
         from .storage import to_json
 
         return report_from_json, (to_json(self),)
 
 
 def _save_objects(path: Path, objects: pd.DataFrame) -> None:
-    """Without objects, the table of an earlier report is removed, because it would seem to belong to this one."""
+    """Without objects, an earlier report's `objects.csv` is removed, because it would seem to belong to this report."""
     from .writing import write_csv
 
     if len(objects):

@@ -1,4 +1,4 @@
-"""The numbers of a report. Tables, figures and files are made from these alone."""
+"""The numbers of a report. Tables, figures and files are made from these numbers alone."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class ReportData:
-    """Each part is computed when it is first read. pandas is imported only then."""
+    """Each part is computed when it is first read. pandas is imported only for a part that needs it."""
 
     def __init__(self, results: Results) -> None:
         self.results = results
@@ -54,7 +54,7 @@ class ReportData:
 
     @cached_property
     def means(self) -> dict[str, tuple[float, np.ndarray]]:
-        """By metric: the mean over classes, and each class's score. A metric of all classes together has none."""
+        """By metric: the mean over classes, and the mean of each class. An overall metric has only the first."""
         weights = weights_of(self.results)
         means = {}
         for name, values in self.results.values.items():
@@ -116,8 +116,8 @@ class ReportData:
         """How the predicted volumes agree with the references', with a row for each `class`.
 
         `bias` is the mean of predicted minus reference volume. `lower_limit` and `upper_limit` are Bland and Altman's
-        limits of agreement, 1.96 standard deviations from it. `icc` is ICC(2,1): two-way random effects, absolute
-        agreement, one rating. `n` is the number of cases, and `unit` that of the volumes.
+        limits of agreement, 1.96 standard deviations from the bias. `icc` is ICC(2,1): two-way random effects, absolute
+        agreement, one rating. `n` is the number of cases, and `unit` is the unit of the volumes.
 
         Example:
             >>> from seg_lightning_metrics import evaluate
@@ -131,7 +131,7 @@ class ReportData:
 
     @cached_property
     def objects(self) -> pd.DataFrame:
-        """A row for each lesion or instance, as the first metric of objects matches them. Without one, it is empty.
+        """A row for each lesion or instance, as the first metric of objects matches them. Empty without such a metric.
 
         `status` is 'found' or 'missed' for an object of the reference, and 'false' for a predicted one without a
         partner. `volume` is in `attrs["volume_unit"]`. `centre_i`, `_j` and `_k` are indices, and `centre_x`, `_y` and
@@ -151,8 +151,8 @@ class ReportData:
     def curves(self) -> dict[str, pd.DataFrame]:
         """Curves over all cases. Empty without scores.
 
-        Those of voxels are `roc`, `pr`, `reliability`, `dice_threshold` and `best_threshold`. A metric of detection
-        gives `froc`, `lesion_pr` and `case_roc`.
+        The curves of voxels are `roc`, `pr`, `reliability`, `dice_threshold` and `best_threshold`. A metric of
+        detection gives `froc`, `lesion_pr` and `case_roc`.
         """
         from .curves import curves_of
         from .detection_curves import detection_curves

@@ -35,7 +35,7 @@ def key_names(names: tuple[str, ...], plain: bool = False) -> tuple[str, ...]:
 
 
 def as_unicode(name: str) -> str:
-    """A file name that is not UTF-8 has characters that no table can hold. They are written as their codes."""
+    """A file name that is not UTF-8 has characters that no table can hold. Their codes are written instead."""
     return name.encode(errors="backslashreplace").decode()
 
 

@@ -48,7 +48,7 @@ def select(results: Results, cases: Names | None, classes: Names | None, metrics
 
 
 def select_rows(results: Results, rows: list[int], title: str) -> Results:
-    """Pictures stay: those of the worst cases of the whole are also the worst of a part."""
+    """The results of some cases. Pictures stay, because a worst case of the whole is also a worst case of a part."""
     if len(rows) == len(results.cases):
         return results
     notes = [Note(f"{title}: {len(rows)} of {len(results.cases)} cases.", "selection")]

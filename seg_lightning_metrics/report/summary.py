@@ -42,7 +42,7 @@ def summarise(results: Results, means: dict[str, tuple[float, np.ndarray]]) -> p
 
 
 def _spread(values: np.ndarray) -> dict[str, np.ndarray]:
-    """Of each column."""
+    """The standard deviation, the median and the quartiles of each column."""
     ordered = sorted_columns(values)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a class may have one value, or none
         return {
@@ -54,7 +54,7 @@ def _spread(values: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _percentile(values: np.ndarray, percent: int) -> np.ndarray:
-    """Of each row. NumPy's interpolation gives NaN beside an infinite value; the mean of the neighbours is right."""
+    """The percentile of each row. Beside an infinite value, NumPy gives NaN, so the neighbours' mean is taken."""
     interpolated = np.nanpercentile(values, percent, axis=1)
     if not np.isinf(values).any():
         return interpolated

@@ -13,11 +13,11 @@ import pandas as pd
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")  # how a cell starts that a spreadsheet would run
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
-_ROWS_AT_ONCE = 2000  # their cells fit in the processor's cache
+_ROWS_AT_ONCE = 2000  # the cells of so many rows fit in the processor's cache
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
-    """Replace the file in one step, so that neither a reader nor a crash can find half of it."""
+    """Replace the file in one step, so that neither a reader nor a crash can find half a file."""
     write_together({path: content if isinstance(content, bytes) else content.encode(errors="backslashreplace")})
 
 
@@ -36,7 +36,7 @@ def write_together(contents: Mapping[Path, bytes]) -> None:
 
 
 def spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:
-    """With an apostrophe before each name that a spreadsheet would run as a formula."""
+    """A copy with an apostrophe before each name that a spreadsheet would run as a formula."""
     safe = table.copy(deep=False)
     for column in {"case", "class"}.intersection(table):
         safe[column] = table[column].map(_not_a_formula)

@@ -45,7 +45,7 @@ def _attempt_on_one_thread(scorer: CaseScorer, order: int) -> _Outcome:
 
 
 def _outcomes(scorer: CaseScorer, orders: Sequence[int]) -> Generator[_Outcome]:
-    """In the order of the cases. A single case gets all threads."""
+    """The outcomes in the order of the cases. A single case gets all threads."""
     if len(orders) == 1:
         yield _attempt(scorer, orders[0])
         return
@@ -67,8 +67,8 @@ class CaseLoop:
     """The cases of one process."""
 
     scorer: CaseScorer
-    orders: Sequence[int]  # their places among all cases
-    notes: Sequence[Note | str]  # those that were known before any case was read
+    orders: Sequence[int]  # the places of these cases among all cases
+    notes: Sequence[Note | str]  # known before any case was read
     outcomes: dict[int, Observations | str] = field(default_factory=dict)
 
     def score_all(self, progress: bool, keep: Callable[[Report], None] | None) -> None:
@@ -99,7 +99,7 @@ class CaseLoop:
             self.outcomes[order] = str(error)
 
     def _keep_unfinished(self, keep: Callable[[Report], None]) -> None:
-        """Nothing is saved if the labels already fail a check, because those numbers would mislead."""
+        """Nothing is saved if the labels already fail a check, because the numbers would mislead."""
         if any(isinstance(outcome, Observations) for outcome in self.outcomes.values()):
             with contextlib.suppress(InputError):
                 keep(self.report(ALONE, finished=False))

@@ -49,6 +49,6 @@ def figures_of(report: ReportData) -> dict[str, Figure]:
 def draw_history(
     report: ReportData, epochs: list[float], scalars: Mapping[str, list[float]], axis: str = "epoch"
 ) -> Image:
-    """Each class's scores over the epochs. `report` is that of the latest epoch."""
+    """Each class's means over the epochs. `report` is the report of the latest epoch."""
     with styled():
         return to_image(history_figure(report, epochs, scalars, axis))

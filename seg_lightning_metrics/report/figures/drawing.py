@@ -38,7 +38,7 @@ _RING = 9  # the radius of the mark
 
 
 def picture_image(picture: Picture, unit: str) -> Image.Image:
-    """The planes with their letters, the position above them, and the key and a scale bar below. Its mode is P."""
+    """The planes with their letters, the position above them, and the key and a scale bar below. The mode is P."""
     planes = picture.planes
     width, height = _SIZE if len(planes) > 1 else _FLAT_SIZE
     cell = width // len(planes)
@@ -61,7 +61,7 @@ def picture_image(picture: Picture, unit: str) -> Image.Image:
 
 
 def picture_caption(picture: Picture, unit: str) -> str:
-    """What the picture shows, in sentences. Names are as the user gave them, so a page must escape it."""
+    """What the picture shows, in sentences. Names are as the user gave them, so a page must escape the text."""
     sentences = [f"Class {picture.class_name} in case {picture.case}: {verdict(picture, unit)}."]
     if picture.predicted and picture.reference and picture.wrong_voxels:
         missed = picture.reference - picture.tp
@@ -116,7 +116,7 @@ def _panel(plane: Plane, height: int, width: int) -> Image.Image:
 
 
 def _paste_plane(image: Image.Image, plane: Plane, panel: Image.Image, x: int, y: int) -> None:
-    """With its middle at (x, y), and its title and letters around it."""
+    """Paste the plane with its middle at (x, y), and write its title and letters around it."""
     width, height = panel.size
     left = x - width // 2
     top = y - height // 2
@@ -196,7 +196,7 @@ def _swatch(colour: int) -> np.ndarray:
 
 
 def _draw_scale_bar(image: Image.Image, scale: float, unit: str) -> None:
-    """Its length is the largest of 1, 2, 5, 10 and so on that fits into 70 pixels."""
+    """The bar's length is the largest of 1, 2, 5, 10 and so on that fits into 70 pixels."""
     longest = 70 / scale
     power = 10.0 ** math.floor(math.log10(longest))
     length = max(factor * power for factor in (1, 2, 5) if factor == 1 or factor * power <= longest)
@@ -209,7 +209,7 @@ def _draw_scale_bar(image: Image.Image, scale: float, unit: str) -> None:
 
 
 def _write(image: Image.Image, text: str, left: int, middle: int, grey: int) -> None:
-    """Only on black, where the blended edges of the letters are greys of the palette."""
+    """Write only on black, where the blended edges of the letters are greys of the palette."""
     mask = _text_mask(text)
     image.paste(grey, (left, middle - mask.height // 2), mask)
 
@@ -223,7 +223,7 @@ def _text_mask(text: str) -> Image.Image:
 
 @cache
 def _font() -> ImageFont.FreeTypeFont:
-    """Matplotlib's. It is found without importing Matplotlib, which is slow."""
+    """Matplotlib's font. The file is found without importing Matplotlib, because that import is slow."""
     package = find_spec("matplotlib")
     assert package and package.origin
     path = Path(package.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf"

@@ -66,7 +66,7 @@ def _draw_bins(axes: Axes, edges: np.ndarray, found: np.ndarray, totals: np.ndar
 
 
 def _exact_limits(found: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Clopper and Pearson's. Approximate ones cover too little for the few lesions of a bin."""
+    """Clopper and Pearson's limits. Approximate limits are too narrow for the few lesions of a bin."""
     missed = totals - found
     low = np.where(found > 0, betaincinv(found, missed + 1, _TAIL), 0)
     high = np.where(missed > 0, betaincinv(found + 1, missed, 1 - _TAIL), 1)

@@ -25,7 +25,7 @@ _GREY = "0.75"
 
 
 class ClassLines:
-    """A line for each class that is `drawn`. Of many, only the weakest have a colour and a name."""
+    """A line for each class that is `drawn`. Among many classes, only the weakest have a colour and a name."""
 
     def __init__(self, report: ReportData, drawn: Collection[str], why_not_drawn: str) -> None:
         named = [name for name in report.classes if name in drawn]
@@ -62,7 +62,7 @@ class ClassLines:
         axes.grid(True)
 
     def margins(self) -> Margins:
-        """With room for the legend on the right."""
+        """Margins with room for the legend on the right."""
         lines = [line for _, text in self.legend for line in text.splitlines()]
         return Margins(left=0.7, right=0.8 + width_of([*lines, "mean"]), top=0.45, bottom=0.55)
 
@@ -71,5 +71,5 @@ class ClassLines:
         axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1.02, 1))
 
     def in_words(self) -> str:
-        """For an alt text."""
+        """The legend as one line, for an alt text."""
         return "; ".join(text.replace("\n", " ") for _, text in self.legend)

@@ -17,7 +17,7 @@ from .style import Margins, add_caption, colours_of, fitted, label, panels, use_
 
 _MOST_CLASSES = 130
 _MOST_DOTS = 150  # in one row
-_MOST_DOTS_OVER_BAR = 10  # more would hide it
+_MOST_DOTS_OVER_BAR = 10  # more dots would hide the bar
 _MOST_WIDE_ROWS = 10
 _MOST_ROWS_WITH_ONE_SCALE = 25
 _GOLDEN_RATIO = 0.618  # its multiples spread evenly between 0 and 1
@@ -116,7 +116,7 @@ def _draw_panel(axes: Axes, panel: DotPanel, colours: list[str]) -> None:
 
 
 def _dots(row: int, values: np.ndarray) -> np.ndarray:
-    """Their places across and down. Of many cases, the extremes are drawn, and evenly spaced ones between them."""
+    """The x and y of one row's dots. Of many cases, only the extremes and an even sample of the rest are drawn."""
     values = np.sort(values[np.isfinite(values)])
     if len(values) > _MOST_DOTS:
         ends = _MOST_DOTS // 6

@@ -131,7 +131,7 @@ def use_plain_numbers(axis: Axis) -> None:
 
 
 def use_log_if_wide(axis: Axis) -> None:
-    """For distances. On a linear axis, one miss would squeeze all other cases together."""
+    """Make a wide axis of distances logarithmic. On a linear axis, one miss would squeeze all other cases together."""
     axes = cast(Axes, axis.axes)
     is_across = axis is axes.xaxis
     _, highest = axis.get_view_interval()
@@ -155,7 +155,7 @@ def use_log_marks(axes: Axes, limits: tuple[float, float], marks: dict[float, st
 
 
 def width_of(labels: Iterable[str], font_size: float = 8) -> float:
-    """Enough inches for the longest of the labels."""
+    """The width in inches that the longest label needs."""
     lengths = [sum(1 if character.isascii() else 1.7 for character in text) for text in labels]
     return max(lengths, default=0) * font_size * _LETTER_WIDTH
 

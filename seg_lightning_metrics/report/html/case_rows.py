@@ -52,7 +52,7 @@ def columns_of(report: ReportData, status: np.ndarray, rows: np.ndarray) -> list
 
 
 def pictures_in_turn(report: ReportData, rows: np.ndarray) -> dict[int, Picture]:
-    """By their places in `rows`. Every class's worst picture comes before any class's second."""
+    """The pictures by their places in `rows`. Every class's worst picture comes before any class's second."""
     places = {row: place for place, row in enumerate(rows.tolist())}
     seen: Counter[str] = Counter()
     queue = []

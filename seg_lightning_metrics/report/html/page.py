@@ -51,7 +51,7 @@ def needs_figures(report: ReportData) -> bool:
 
 
 def page_of(report: ReportData, figures: Mapping[str, Image], folder: Path | None = None) -> str:
-    """The run is named after the `folder` that the page is saved in."""
+    """The page takes its title from the `folder` in which it is saved."""
     results = report.results
     by_metric = outliers(results)
     status = statuses(results, by_metric)
@@ -119,7 +119,7 @@ def _by_section(figures: Mapping[str, Image]) -> dict[str, list[tuple[str, str]]
 
 
 def _pictures(report: ReportData, rows: np.ndarray, room: int) -> dict[int, dict[str, str]]:
-    """The `url` and `caption` of each picture, by its place in `rows`. Those after `room` bytes have neither."""
+    """The `url` and `caption` of each picture, by its place in `rows`. After `room` bytes, entries are empty."""
     unit = str(report.protocol["unit"])
     entries: dict[int, dict[str, str]] = {}
     for place, picture in pictures_in_turn(report, rows).items():

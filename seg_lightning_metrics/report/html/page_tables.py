@@ -17,7 +17,7 @@ _AGREEMENT_DIGITS = 3
 
 
 def summary(report: ReportData) -> Cells:
-    """The table of means, with n and the misses. A mean of another number of cases than n says so."""
+    """The table of means, with n and the misses. A mean over another number of cases shows its own n."""
     headings, *rows = tabulation.means_table(report, intervals=True)
     all_sizes = report.summary.groupby("metric")["n"].agg(list)
     by_metric = {metric.name: all_sizes[metric.name] for metric in metrics_by_row(report.results)}
@@ -42,7 +42,7 @@ def confusion(mix_ups: list[MixUp]) -> Cells:
 
 
 def lesions_by_size(report: ReportData) -> Cells:
-    """The numbers of the figure `sensitivity_by_size`. It is empty if no reference has a lesion."""
+    """The numbers of the figure `sensitivity_by_size`. The table is empty if no reference has a lesion."""
     lesions = reference_lesions(report)
     if lesions.empty:
         return []

@@ -47,7 +47,7 @@ def agreement_of(results: Results) -> pd.DataFrame:
 
 
 def _standard_deviation(errors: np.ndarray, patients: np.ndarray) -> float:
-    """Of one case's error, from the variances between and within patients (Bland and Altman, 2007)."""
+    """The SD of one case's error, from the variances between and within patients (Bland and Altman, 2007)."""
     _, patients, sizes = np.unique(patients, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         return np.nan

@@ -37,7 +37,7 @@ class Differences:
         self.pairs = list(itertools.combinations(range(len(models)), 2))
 
     def table(self) -> pd.DataFrame:
-        """A row for each pair of models, each metric that can be tested, and each class. `a` and `b` are places."""
+        """A row for each pair of models, each metric that can be tested, and each class. `a` and `b` index models."""
         tables = []
         all_unpaired = 0
         for name, metric in self.first.metrics.items():
@@ -73,7 +73,7 @@ class Differences:
             yield difference, columns, int((has_value & ~is_paired).sum())
 
     def _of_pooled_values(self, metric: str) -> Iterator[_Compared]:
-        """Aligned reports have one order of cases, so all models are scored on the same resamples."""
+        """Aligned reports have one order of cases, so all models get equal resamples."""
         sides = []
         for runs in self.models:
             resampled = [model_values(runs, metric, drawn) for drawn in draws_of_cases(self.patients)]
@@ -88,7 +88,7 @@ class Differences:
 
 
 def on_opposed_rows(table: pd.DataFrame) -> str:
-    """For the rows whose sign is not that of the difference of the models' scores."""
+    """A warning on the rows whose paired difference has another sign than the difference of the models' means."""
     return (
         f"For {listed(table.attrs['opposed'])}, the paired difference favours the model with the worse mean. The two "
         "means are over different cases, as when only one model has a spurious class. The difference is over the same "

@@ -1,4 +1,4 @@
-"""A score with its standard error. Every interval and every t-test comes from one, so the two cannot disagree."""
+"""A mean with its standard error. Every interval and t-test comes from an `Estimate`, so the two cannot disagree."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
 
     @property
     def p_value(self) -> np.ndarray:
-        """That of the two-sided t-test against 0. It is 1 if every value is 0."""
+        """The p-value of the two-sided t-test against 0. If every value is 0, the p-value is 1."""
         without_spread = np.where(self.value == 0, 0, np.inf)
         t = np.where(self.error == 0, without_spread, ratio(np.abs(self.value), self.error))
         return 2 * stdtr(self.freedom, -t)
@@ -48,12 +48,12 @@ def interval_of(runs: Sequence[Results], metric: str, weights: np.ndarray) -> np
         return np.full((2, first.values[metric].shape[1] + 1), np.nan)
     estimate = estimate_of(runs, metric, weights)
     lowest, highest = first.metrics[metric].value_range
-    # An interval holds its score even if the range was declared too narrow.
+    # An interval holds its mean even if the range was declared too narrow.
     return np.clip(estimate.interval, np.fmin(lowest, estimate.value), np.fmax(highest, estimate.value))
 
 
 def estimate_of(runs: Sequence[Results], metric: str, weights: np.ndarray) -> Estimate:
-    """Several runs of the same cases count as repeated measurements of them."""
+    """Several runs of the same cases count as repeated measurements."""
     first = runs[0]
     patients = patients_of(first.records)
     if not first.metrics[metric].pooled:
@@ -68,9 +68,9 @@ def estimate_of(runs: Sequence[Results], metric: str, weights: np.ndarray) -> Es
 
 
 def estimate_of_mean(values: np.ndarray, weights: np.ndarray, patients: Patients) -> Estimate:
-    """For values by case and class, with the jackknife's standard error: each patient is left out in turn.
+    """The mean of values by case and class, with the jackknife's standard error: each patient is left out in turn.
 
-    For a plain mean, that is exactly SD / √n. It also holds where patients have several cases, or cases lack classes.
+    For a plain mean, that is exactly SD / √n. The jackknife also allows several cases a patient, and absent classes.
     """
     defined = ~np.isnan(values)
     counts = sum_by_patient(defined, patients)
@@ -91,9 +91,9 @@ def estimate_of_mean(values: np.ndarray, weights: np.ndarray, patients: Patients
 def estimate_of_resamples(
     means: np.ndarray, resampled: np.ndarray, counted: np.ndarray, patients: Patients
 ) -> Estimate:
-    """For pooled values, with the bootstrap's standard error. `counted` says which cases have a part in each score."""
-    # A score may rest on still fewer patients, as a recall does on those with a lesion. About exp(-k) of the
-    # resamples lack all of k patients, and the score is undefined in them.
+    """Pooled values with the bootstrap's standard error. `counted` says which cases have a part in each value."""
+    # A value may rest on still fewer patients: a recall rests on those with a lesion. About exp(-k) of the
+    # resamples lack all of k patients, and have no value.
     with np.errstate(divide="ignore"):
         needed = np.rint(-np.log(np.isnan(resampled).mean(axis=0)))
     sizes = np.minimum(sample_sizes(counted, patients), needed)
@@ -104,10 +104,10 @@ def estimate_of_resamples(
 
 
 def welch_difference(second: Estimate, first: Estimate) -> Estimate:
-    """For two independent samples, with Welch and Satterthwaite's degrees of freedom."""
+    """The difference of two independent samples, with Welch and Satterthwaite's degrees of freedom."""
     variance = first.error**2 + second.error**2
     parts = ratio(first.error**4, first.freedom) + ratio(second.error**4, second.freedom)
-    freedom = ratio(variance**2, parts, otherwise=1.0)  # without any spread, they do not matter
+    freedom = ratio(variance**2, parts, otherwise=1.0)  # without any spread, the freedom does not matter
     return Estimate(subtract(second.value, first.value), np.sqrt(variance), freedom)
 
 

@@ -41,7 +41,7 @@ def mean_over_classes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def mean_over_runs(values: np.ndarray) -> np.ndarray:
-    """Along the first axis, over the runs in which a value is defined."""
+    """The mean along the first axis, over the runs in which a value is defined."""
     if len(values) == 1:
         return values[0]
     defined = ~np.isnan(values)
@@ -49,7 +49,7 @@ def mean_over_runs(values: np.ndarray) -> np.ndarray:
 
 
 def subtract(second: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """Two infinite distances do not differ. Nor do sums of the same numbers that were only rounded differently."""
+    """`second - first`, but 0 for two infinite distances, and for two sums that differ only in their rounding."""
     differ = ~np.isclose(second, first, rtol=1e-12, atol=0)
     return np.subtract(second, first, out=np.zeros(first.shape), where=differ)
 
@@ -60,20 +60,20 @@ def with_mean_column(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def model_means(runs: Sequence[Results], metric: str, weights: np.ndarray) -> np.ndarray:
-    """A model's score for each class, over the cases of all its runs, and then their mean over classes."""
+    """A model's mean for each class, over the cases of all its runs, and then the mean over classes."""
     by_class = class_means(np.concatenate([run.values[metric] for run in runs]))
     return with_mean_column(by_class, weights)
 
 
 def given_weights(protocol: ScoringProtocol) -> np.ndarray:
-    """Those of the option `class_weights`."""
+    """The weight that the option `class_weights` gives each class."""
     return np.array(list(cast(dict[str, float], protocol["class_weights"]).values()))
 
 
 def weights_of(*reports: Results) -> np.ndarray:
-    """Each class's weight in the mean over classes. Reports that are compared share them.
+    """Each class's weight in the mean over classes. Reports that are compared share the weights.
 
-    A class that is in no mask has no Dice, but its counts are 0. It has no weight, so that it lowers no mean.
+    A class that is in no mask has no Dice, but its counts are 0. Such a class gets no weight, and lowers no mean.
     """
     protocol = reports[0].protocol
     given = given_weights(protocol)
@@ -88,12 +88,12 @@ def weights_of(*reports: Results) -> np.ndarray:
 
 
 def with_any_class(counted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """With a last column for the mean over classes, in which a row counts if it does for any class of that mean."""
+    """`counted` with a last column for the mean over classes, which is true where any weighted class is counted."""
     return ~np.isnan(with_mean_column(np.where(counted, 1.0, np.nan), weights))
 
 
 def count_by_class(chosen: np.ndarray) -> np.ndarray:
-    """The number of cases for each class, and then their total, which goes with the mean over classes."""
+    """The number of chosen cases for each class, and then the total, which goes with the mean over classes."""
     return np.append(chosen.sum(axis=0), chosen.sum())
 
 

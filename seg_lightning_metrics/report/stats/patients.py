@@ -21,7 +21,7 @@ Patients = np.ndarray  # each case's patient, numbered from 0 in the order of th
 
 
 def patient_names(records: Records) -> list[str]:
-    """By case, or nothing without that column. The name is empty where it is not known."""
+    """Each case's patient, or empty text for an unknown patient. Without the column, the list is empty."""
     names = []
     for patient in records.columns(METADATA).get(PATIENT, ()):
         is_missing = patient is None or (isinstance(patient, float) and math.isnan(patient))
@@ -47,7 +47,7 @@ def has_patients(records: Records) -> bool:
 
 
 def shared_patients(parts: Iterable[Results]) -> list[str]:
-    """Those who have cases in more than one part."""
+    """The patients who have cases in more than one part."""
     counted = Counter(patient for part in parts for patient in set(patient_names(part.records)) if patient)
     return sorted(patient for patient, count in counted.items() if count > 1)
 
@@ -57,7 +57,7 @@ def count_patients(patients: Patients) -> int:
 
 
 def sum_by_patient(values: np.ndarray, patients: Patients) -> np.ndarray:
-    """From `(cases, columns)` to `(patients, columns)`."""
+    """Add up `(cases, columns)` to `(patients, columns)`."""
     if count_patients(patients) == len(values):
         return values
     sums = np.zeros((count_patients(patients), values.shape[1]))
@@ -67,13 +67,13 @@ def sum_by_patient(values: np.ndarray, patients: Patients) -> np.ndarray:
 
 
 def mean_by_patient(values: np.ndarray, patients: Patients) -> np.ndarray:
-    """The mean over those of a patient's cases in which the value is defined."""
+    """Each patient's mean, over the cases in which the value is defined."""
     defined = ~np.isnan(values)
     return ratio(sum_by_patient(np.where(defined, values, 0), patients), sum_by_patient(defined, patients))
 
 
 def sample_sizes(defined: np.ndarray, patients: Patients) -> np.ndarray:
-    """For each column, the number of patients for whom it is defined."""
+    """For each column, the number of patients who have a defined value."""
     return (sum_by_patient(defined, patients) > 0).sum(axis=0)
 
 

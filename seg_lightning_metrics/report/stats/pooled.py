@@ -1,4 +1,4 @@
-"""A pooled metric has no values by case. To see how it varies, it is computed again for resamples of the cases."""
+"""A pooled metric has no values by case. To measure its spread, the metric is computed for resamples of the cases."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Models = Sequence[Sequence[Results]]  # the aligned runs of each model
 
 
 def keeps_cases(metric: MetricInfo) -> bool:
-    """A pooled metric needs its formula, and rows of cases to draw. Histograms are kept only as their sum."""
+    """Whether the cases can be resampled. A pooled metric needs its formula, and a statistic with rows by case."""
     return not metric.pooled or (isinstance(metric, Metric) and metric.statistic.rows != "pooled")
 
 
@@ -49,7 +49,7 @@ def values_by_run(runs: Sequence[Results], metric: str, drawn: np.ndarray | None
 
 
 def cases_behind(runs: Sequence[Results], metric: str, weights: np.ndarray) -> np.ndarray:
-    """By case, for each class and then for their mean: whether the case has a part in any run's score."""
+    """By case, for each class and then for their mean: whether the case has a part in any run's mean."""
     if not runs[0].metrics[metric].pooled:
         return with_any_class(~np.isnan(values_by_run(runs, metric)).all(axis=0), weights)
     present = np.any([run.in_any_mask for run in runs], axis=0)

@@ -1,4 +1,4 @@
-"""Rankings of models, and how they change when the cases are resampled. The methods are those of challengeR."""
+"""Rankings of models, and how they change when the cases are resampled. The methods follow challengeR."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def rank_by(estimator: Estimator, patients: Patients) -> Ranking:
 
 
 def combine(tasks: list[Ranking]) -> Ranking:
-    """Several metrics or classes count by the mean of their ranks. They were resampled with the same draws."""
+    """Several metrics or classes count by the mean of their ranks. All tasks were resampled with equal draws."""
     statistic = -np.mean([task.ranks for task in tasks], axis=0)
     resampled = -np.mean([task.resampled_ranks for task in tasks], axis=0)
     return Ranking(statistic, ranks_of(statistic), ranks_of(resampled))
@@ -87,13 +87,13 @@ def _mean_estimator(values: np.ndarray, patients: Patients) -> Estimator:
     """The mean of each column, over the cases in which it is defined."""
     sums = sum_by_patient(np.where(np.isnan(values), 0.0, values), patients)
     counts = sum_by_patient(~np.isnan(values), patients).astype(float)
-    if (counts == counts[:, :1]).all():  # then one column does for all, which halves the work
+    if (counts == counts[:, :1]).all():  # then one column serves all, which halves the work
         counts = counts[:, :1]
     return lambda drawn: ratio(weighted_sums(drawn, sums), drawn @ counts)
 
 
 def _means(signed: SignedValues) -> Estimator:
-    """As in a report: first over cases, then over classes."""
+    """The means as a report takes them: first over cases, then over classes."""
     estimators = [_mean_estimator(np.concatenate(runs), np.tile(signed.patients, len(runs))) for runs in signed.values]
     return lambda drawn: np.column_stack([mean_over_classes(means(drawn), signed.weights) for means in estimators])
 
@@ -104,7 +104,7 @@ def _medians(signed: SignedValues) -> Estimator:
 
 
 def _median(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """For each row of `counts`, the median of the values when each is repeated that often."""
+    """For each row of `counts`, the median of the values, each repeated as often as its count says."""
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     if not len(order):
         return np.full(len(counts), np.nan)
@@ -124,7 +124,7 @@ def _mean_ranks(signed: SignedValues) -> Estimator:
 
 
 def _significance(signed: SignedValues, correction: Correction) -> Estimator:
-    """The share of the other models that each one beats, in challengeR's own tests."""
+    """The share of the other models that each model beats, in challengeR's own tests."""
     models = len(signed.values)
     leads = {}
     for first, second in itertools.combinations(range(models), 2):
@@ -136,7 +136,7 @@ def _significance(signed: SignedValues, correction: Correction) -> Estimator:
 def _wins(
     leads: dict[tuple[int, int], np.ndarray], models: int, drawn: np.ndarray, correction: Correction
 ) -> np.ndarray:
-    """`(resamples, models, models)`, from one-sided Wilcoxon tests."""
+    """Whether model i beats model j in a one-sided Wilcoxon test, as `(resamples, i, j)`."""
     counts = np.ascontiguousarray(drawn.T)
     excess = np.full((len(drawn), models, models), np.nan)
     deviation = np.full_like(excess, np.nan)
@@ -155,7 +155,7 @@ def _wins(
 def _signed_ranks(differences: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How far Wilcoxon's statistic is above its expected value, and its standard deviation, for each resample.
 
-    `counts` is `(patients, resamples)`. SciPy's test would sort every resample, but one sort does for all.
+    `counts` is `(patients, resamples)`. SciPy's test would sort every resample, but one sort serves all resamples.
     """
     used = np.flatnonzero(np.nan_to_num(differences))
     used = used[np.argsort(np.abs(differences[used]))]

@@ -18,7 +18,7 @@ class ModelValues(NamedTuple):
     """One model's values, averaged over its runs. The rows are cases, or resamples of a pooled metric."""
 
     values: np.ndarray
-    or_perfect: np.ndarray  # the same, with the perfect value where a class is rightly absent
+    or_perfect: np.ndarray  # `values`, but with the perfect value where a class is rightly absent
 
 
 def model_values(runs: Sequence[Results], metric: str, drawn: np.ndarray | None = None) -> ModelValues:
@@ -31,7 +31,7 @@ def model_values(runs: Sequence[Results], metric: str, drawn: np.ndarray | None 
 
 
 def paired(models: Sequence[ModelValues]) -> np.ndarray:
-    """By model. A rightly absent class counts as perfect only where another model has a value for it."""
+    """Each model's values. A rightly absent class counts as perfect only where another model has a value."""
     has_value = np.any([~np.isnan(model.values) for model in models], axis=0)
     return np.where(has_value, [model.or_perfect for model in models], np.nan)
 

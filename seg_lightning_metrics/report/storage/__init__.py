@@ -26,7 +26,7 @@ def from_json(text: str | bytes) -> Results:
 
 
 def results_of(report: object) -> Results:
-    """Those of a report, or of the folder of a saved one."""
+    """The results of a report, or of the folder of a saved report."""
     if isinstance(report, str | PathLike):
         return load(Path(report))
     if not isinstance(report, ReportData):

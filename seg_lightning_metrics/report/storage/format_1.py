@@ -68,7 +68,7 @@ def _check(results: Results) -> None:
 
 
 def _metric(name: str, rows: Json, classes: int) -> MetricInfo:
-    """Only the name was saved. If a user's metric is not declared in this process, its values tell the rest."""
+    """Only the name was saved. For a metric that is not declared in this process, the name and values must do."""
     try:
         declared = find_metric(name)
     except ValueError:
@@ -114,7 +114,7 @@ def _records(stored: Json) -> Records:
 
 
 def _slice(stored: Json, classes: tuple[str, ...]) -> Json:
-    """Its sizes are checked before anything is unpacked, because a wrong size could fill the memory."""
+    """A picture's sizes are checked before anything is unpacked, because a wrong size could fill the memory."""
     sides, layers, height, width = stored["masks"]["shape"]
     known = set(stored["classes"]) & set(classes)
     if (sides, layers) != (2, len(known)) or max(height, width) > _LONGEST_SIDE:

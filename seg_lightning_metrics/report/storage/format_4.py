@@ -1,4 +1,4 @@
-"""Format 4: the values, the records from which reports can be cut and merged, and a checksum of it all."""
+"""Format 4: the values, the records from which reports can be cut and merged, and a checksum."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ def with_records(stored: Json, records: Records) -> Results:
 
 
 def _checksum(stored: Json) -> str:
-    """It shows an edit or damage, but not a change in white space. It is not a signature."""
+    """The checksum shows an edit or damage, but not a change in white space. It is not a signature."""
     return hashlib.sha256(json.dumps(stored).encode()).hexdigest()
 
 
@@ -99,7 +99,7 @@ def _plain_metric(metric: MetricInfo) -> Json:
 
 
 def _metric(name: str, plain: Json) -> MetricInfo:
-    """What an earlier format lacks has its default."""
+    """A field that an earlier format lacks gets its default."""
     info = plain | {key: float(plain[key]) for key in _NUMBERS if plain.get(key) not in (None, "missing")}
     info["options"] = tuple(plain["options"])
     info["value_range"] = tuple(map(float, plain.get("value_range", ANY_NUMBER)))

@@ -51,7 +51,7 @@ def curve_tables(stored: Json) -> dict[str, pd.DataFrame]:
 
 
 def plain_value(value: object) -> Json:
-    """An entry of the metadata as JSON can hold it. A missing one is None, and a date or the like becomes text."""
+    """An entry of the metadata in a form that JSON can hold. A missing entry is None, and a date becomes text."""
     if isinstance(value, list | tuple | np.ndarray):
         return [plain_value(item) for item in value]
     if pd.isna(value):

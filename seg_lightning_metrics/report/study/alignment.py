@@ -60,7 +60,7 @@ def _all_classes(all_results: Sequence[Results]) -> Classes:
 
 
 def _rows_in_order(first: Named, other: Named) -> list[int]:
-    """The other report's rows by id, once it is known to have the cases of the first."""
+    """The other report's rows by id, after checking that both reports have equal cases."""
     rows = {case: row for row, case in enumerate(other.results.cases)}
     cases = set(first.results.cases)
     if cases != rows.keys():
@@ -75,7 +75,7 @@ def _rows_in_order(first: Named, other: Named) -> list[int]:
 
 
 def _with_shared_entries(aligned: Sequence[Named], originals: Sequence[Results]) -> list[Results]:
-    """The patients, and the weight of a stray label, hold for all reports even if only one knows them."""
+    """The patients, and the weight of a stray label, hold for all reports even if only one report has them."""
     weights: dict[str, float] = {}
     for original in originals:
         weights.update(zip(original.classes, given_weights(original.protocol).tolist(), strict=True))
@@ -91,7 +91,7 @@ def _with_shared_entries(aligned: Sequence[Named], originals: Sequence[Results])
         if with_patients:
             patients = with_patients[0].results.records.columns(METADATA)[PATIENT]
             if not has_patients(results.records):
-                results = replace(results, stored_intervals={})  # those intervals were over cases
+                results = replace(results, stored_intervals={})  # the saved intervals were over cases
             results = results.with_table(METADATA, CaseTable({PATIENT: patients}, by_class=False))
         protocol = results.protocol | {"class_weights": {name: weights[name] for name in results.classes}}
         shared.append(replace(results, protocol=protocol))

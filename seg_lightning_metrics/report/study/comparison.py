@@ -26,20 +26,20 @@ def compare(
 
     Args:
         a: The report of the first model.
-        b: That of the second. It must have the same cases and references, and agree in the spacings and options
-            that the compared metrics depend on.
-        metrics: Those to compare. By default, all that both have, without those that are better in neither
-            direction, such as `reference_volume`, and those that keep no cases to pair, such as `auc_pooled`.
-        classes: Those to compare. By default, all.
+        b: The report of the second model. Both must have the same cases and references, and agree in the spacings
+            and options that the compared metrics depend on.
+        metrics: The metrics to compare. By default, all shared metrics, except any that is better in neither
+            direction, such as `reference_volume`, or that keeps no cases to pair, such as `auc_pooled`.
+        classes: The classes to compare. By default, all.
         test: 't' for the paired t-test, which always agrees with the interval, or 'wilcoxon' for the signed-rank test.
 
     Returns:
         A row for each metric and class, and for the class `mean`. `difference` is the mean of b - a over `n` cases.
-        `ci_low` to `ci_high` is its paired 95% t interval, and `p_raw` the two-sided p-value. `p_value` is that after
+        `ci_low` to `ci_high` is its paired 95% t interval. `p_raw` is the two-sided p-value, and `p_value` adds
         Holm's correction over the metric's classes; the row `mean` is a family of its own. A class that is rightly
         absent counts as perfect against a spurious one. `attrs["unpaired"]` counts other values that only one report
         defines, which are left out. If a difference favours the model with the worse mean, there is a warning, and
-        `attrs["opposed"]` names the rows. For a pooled metric, `difference` is that of the two scores, and the
+        `attrs["opposed"]` names the rows. For a pooled metric, `difference` is b's value minus a's, and the
         interval and the t-test have the standard error of a paired bootstrap.
 
     Raises:

@@ -19,7 +19,7 @@ _ALL = slice(None)
 
 
 class Contest:
-    """It keeps what it has resampled, because tables, figures and the page ask for the same."""
+    """Each ranking is kept, because tables, figures and the page all ask for it and resampling is slow."""
 
     def __init__(self, models: Models, weights: np.ndarray) -> None:
         self.models = models
@@ -30,7 +30,7 @@ class Contest:
         self._rankings: dict[tuple[str, Method, str, Correction], Ranking] = {}
 
     def tasks(self, metrics: Names, classes: Names) -> list[tuple[str, str]]:
-        """Each metric with each class, once they are known to rank the models."""
+        """Each metric with each class, after checking that each can rank the models."""
         metric_names = find_names(metrics, list(self.metrics), "metric")
         class_names = find_names(classes, [*self.first.classes, MEAN], "class")
         tasks = list(itertools.product(metric_names, class_names))
@@ -49,7 +49,7 @@ class Contest:
         return tasks
 
     def ranking(self, metrics: Names, method: Method, classes: Names, correction: Correction) -> tuple[Ranking, int]:
-        """With the sign that turns its statistic back from "higher is better"."""
+        """The ranking, and the sign that turns its statistic back from "higher is better"."""
         for option, value, kind in (("method", method, Method), ("correction", correction, Correction)):
             if value not in get_args(kind):
                 raise InputError(f"{option}={value!r} is not valid. {suggestion(str(value), get_args(kind))}")

@@ -17,7 +17,7 @@ _LABELS = {"p_raw": "p (raw)", "p_value": "p (Holm)"}
 
 
 def pair_rows(table: pd.DataFrame, report: ReportData, digits: int | None = None) -> tabulation.Cells:
-    """`table` is that of `compare` or `Study.pairs`. `report` gives the units."""
+    """`table` comes from `compare` or `Study.pairs`. `report` gives the units."""
     names = [column for column in ("model_a", "model_b", "class") if column in table]
     headings = [*names, "metric", "difference", "95% interval (raw)", *_LABELS.values(), "n"]
     rows = [headings]

@@ -41,7 +41,7 @@ def runs_of(model: str, given: ModelReports) -> list[Named]:
 
 
 def summary_columns(runs: Sequence[Results], metric: str, weights: np.ndarray) -> dict[str, np.ndarray]:
-    """Columns of a study's summary, by class and then for the mean. With one run, they are those of its report."""
+    """Columns of a study's summary, by class and then for the mean. One run gives its report's numbers."""
     low, high = interval_of(runs, metric, weights)
     by_run = np.array([model_means([run], metric, weights) for run in runs])
     with np.errstate(invalid="ignore"):  # a distance may be infinite

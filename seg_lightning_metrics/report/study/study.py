@@ -19,17 +19,17 @@ class Study(StudyData):
     """Several models on the same cases: a table for a paper, paired differences, and rankings.
 
     The reports must have the same cases and references, and agree in the spacings and options that the metrics depend
-    on. If one has a `patient` column, all intervals and tests are over patients.
+    on. If one report has a `patient` column, all intervals and tests are over patients.
 
     Args:
         models: By name, a report or the folder of a saved one, or a list of them. Reports of different cases are
             folds, and are merged. Reports of the same cases are seeds, and are averaged by case. For both, give a
             list of folds for each seed.
-        metrics: Those to compare. By default, all that the reports share, without those that are better in neither
+        metrics: The metrics to compare. By default, all that the reports share, except any that is better in neither
             direction, such as `reference_volume`.
-        classes: Those to compare. By default, all.
+        classes: The classes to compare. By default, all.
         metadata: A table as for `Report.with_metadata`, to give each case's `patient`.
-        test: 't' or 'wilcoxon', as for `compare`. The marks, the figures and the text all follow it.
+        test: 't' or 'wilcoxon', as for `compare`. The marks, the figures and the text all follow this test.
 
     Raises:
         InputError: If the reports cannot be compared. The message names the difference.
@@ -58,16 +58,16 @@ class Study(StudyData):
         digits: int | None = None,
         intervals: bool = True,
     ) -> str:
-        """A table with a row for each model. The best is bold, and † marks those that are not significantly worse.
+        """A table with a row for each model. The best mean is bold, and † marks means that are not significantly worse.
 
-        The notes under it count each model's missed and spurious structures.
+        The notes under the table count each model's missed and spurious structures.
 
         Args:
-            metrics: Those to show. By default, all.
-            classes: Those to show; 'mean' is always the mean over all of the study's classes. By default, each class
-                and the mean, or the mean alone if that would give more than 8 columns.
-            digits: After the decimal point. By default 2 for distances, 1 for counts, and otherwise 4. Very
-                small voxels get more.
+            metrics: The metrics to show. By default, all.
+            classes: The classes to show; 'mean' is always the mean over all of the study's classes. By default, each
+                class and the mean, or the mean alone if that would give more than 8 columns.
+            digits: The digits after the decimal point. By default 2 for distances, 1 for counts, and otherwise 4.
+                Very small voxels get more.
             intervals: Whether each mean is followed by its 95% interval.
 
         Example:
@@ -87,7 +87,7 @@ class Study(StudyData):
         digits: int | None = None,
         intervals: bool = True,
     ) -> str:
-        r"""The same table as a `tabular` for the booktabs package.
+        r"""The table of `to_markdown` as a `tabular` for the booktabs package.
 
         Args:
             metrics: As for `to_markdown`.
@@ -111,12 +111,12 @@ class Study(StudyData):
         digits: int | None = None,
         intervals: bool = True,
     ) -> str:
-        """The same table as the text of a CSV file, with a column for each number and no marks.
+        """The table of `to_markdown` as the text of a CSV file, with a column for each number and no marks.
 
         Args:
             metrics: As for `to_markdown`.
-            classes: Those to show. By default, each class and the mean.
-            digits: After the decimal point. By default, numbers are not rounded.
+            classes: The classes to show. By default, each class and the mean.
+            digits: The digits after the decimal point. By default, numbers are not rounded.
             intervals: Whether the limits of the 95% intervals get columns too.
 
         Example:
@@ -135,7 +135,7 @@ class Study(StudyData):
         `rankings.csv` with the four rankings of each metric.
 
         Args:
-            folder: It is made if need be. Files of those names in it are replaced.
+            folder: The folder is made if it does not exist. Files with these names are replaced.
             digits: As for `to_markdown`. The CSV files are not rounded.
 
         Returns:

@@ -1,4 +1,4 @@
-"""The numbers of a study. Its tables, figures and page are made from these alone."""
+"""The numbers of a study. Its tables, figures and page are made from these numbers alone."""
 
 from __future__ import annotations
 
@@ -47,7 +47,9 @@ class StudyData:
         named = [run for runs in given.values() for run in runs]
         if metadata is not None:
             named[0] = Named(named[0].name, join(named[0].results, _with_patients(metadata)))
-        aligned = iter(align(named, metrics, classes, may_differ=["threshold", "postprocess"]))  # `notes` names them
+        aligned = iter(
+            align(named, metrics, classes, may_differ=["threshold", "postprocess"])
+        )  # `notes` names the steps
 
         self.runs: dict[str, list[Results]] = {model: [next(aligned) for _ in runs] for model, runs in given.items()}
         self.first = ReportData(next(iter(self.runs.values()))[0])  # for what all runs share, such as the units
@@ -77,7 +79,7 @@ class StudyData:
 
     @property
     def testable_metrics(self) -> list[str]:
-        """The metrics that can rank the models: those that are better in one direction, and keep their cases."""
+        """The metrics that can rank the models. Such a metric is better in one direction, and keeps its cases."""
         metrics = self.first.results.metrics
         return [name for name, metric in metrics.items() if metric.better and can_be_tested(self._contest.models, name)]
 
@@ -104,8 +106,8 @@ class StudyData:
         """A row for each `metric`, `class` and `model`, and for the class `mean`.
 
         `mean`, `ci_low`, `ci_high`, `missed` and `spurious` are as in a report, on average over the model's `seeds`.
-        `seed_std` is the standard deviation of the score over them. `best` marks the best mean, and `not_worse` the
-        other models that were tested against it in `pairs`, and that it does not beat.
+        `seed_std` is the standard deviation of the mean over the seeds. `best` marks the best mean. `not_worse` marks
+        the other models that were tested against the best model in `pairs`, and were not beaten.
         """
         tables = []
         for name, metric in self.first.results.metrics.items():
@@ -151,7 +153,7 @@ class StudyData:
         """Rank the models as challengeR does. Rank 1 is the best, and ties take the lowest rank.
 
         Args:
-            metric: Its name. With several metrics or classes, each is ranked alone, and the mean rank decides.
+            metric: The metric's name. Several metrics or classes are each ranked alone, and the mean rank decides.
             method: 'mean' or 'median' of the values; 'mean_rank', the mean of the ranks within each case; or
                 'significance', the share of the other models that are beaten in a one-sided Wilcoxon test, p ≤ 0.05.
                 These are challengeR's tests, not those of `pairs`. A pooled metric is ranked only by 'mean'.
@@ -219,7 +221,7 @@ class StudyData:
         """Which model beats which, by the corrected two-sided tests of `pairs`, at p ≤ 0.05.
 
         Args:
-            metric: Its name.
+            metric: The metric's name.
             class_name: A class, or 'mean' for the mean over classes.
 
         Returns:
@@ -240,7 +242,7 @@ class StudyData:
         """A row for each case and a column for each model: the mean over the case's classes and the model's seeds.
 
         Args:
-            metric: Its name.
+            metric: The metric's name.
 
         Example:
             >>> from seg_lightning_metrics import Study, evaluate
@@ -268,7 +270,7 @@ class StudyData:
 
 
 def attributed(by_model: Mapping[str, list[str]]) -> list[str]:
-    """Each sentence once. One that does not hold for all models starts with the names of its models."""
+    """Each sentence once. A sentence that does not hold for all models starts with the names of its models."""
     sentences = []
     for sentence in dict.fromkeys(itertools.chain(*by_model.values())):
         models = [model for model, own in by_model.items() if sentence in own]

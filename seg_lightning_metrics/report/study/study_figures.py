@@ -22,12 +22,12 @@ from ..text.tabulation import heading
 from ..text.words import not_shown
 from .study_data import StudyData
 
-_MOST_PAIRS = 66  # all pairs of 12 models. With more, only those with the best model are drawn
+_MOST_PAIRS = 66  # all pairs of 12 models. With more, only the pairs with the best model are drawn
 _SHORTEST_SIDE = 5.6  # inches of a row of panels, so that the caption fits
 
 
 def ranked_metrics(study: StudyData) -> list[str]:
-    """Those that have a value in some case."""
+    """The testable metrics that have a value in some case."""
     means = study.summary[study.summary["class"] == MEAN].dropna(subset="mean")
     return [metric for metric in study.testable_metrics if metric in set(means["metric"])]
 

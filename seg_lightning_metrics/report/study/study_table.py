@@ -186,7 +186,7 @@ class ModelTable:
 
 
 def _misses_in_words(row: pd.Series) -> str:
-    """To follow a mean. It is empty if there are none."""
+    """Text to follow a mean, such as " (2 missed)". Without misses, the text is empty."""
     parts = [f"{_count(row[kind])} {kind}" for kind in ("missed", "spurious") if row[kind]]
     return f" ({', '.join(parts)})" if parts else ""
 

@@ -16,12 +16,12 @@ def metrics_in_order(report: ReportData) -> list[MetricInfo]:
 
 
 def leading_metric(report: ReportData) -> MetricInfo | None:
-    """The first by which one class can be called weaker than another."""
+    """The first metric by which one class can be called weaker than another."""
     return next((metric for metric in metrics_in_order(report) if metric.better and not metric.overall), None)
 
 
 def worst_classes_first(report: ReportData) -> list[str]:
-    """The classes that some mask holds, from the lowest mean Dice up. Those that no reference holds come last."""
+    """The classes that some mask holds, from the lowest mean Dice up. Classes in no reference come last."""
     counts = report.results.counts
     sizes = counts.predicted + counts.reference
     cases = np.count_nonzero(sizes, axis=0)

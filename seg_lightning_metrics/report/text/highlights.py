@@ -39,17 +39,17 @@ class Highlight(NamedTuple):
     title: str
     start: str
     items: list[Item]  # the gravest first
-    more: str = ""  # what is not among them
+    more: str = ""  # how many items are left out
 
     @classmethod
     def of(cls, title: str, start: str, items: list[Item], noun: str, total: int = 0) -> Highlight:
-        """With the first few items, of `total` if there are more than those given."""
+        """A highlight with the first few items. `total` counts all items, if `items` is only a part."""
         rest = max(total, len(items)) - _MOST_ITEMS
         return cls(title, start, items[:_MOST_ITEMS], counted(rest, f"more {noun}") if rest > 0 else "")
 
 
 def highlights(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndarray]) -> list[Highlight]:
-    """Only those that have something to say."""
+    """The highlights that have at least one item."""
     of_values = [_outliers(report, status, outliers), _largest_distances(report, status), _weakest_classes(report)]
     if not any(highlight.items for highlight in of_values):
         of_values = [_worst_values(report, status)]
@@ -107,7 +107,7 @@ def _lesions_in_words(found: int, missed: int, false: int) -> str:
 
 
 def _outliers(report: ReportData, status: np.ndarray, outliers: dict[str, np.ndarray]) -> Highlight:
-    """Each is given by the metric in which it lies furthest out."""
+    """Each outlier is shown with the metric in which it lies furthest out."""
     rows, columns = np.nonzero(status == Status.OUTLIER)
     items = []
     if len(rows):
@@ -154,7 +154,7 @@ def _weakest_classes(report: ReportData) -> Highlight:
 
 
 def _worst_values(report: ReportData, status: np.ndarray) -> Highlight:
-    """Where a quarter of the cases fail, none is an outlier."""
+    """If a quarter of the cases fail, no case is an outlier, so the worst values are named instead."""
     metric = next((metric for metric in metrics_by_row(report.results) if metric.better), None)
     items = []
     if metric:

@@ -48,7 +48,7 @@ def name_of_tests(metrics: Iterable[MetricInfo], test: str) -> str:
 
 
 def _has_uneven_classes(values: np.ndarray) -> bool:
-    """Whether cases differ in their classes. If they do not, the jackknife gives the usual standard error."""
+    """Whether cases differ in their classes. With equal classes, the jackknife gives the usual standard error."""
     defined = ~np.isnan(values)
     rows = defined[defined.any(axis=1)]
     return bool((rows != rows[:1]).any())

@@ -37,7 +37,7 @@ def shares(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def mix_ups(results: Results) -> list[MixUp]:
-    """The largest share first."""
+    """The wrong cells of the confusion matrix, with the largest share first."""
     matrix = results.confusion
     if matrix is None:
         return []

@@ -13,7 +13,7 @@ from ..report_data import ReportData
 from ..stats.patients import count_patients, has_patients, patient_names, patients_of, sample_sizes
 from .words import class_in_words, counted
 
-FEW = 30  # cases or patients. With fewer, the intervals of skewed scores hold their mean less often than they claim
+FEW = 30  # cases or patients. With fewer, the intervals of skewed values hold their mean less often than they claim
 _LIKE_PATIENT = ("patient", "patientid", "subject", "subjectid")
 
 
@@ -42,7 +42,7 @@ def what_was_scored(report: ReportData) -> str:
 
 
 def footnotes(report: ReportData, intervals: bool) -> list[str]:
-    """What a table must say wherever it is copied to."""
+    """What a table must say wherever the table is copied to."""
     notes = [note.text for note in report.results.notes if note.kind != "figures"]
     return [*on_failures(report), *notes, *(on_intervals(report) if intervals else [])]
 
@@ -70,7 +70,7 @@ def on_intervals(report: ReportData) -> list[str]:
 
 
 def _on_few(results: Results, unit: str) -> list[str]:
-    """If the report has enough, some of its classes may not."""
+    """A warning if the report has few cases or patients, or else if some of its classes have few."""
     sentence = "With fewer than {} {}, an interval is approximate, and a rare failure may not have shown."
     patients = patients_of(results.records)
     if count_patients(patients) < FEW:

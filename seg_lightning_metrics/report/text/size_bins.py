@@ -34,7 +34,7 @@ def bin_edges(lesions: pd.DataFrame) -> np.ndarray:
 
 
 def found_and_total(lesions: pd.DataFrame, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each bin."""
+    """The number of found lesions and of all lesions in each bin."""
     found, _ = np.histogram(lesions.loc[lesions["status"] == "found", "volume"], edges)
     totals, _ = np.histogram(lesions["volume"], edges)
     return found, totals

@@ -20,7 +20,7 @@ _FAULT_WEIGHT = 10  # a table keeps this many rows with a fault for each row wit
 
 
 class Status(IntEnum):
-    """The gravest first."""
+    """What happened to one class in one case. The worst status is first."""
 
     MISSED = 0
     SPURIOUS = 1
@@ -36,12 +36,12 @@ class Status(IntEnum):
 
 
 def metrics_by_row(results: Results) -> list[MetricInfo]:
-    """Those that have a value for each case and class."""
+    """The metrics that have a value for each case and class."""
     return [metric for metric in results.metrics.values() if not metric.pooled and not metric.overall]
 
 
 def outliers(results: Results) -> dict[str, np.ndarray]:
-    """By metric: how many times further from the median than its fence a value is. It is 0 within the fence."""
+    """By metric: each value's distance from the median, divided by the fence's. Values within the fence get 0."""
     found = {}
     for metric in metrics_by_row(results):
         if metric.better and metric.unit in ("", "distance"):  # counts and volumes follow the structure's size
@@ -50,7 +50,7 @@ def outliers(results: Results) -> dict[str, np.ndarray]:
 
 
 def statuses(results: Results, by_metric: dict[str, np.ndarray]) -> np.ndarray:
-    """`by_metric` holds the outliers."""
+    """The `Status` of each case and class. `by_metric` is the result of `outliers`."""
     counts = results.counts
     status = np.full(counts.tp.shape, Status.FOUND, np.uint8)
     for excess in by_metric.values():
@@ -121,7 +121,7 @@ def _turns(results: Results, status: np.ndarray) -> np.ndarray:
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    """Within each class, from the lowest value up. An undefined value has none."""
+    """The ranks within each class, from the lowest value up. An undefined value has no rank."""
     ranks = np.empty(values.T.shape)
     without_nan = np.ascontiguousarray(np.fmin(values, np.inf).T)  # NumPy's fast sort takes no NaN
     np.put_along_axis(ranks, np.argsort(without_nan), np.arange(len(values)), axis=1)

@@ -44,7 +44,7 @@ _LATEX = str.maketrans(
 
 
 def unit(report: ReportData, metric: str) -> str:
-    """That of a distance or a volume. Other metrics have none."""
+    """The unit of a distance or a volume. Other metrics have no unit."""
     entry = {"distance": "unit", "volume": "volume_unit"}.get(report.results.metrics[metric].unit)
     return str(report.protocol[entry]) if entry else ""
 
@@ -56,7 +56,7 @@ def heading(report: ReportData, metric: str) -> str:
 
 
 def digits_of(report: ReportData, metric: str) -> int:
-    """After the decimal point. Small voxels get more, so that a distance or a volume of one voxel is not 0."""
+    """The digits after the decimal point. Small voxels get more, so that one voxel's size is not printed as 0."""
     results = report.results
     kind = results.metrics[metric].unit
     usual = _DIGITS.get(kind, _USUAL_DIGITS)
@@ -81,20 +81,20 @@ def number(value: float, digits: int) -> str:
 
 
 def numbers(values: Sequence[float], digits: int) -> str:
-    """Each as `number` writes it, with spaces between them. One call for all is several times faster."""
+    """The values as `number` writes them, with spaces between. One call for all values is several times faster."""
     pattern = " ".join([f"%.{digits}f"] * len(values))
     return (pattern % tuple(values)).replace("nan", UNDEFINED)
 
 
 def interval(low: float, high: float, digits: int) -> str:
-    """To follow a mean. It is empty if there is no interval."""
+    """Text to follow a mean, such as " [0.81, 0.86]". Without an interval, the text is empty."""
     if math.isnan(low):
         return ""
     return f" [{number(low, digits)}, {number(high, digits)}]"
 
 
 def report_table(report: ReportData, intervals: bool = False) -> Cells:
-    """The table of means. If there are any, the missed and the spurious cases of each class follow."""
+    """The table of means, followed by each class's missed and spurious cases, if there are any."""
     rows = means_table(report, intervals)
     results = report.results
     references = count_by_class(results.counts.reference > 0)
@@ -124,7 +124,7 @@ def means_table(report: ReportData, intervals: bool) -> Cells:
 
 
 def printable(cell: str) -> str:
-    """With control characters written as their codes, so that a name cannot move the cursor or break a row."""
+    """The text with control characters written as their codes, so that a name cannot move the cursor or break a row."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], cell)
 
 

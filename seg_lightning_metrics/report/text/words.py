@@ -14,7 +14,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def class_in_words(name: str) -> str:
-    """A bare number would read as a count."""
+    """Such as "liver" and "class 3". A bare number would read as a count."""
     return f"class {name}" if name.isdecimal() else name
 
 
@@ -27,13 +27,13 @@ def joined(items: Iterable[object]) -> str:
 
 
 def percent(share: float) -> str:
-    """A share that is near 0 or 1 is not rounded to it."""
+    """Such as "12.5%". A share near 0 or 1 gets more digits, so that it does not read as 0% or 100%."""
     nearest = min(share, 1 - share)
     digits = max(1, -math.floor(math.log10(100 * nearest))) if nearest > 0 else 0
     return f"{share:.{digits}%}"
 
 
 def not_shown(counts: Mapping[str, int]) -> str:
-    """To follow a caption: how many there are of each thing that a figure leaves out. It is empty if there are none."""
+    """Text to follow a caption, such as " Not shown: 2 absent classes.". If all counts are 0, the text is empty."""
     parts = [counted(count, noun) for noun, count in counts.items() if count]
     return f" Not shown: {', '.join(parts)}." if parts else ""

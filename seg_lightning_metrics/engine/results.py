@@ -62,6 +62,11 @@ class Results:
         object.__setattr__(self, "sources", MappingProxyType(dict(self.sources)))
         object.__setattr__(self, "failures", MappingProxyType(dict(self.failures)))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Read-only mappings cannot be pickled or copied, so they travel as dicts. A study holds results."""
+        fields = vars(self) | {"sources": dict(self.sources), "failures": dict(self.failures)}
+        return Results, tuple(fields.values())
+
     def with_notes(self, *notes: Note | str) -> Results:
         """A copy with more notes. Plain text becomes a general note, and empty text is left out."""
         added = [Note(note) if isinstance(note, str) else note for note in notes if note]

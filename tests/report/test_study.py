@@ -1,7 +1,9 @@
 """Several models: folds and seeds, the table, and the paired differences."""
 
+import copy
 import html
 import io
+import pickle
 import time
 
 import numpy as np
@@ -262,3 +264,9 @@ def test_ten_models_of_1000_cases_and_100_classes_take_seconds():
         study.ranking("dice", method)
     assert len(study.pairs) == 45 * 101
     assert time.process_time() - start < 45
+
+
+def test_a_study_can_be_copied_and_pickled():
+    study = Study({"a": with_remarks(with_dice([[5], [6]]), {"c9": "Damaged."}), "b": with_dice([[7], [9]])})
+    for other in (copy.deepcopy(study), pickle.loads(pickle.dumps(study))):
+        assert other.to_markdown() == study.to_markdown()

@@ -58,9 +58,9 @@ class Differences:
         return table
 
     def _of_cases(self, metric: str) -> Iterator[_Compared]:
-        sides = [model_values(runs, metric) for runs in self.models]
+        by_model = [model_values(runs, metric) for runs in self.models]
         for a, b in self.pairs:
-            by_case = differences(sides[b], sides[a])
+            by_case = differences(by_model[b], by_model[a])
             difference = estimate_of_mean(by_case, self.weights, self.patients)
             columns = {}
             if self.test == "wilcoxon":
@@ -68,20 +68,20 @@ class Differences:
                 of_mean = by_patient(by_case, self.weights, self.patients)
                 columns["p_raw"], columns["direction"] = signed_rank_test([*by_class, of_mean])
             is_paired = ~np.isnan(by_case)
-            has_value = ~np.isnan(sides[a].values) | ~np.isnan(sides[b].values)
+            has_value = ~np.isnan(by_model[a].values) | ~np.isnan(by_model[b].values)
             columns["n"] = with_any_class(is_paired, self.weights).sum(axis=0)
             yield difference, columns, int((has_value & ~is_paired).sum())
 
     def _of_pooled_values(self, metric: str) -> Iterator[_Compared]:
         """Aligned reports have one order of cases, so all models get equal resamples."""
-        sides = []
+        by_model = []
         for runs in self.models:
             resampled = [model_values(runs, metric, drawn) for drawn in draws_of_cases(self.patients)]
-            sides.append(ModelValues(*np.concatenate([model_values(runs, metric), *resampled], axis=1)))
+            by_model.append(ModelValues(*np.concatenate([model_values(runs, metric), *resampled], axis=1)))
         for a, b in self.pairs:
             # Each model's own mean over classes already counts a spurious class against it.
-            means = [mean_over_classes(sides[model].values, self.weights) for model in (b, a)]
-            rows = np.column_stack([differences(sides[b], sides[a]), subtract(*means)])
+            means = [mean_over_classes(by_model[model].values, self.weights) for model in (b, a)]
+            rows = np.column_stack([differences(by_model[b], by_model[a]), subtract(*means)])
             counted = cases_behind([*self.models[a], *self.models[b]], metric, self.weights)
             difference = estimate_of_resamples(rows[0], rows[1:], counted, self.patients)
             yield difference, {"n": counted.sum(axis=0)}, 0

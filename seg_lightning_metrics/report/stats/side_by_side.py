@@ -1,4 +1,4 @@
-"""The values of several models side by model. A class that is rightly absent beats a spurious one."""
+"""The values of several models side by side. A class that is rightly absent beats a spurious one."""
 
 from __future__ import annotations
 

@@ -35,9 +35,10 @@ def test_nnunet(data, dataset):
     means = report.summary.pivot(index="class", columns="metric", values="mean")[list(NNUNET_COLUMNS)]
     by_class = expected.loc["ALL"].drop("foreground_mean")
     np.testing.assert_allclose(means.loc[by_class.index], by_class, rtol=1e-8)
-    np.testing.assert_allclose(means.loc["mean"], by_class.mean(), rtol=1e-8)  # which skips NaN
-    has_absent_class = by_class.isna().any()
-    np.testing.assert_allclose(means.loc["mean"].mask(has_absent_class), expected.loc["ALL", "foreground_mean"])
+    is_present = by_class["dice"].notna()  # our mean leaves out a class that is in no mask, even from the counts
+    np.testing.assert_allclose(means.loc["mean"], by_class[is_present].mean(), rtol=1e-8)
+    of_all_classes = means.loc[by_class.index].mean(skipna=False)
+    np.testing.assert_allclose(of_all_classes, expected.loc["ALL", "foreground_mean"])
 
 
 def test_cityscapes(data):

@@ -47,7 +47,7 @@ class Classes(NamedTuple):
 
     @property
     def background_is_plain(self) -> bool:
-        """Whether the background's name says that it is one. A class such as `sky` may just happen to have label 0."""
+        """Whether the background has a name such as `background`. A class such as `sky` may also have label 0."""
         return self.background is not None and bool(_MEANS_NO_STRUCTURE.fullmatch(self.background))
 
     @property
@@ -65,7 +65,7 @@ class Classes(NamedTuple):
 
     @property
     def suggest_sigmoid(self) -> bool:
-        """Whether they are regions, or have no background, as the classes of sigmoid channels usually are."""
+        """Whether the classes are regions or have no background, as is usual for sigmoid channels."""
         return self.background is None or any(len(labels) > 1 for labels in self.foreground.labels)
 
 
@@ -147,7 +147,7 @@ def _label(name: str, given: object) -> int:
 
 
 def _find_background(names: tuple[str, ...], labels: Members) -> str | None:
-    """The class that is named so, or else the one that holds label 0."""
+    """The class with a name such as `background`, or else the class that holds label 0."""
     named = [name for name in names if _NAMED_BACKGROUND.fullmatch(name)]
     holding_zero = [name for name, own in zip(names, labels, strict=True) if 0 in own]
     plain_and_holding_zero = [name for name in holding_zero if _MEANS_NO_STRUCTURE.fullmatch(name)]

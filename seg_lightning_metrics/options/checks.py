@@ -22,7 +22,7 @@ def as_lists(value: object) -> object:
     """Nested lists, from any sequences, arrays, or tensors on any device."""
     if hasattr(value, "tolist"):
         return value.tolist()
-    if isinstance(value, float | int):  # the usual case, which the next check would be slow for
+    if isinstance(value, float | int):  # numbers are the usual input, and the next check is slow
         return value
     if isinstance(value, Sequence) and is_sequence(value):
         return [as_lists(item) for item in value]
@@ -68,7 +68,7 @@ def one_of(*choices: object) -> Check:
 
 
 def labels(value: object) -> tuple[int, ...]:
-    """One label or several. They may be negative, as the ignore label -100 is."""
+    """One label or several. A label may be negative, as the ignore label -100 is."""
     value = as_lists(sorted(value) if isinstance(value, set | frozenset) else value)
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, int) and not isinstance(item, bool) for item in items):
@@ -84,7 +84,7 @@ def probability(value: object) -> float:
 
 
 def iou_levels(value: object) -> float | list[float]:
-    """They are rounded, so that 0.6000000000000001 from `np.arange` still takes an IoU of 3 / 5."""
+    """The levels are rounded, so that 0.6000000000000001 from `np.arange` still takes an IoU of 3 / 5."""
     value = as_lists(value)
     levels = [round(number(item, highest=1), 12) for item in (value if isinstance(value, list) else [value])]
     if not 0 < len(levels) <= MOST_IOU_LEVELS or len(set(levels)) < len(levels):
@@ -124,7 +124,7 @@ def metric_names(value: object) -> tuple[str, ...]:
 
 
 def voxel_sizes(value: object) -> np.ndarray:
-    """One size, a size for each axis, or those for each case."""
+    """One size, a size for each axis, or a size for each case and axis."""
     parts = value if isinstance(value, list | tuple) else [value]
     if any("float16" in str(part.dtype) for part in parts if hasattr(part, "dtype")):
         raise InputError("It is in half precision, which rounds 0.7 to 0.6992. Keep it in float32 or float64.")

@@ -13,7 +13,7 @@ Checked = list[Step] | dict[str, list[Step]]  # for all classes, or by class
 
 
 def check_postprocess(value: object) -> Checked | None:
-    """None if there are no steps."""
+    """The steps in their standard form, or None if there are no steps."""
     if isinstance(value, Mapping) and "remove_small" not in value:
         by_class = {class_name(name): _steps(steps) for name, steps in value.items()}
         return {name: steps for name, steps in by_class.items() if steps} or None

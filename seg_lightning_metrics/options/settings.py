@@ -31,7 +31,7 @@ class PerClass(NamedTuple):
 
     @property
     def in_voxels(self) -> bool:
-        """Whether its numbers are multiples of each case's smallest spacing."""
+        """Whether the numbers are multiples of each case's smallest spacing."""
         return self.value == "voxel"
 
     @property
@@ -39,7 +39,7 @@ class PerClass(NamedTuple):
         return isinstance(self.value, tuple | dict)
 
     def for_classes(self, names: tuple[str, ...], needed: Sequence[str]) -> np.ndarray:
-        """The number for each of the scored classes. Those that are not `needed` may lack one, and get 0."""
+        """The number for each of the scored classes. A class that is not `needed` and has no number gets 0."""
         if isinstance(self.value, float):
             return np.full(len(names), self.value)
         by_name = self.by_name(names) if needed else {}
@@ -74,13 +74,13 @@ def _check_class_names(option: str, given: Iterable[str], names: tuple[str, ...]
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """Make them with `Settings.of`. The fields after `options` are options whose checked form has a narrower type."""
+    """The result of `Settings.of`. The fields after `options` are options whose checked form has a narrower type."""
 
     options: Options  # every option has a value
     classes: Classes | None
-    metrics: tuple[str, ...]  # empty if they were not given
+    metrics: tuple[str, ...]  # empty if the user named no metrics
     ignored_labels: tuple[int, ...]
-    include_background: bool | None  # None if it was not given
+    include_background: bool | None  # None if the option was not given
     threshold: float
     tolerance: PerClass
     class_weights: PerClass
@@ -94,7 +94,7 @@ class Settings:
         return _checked_once(pickle.dumps(given)) if _is_plain(given) else _checked(given)
 
     def replace(self, **changes: object) -> Settings:
-        """The same settings with some options changed. None resets an option."""
+        """A copy with some options changed. None resets an option."""
         kept = {**self.options, "classes": self.classes, "include_background": self.include_background, "preset": None}
         return replace(Settings.of(kept | changes), chosen=frozenset())
 
@@ -108,7 +108,7 @@ class Settings:
         return self.options.get(name)
 
     def check_postprocessed_classes(self, names: tuple[str, ...]) -> None:
-        """`names` are the scored classes."""
+        """Refuse steps for a class that does not exist. `names` are the scored classes."""
         if not isinstance(self.postprocess, dict):
             return
         declared = self.classes.foreground.names if self.classes else ()
@@ -130,7 +130,7 @@ class Settings:
 
 
 def _is_plain(value: object) -> bool:
-    """Whether it is only text and numbers, perhaps in lists and dicts."""
+    """Whether the value is only text and numbers, perhaps in lists and dicts."""
     if type(value) is dict:
         return all(map(_is_plain, value.items()))
     if type(value) is list or type(value) is tuple:
@@ -204,7 +204,7 @@ def _check_each(given: Mapping[str, object]) -> dict[str, object]:
         try:
             values[name] = check(value)
         except InputError as error:
-            if name == "classes":  # its messages name the class
+            if name == "classes":  # these messages already name the class
                 raise
             raise InputError(f"{name}={value!r} is not valid. {error}") from None
     return values

@@ -8,18 +8,15 @@ import itertools
 import textwrap
 from collections.abc import Callable, Collection
 from functools import cache
-from typing import TypeVar
 
 from .declarations import OPTIONS, Options
-
-EntryPoint = TypeVar("EntryPoint", bound=Callable[..., object])
 
 _PLACEHOLDER = "    **options: See `Options`."  # the line of a docstring that the options replace
 
 
 @cache
 def descriptions() -> dict[str, str]:
-    """Each option's docstring. Python keeps those of attributes only in the source, where editors read them."""
+    """Each option's docstring. Python keeps the docstrings of attributes only in the source."""
     try:
         source = inspect.getsource(inspect.getmodule(Options) or Options)
     except OSError:  # an application that was bundled without sources
@@ -33,7 +30,9 @@ def descriptions() -> dict[str, str]:
     }
 
 
-def takes_options(without: Collection[str] = ()) -> Callable[[EntryPoint], EntryPoint]:
+def takes_options[EntryPoint: Callable[..., object]](
+    without: Collection[str] = (),
+) -> Callable[[EntryPoint], EntryPoint]:
     """Decorate a function or a class that takes `**options: Unpack[Options]`."""
     names = [name for name in OPTIONS if name not in without]
 
@@ -69,8 +68,8 @@ def _with_options(signature: inspect.Signature, names: list[str]) -> inspect.Sig
 class _ClassSignature:
     """The signature of a class, but not of its instances or of subclasses with an `__init__` of their own.
 
-    `__init__` itself keeps `**options`. LightningCLI passes every default that it finds there, and those would then
-    win over a preset.
+    `__init__` itself keeps `**options`. LightningCLI passes every default that it finds in `__init__`, and these
+    defaults would then win over a preset.
     """
 
     def __init__(self, decorated: type, names: list[str]) -> None:

@@ -18,7 +18,7 @@ class Plane(NamedTuple):
 
     title: str  # such as "axial"
     flags: np.ndarray  # (rows, columns): in which masks each pixel is
-    pixel: tuple[float, float]  # its height and width, in the distance unit
+    pixel: tuple[float, float]  # a pixel's height and width, in the distance unit
     mark: tuple[int, int] | None  # the row and the column of the place of the error
     letters: str = ""  # the patient's directions at the left, right, top and bottom
     scan: np.ndarray | None = None  # in `GREYS` levels
@@ -45,13 +45,13 @@ class Picture:
     predicted: int
     reference: int
     planes: list[Plane]
-    in_mm: bool = False  # its case has a spacing, even if others in the report have none
+    in_mm: bool = False  # the case has a spacing, even if other cases in the report have none
     distance_name: str = ""  # the metric by which cases are ranked beside Dice
-    distance: float | None = None  # its value, if neither mask is empty
+    distance: float | None = None  # that metric's value, if neither mask is empty
     voxel: list[int] | None = None  # the place of the error
     in_file: bool = False  # `voxel` is an index of the file, and not of the array
-    world: list[float] | None = None  # the same place in RAS mm
-    to_surface: float | None = None  # its distance to the other surface, if it was chosen for that
+    world: list[float] | None = None  # the place of the error in RAS mm
+    to_surface: float | None = None  # from the place to the other surface, if the place was chosen for being far
     note: str = ""
 
     @property

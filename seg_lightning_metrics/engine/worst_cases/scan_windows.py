@@ -31,7 +31,7 @@ _BONE = Window(-500, 1300, "bone")
 
 
 def window_of_scan(scan: np.ndarray) -> Window | None:
-    """Nearly the whole range of the values, without an empty background. None for a CT: it has air and water."""
+    """Nearly the whole range of the values, without an empty background. None for a CT, which has air and water."""
     step = math.ceil((scan.size / _MOST_SAMPLES) ** (1 / max(1, sum(size > 1 for size in scan.shape))))
     values = scan[::step, ::step, ::step].astype(float).ravel()
     values = values[np.isfinite(values)]

@@ -22,12 +22,12 @@ from .views import View, views_of
 _MOST_PIXELS = {(False, False): 160, (False, True): 88, (True, False): 432, (True, True): 216}
 _FEWEST_VOXELS = 24  # along a side, so that a tiny structure has some surroundings
 _MARGIN = 1.25  # the side of a picture over that of the structure
-_NEAR_VOXELS = 2.001  # up to this distance, a boundary is only a little off, and no point of it stands out
-_LEAST_DICE = 0.05  # below it, as with noise, the masks are wrong everywhere and a far point says nothing
+_NEAR_VOXELS = 2.001  # up to this distance, a boundary is only a little off, and no point stands out
+_LEAST_DICE = 0.05  # below this Dice, as with noise, the masks are wrong everywhere and a far point says nothing
 
 
 class _Crop(NamedTuple):
-    """Along the kernels' axes."""
+    """The part of an image that a picture shows, along the kernels' axes."""
 
     shown: list[range]  # the coordinates of the pixels
     centre: list[int]  # the pixel at the place of the error, through which the planes go
@@ -36,7 +36,7 @@ class _Crop(NamedTuple):
 def take_pictures(
     batch: CaseBatch, chosen: Candidates, distance_name: str, scans: Array | None
 ) -> dict[tuple[int, str], Picture]:
-    """By the case's row and the class's name. `scans` is like the batch's `image`."""
+    """The pictures by the case's row and the class's name. `scans` is like the batch's `image`."""
     pred, reference = map(host.split_masks, batch.host_masks)
     class_places = {name: place for place, name in enumerate(batch.classes.names)}
     pictures = {}
@@ -107,10 +107,10 @@ def _places_of_errors(
     geometry: Geometry,
     spacing: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A voxel for each pair and, if it was chosen for its distance to the other surface, that distance.
+    """A voxel for each pair. If the voxel was chosen for being far from the other surface, also that distance.
 
-    Where the distance metric is large, the voxel is among those that make it so. A stray voxel that HD95 ignores is
-    thus ignored here too. Elsewhere the voxel is in the main part of the errors.
+    Where the distance metric is large, the voxel is one of its causes. So a stray voxel that a percentile ignores is
+    ignored here too. Elsewhere the voxel is in the main part of the errors.
     """
     near = _NEAR_VOXELS * spacing[geometry.long_axes].max()
     overlaps = 2 * chosen.tp >= _LEAST_DICE * (chosen.predicted + chosen.reference)
@@ -178,7 +178,7 @@ def _scan_planes(scan: np.ndarray, crop: _Crop, views: Sequence[View]) -> list[n
 
 
 def _with_scan(planes: list[Plane], values: list[np.ndarray], window: Window | None) -> tuple[list[Plane], str]:
-    """A CT has no window of its own, and gets that of the structure's tissue. Its name is returned too."""
+    """A CT comes without a window, and gets the window of the structure's tissue. The note names that window."""
     if window is None:
         has_reference = any(plane.reference.any() for plane in planes)
         masks = [plane.reference if has_reference else plane.pred for plane in planes]

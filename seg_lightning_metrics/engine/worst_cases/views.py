@@ -15,18 +15,18 @@ _DIRECTIONS = ("SI", "AP", "RL")  # as radiologists see them: from the top down,
 
 
 class View(NamedTuple):
-    """The axes are the kernels'."""
+    """How one plane is cut and turned. The axes are numbered as the kernels number them."""
 
     title: str
     across: int
     down: int
     along: int
-    row_step: int  # -1 if the axis runs upwards
+    row_step: int  # -1 if the axis points upwards
     column_step: int
     letters: str
 
     def turn(self, plane: np.ndarray) -> np.ndarray:
-        """From a plane whose axes are in the kernels' order."""
+        """Turn a plane whose axes are in the kernels' order."""
         return (plane if self.down < self.along else plane.T)[:: self.row_step, :: self.column_step]
 
 
@@ -56,7 +56,7 @@ def views_of(geometry: Geometry, frame: Frame) -> list[View]:
 
 
 def _axes_along(columns: np.ndarray, geometry: Geometry) -> tuple[list[int], list[int]]:
-    """The kernels' axes that are nearest to z, y and x, and whether each runs with that direction (1) or not (-1).
+    """The kernels' axes that are nearest to z, y and x, and whether each points in that direction (1) or not (-1).
 
     `columns` holds a step along each axis of the user's array, in (x, y, z) or (x, y).
     """

@@ -15,6 +15,7 @@ from ..kernels.fallback import falling_back_to_cpu
 from ..kernels.types import Array
 from ..metrics.declarations import ScoringProtocol
 from ..metrics.measuring import measure
+from ..metrics.voxels.probabilities import histograms
 from ..options import Settings
 from .collector import Collector, ScoredBatch
 from .fingerprints import fingerprints_of
@@ -167,7 +168,7 @@ def _tables_of(measurement: Measurement, batch: CaseBatch, protocol: ScoringProt
         return {statistic.name: ObjectTable(measured) if statistic.rows == "object" else CaseTable(measured)}
     # Pooled rows are not kept for each case, so their metrics by case are computed now.
     separate = cast(dict[int, Groups], dict(enumerate(measured)))
-    tables: dict[str, Table] = {statistic.name: PooledTable(separate, of_scores=statistic.needs_scores)}
+    tables: dict[str, Table] = {statistic.name: PooledTable(separate, of_scores=statistic.function is histograms)}
     values = {
         metric.name: values_of_pooled_rows(metric, measured, batch.classes.names, protocol)
         for metric in metrics

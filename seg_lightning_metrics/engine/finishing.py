@@ -16,6 +16,7 @@ from ..inputs.space.spacing import Unit
 from ..metrics import Metric
 from ..metrics.declarations import ScoringProtocol
 from ..metrics.objects.object_pair import components_in_words
+from ..metrics.voxels.probabilities import histograms, histograms_of_masks
 from ..options import OPTIONS, Settings
 from ..options.postprocess import Checked, methods_sentence
 from .collector import Gathered
@@ -154,14 +155,14 @@ def _no_records(settings: Settings) -> Records:
 
 
 def _with_rows_of_masks(records: Records, measurement: Measurement, plan: Plan) -> Records:
-    """Add a statistic of scores for the cases whose prediction is a mask, such as a missing file or a failure."""
+    """Add the histograms of scores for the cases whose prediction is a mask, such as a missing file or a failure."""
     statistic = measurement.statistic
     table = records.pooled.get(statistic.name, PooledTable())
-    if statistic.from_masks is None or (table.in_total and len(table.in_total) == len(records.ids)):
+    if statistic.function is not histograms or (table.in_total and len(table.in_total) == len(records.ids)):
         return records
     names = records.classes.names
     lacking = sorted(set(range(len(records.ids))) - set(table.in_total))
-    rows = statistic.from_masks(records.take(lacking).counts)
+    rows = histograms_of_masks(records.take(lacking).counts)
     added = [
         dict(zip(names, rows[start : start + len(names)], strict=True)) for start in range(0, len(rows), len(names))
     ]

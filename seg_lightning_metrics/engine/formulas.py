@@ -12,7 +12,7 @@ from ..inputs.space.geometry import diagonals
 from ..metrics import Metric, MetricInfo, Statistic
 from ..metrics.columns import Columns, NoColumns, ObjectColumns, weighted_sums
 from ..metrics.declarations import ScoringProtocol
-from ..metrics.voxels.counts import Counts
+from ..metrics.voxels.counts import Counts, one_is_empty
 from ..options import BY_CLASS_OPTIONS
 from .records import COUNTS, GEOMETRY, Records, by_case_and_class
 from .tables import CaseTable, ObjectTable
@@ -51,13 +51,13 @@ def values_of(
     else:
         values = records.columns(by_case_table(statistic))[metric.name]
 
+    may_be_empty = weights is not None or np.count_nonzero(counts["tp"]) < counts["tp"].size
+    if may_be_empty and metric.one_empty is not None and not metric.overall:
+        values = _where_missed(metric, values, records, protocol, weights)
     if statistic.is_absent:
         values = _where_absent(metric, values, statistic.is_absent(columns), protocol)
-    elif weights is not None:
-        values = _with_empty_rules(metric, values, Counts(_pooled(counts, weights)), records, protocol)
-    elif np.count_nonzero(counts["tp"]) < counts["tp"].size:  # else no mask is empty
-        values = _with_empty_rules(metric, values, records.counts, records, protocol)
-
+    elif may_be_empty:
+        values = _where_absent(metric, values, _both_are_empty(records, weights), protocol)
     values = _with_rules_of_cases(metric, values, records, protocol, weights)
 
     if metric.unit == "volume" and protocol["volume_unit"] == "mL":
@@ -67,7 +67,7 @@ def values_of(
 
 
 def values_of_added_classes(metric: MetricInfo, records: Records, protocol: ScoringProtocol) -> np.ndarray:
-    """By case and class. It is right for the classes that were added to the records, and so are in no mask."""
+    """Values by case and class. They are right only for classes that were added to the records, and are in no mask."""
     if metric.perfect is None and isinstance(metric, Metric) and not metric.statistic.needs_scores:
         return values_of(metric, records, protocol).astype(float)
     weights = np.ones((1, len(records.ids))) if metric.pooled else None
@@ -87,18 +87,17 @@ def perfect_where_absent(
     if isinstance(metric, Metric) and metric.statistic.is_absent and metric.statistic.name in records.tables:
         absent = metric.statistic.is_absent(_columns(metric.statistic, records, weights))
     else:
-        voxels = records.counts.predicted + records.counts.reference
-        absent = (voxels if weights is None else weights @ voxels) == 0
+        absent = _both_are_empty(records, weights)
     return np.where(np.isnan(values), _where_absent(metric, values, absent, {"both_empty": "perfect"}), values)
 
 
 def values_of_pooled_rows(
     metric: Metric,
-    cases: Sequence[Mapping[str, np.ndarray] | Mapping],
+    cases: Sequence[Mapping],
     names: tuple[str, ...],
     protocol: ScoringProtocol,
 ) -> np.ndarray:
-    """From each case's rows by class. Where a class has no rows, the value is 0 until the rules for empty masks."""
+    """The values from each case's rows by class. A class without rows gets 0, before the rules for empty masks."""
     places = [
         index for index, (case, name) in enumerate((case, name) for case in cases for name in names) if name in case
     ]
@@ -111,15 +110,16 @@ def values_of_pooled_rows(
 
 def _columns(statistic: Statistic, records: Records, weights: np.ndarray | None) -> Columns:
     table = records.tables.get(statistic.name)
-    classes = len(records.classes.names)
-    if isinstance(table, CaseTable):
-        columns = by_case_and_class(table.columns)
-        return statistic.columns(columns if weights is None else _pooled(columns, weights))
     if isinstance(table, ObjectTable):
-        objects = object_columns(table, records, weights)
-        return statistic.from_objects(objects) if statistic.from_objects else objects
-    by_object = statistic.rows == "object" and not statistic.from_objects
-    return NoColumns((len(records.ids if weights is None else weights), classes), by_object)
+        columns: Columns = object_columns(table, records, weights)
+    elif isinstance(table, CaseTable):
+        columns = Columns(_by_case_or_pooled(table.columns, weights))
+        if statistic.rows == "object":  # earlier formats saved the prepared sums in place of the objects
+            return columns
+    else:
+        shape = (len(records.ids if weights is None else weights), len(records.classes.names))
+        return NoColumns(shape, by_object=statistic.rows == "object" and not statistic.prepare)
+    return statistic.prepare(columns) if statistic.prepare else columns
 
 
 def object_columns(table: ObjectTable, records: Records, weights: np.ndarray | None) -> ObjectColumns:
@@ -128,12 +128,13 @@ def object_columns(table: ObjectTable, records: Records, weights: np.ndarray | N
     return ObjectColumns(table.columns, cells, (len(records.ids), classes), weights)
 
 
-def _pooled(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: weighted_sums(weights, column) for name, column in by_case_and_class(columns).items()}
+def _by_case_or_pooled(columns: Mapping[str, np.ndarray], weights: np.ndarray | None) -> dict[str, np.ndarray]:
+    by_case = by_case_and_class(columns)
+    return by_case if weights is None else {name: weighted_sums(weights, column) for name, column in by_case.items()}
 
 
 def _arguments(metric: Metric, names: tuple[str, ...], protocol: ScoringProtocol) -> dict[str, object]:
-    """A formula's options. They come from the protocol, so none can be missing from it."""
+    """A formula's options. They are taken from the protocol, so a formula cannot read an option that is not saved."""
     arguments = {}
     for option in metric.formula_options:
         value = protocol[option]
@@ -155,34 +156,35 @@ def _checked(metric: Metric, values: object, shape: tuple[int, ...]) -> np.ndarr
     )
 
 
-def _with_empty_rules(
-    metric: Metric, values: np.ndarray, counts: Counts, records: Records, protocol: ScoringProtocol
+def _where_missed(
+    metric: Metric, values: np.ndarray, records: Records, protocol: ScoringProtocol, weights: np.ndarray | None
 ) -> np.ndarray:
-    no_prediction = counts.predicted == 0
-    no_reference = counts.reference == 0
-    if metric.one_empty is not None and not metric.overall:
-        missed = _missing_distances(metric, records, protocol) if metric.one_empty == "missing" else metric.one_empty
-        needs_overlap = "no_overlap" in metric.options and protocol.get("no_overlap") == "miss"
-        values = np.where(counts.tp == 0 if needs_overlap else no_prediction | no_reference, missed, values)
-    return _where_absent(metric, values, no_prediction & no_reference, protocol)
+    counts = Counts(_by_case_or_pooled(records.columns(COUNTS), weights))
+    is_miss = metric.statistic.is_miss or one_is_empty
+    return np.where((counts.tp == 0) & is_miss(counts, protocol), _value_of_a_miss(metric, records, protocol), values)
+
+
+def _both_are_empty(records: Records, weights: np.ndarray | None) -> np.ndarray:
+    counts = records.columns(COUNTS)
+    voxels = counts["predicted"] + counts["reference"]
+    return (voxels if weights is None else weights @ voxels) == 0
 
 
 def _with_failures(
     metric: MetricInfo, values: np.ndarray, rows: list[int], records: Records, protocol: ScoringProtocol
 ) -> np.ndarray:
-    """Every class of these cases gets the metric's worst value, or that of a miss if the metric has no worst."""
+    """Every class of these cases gets the metric's worst value, or the value of a miss if there is no worst."""
     lowest, highest = metric.value_range
     worst = {1: lowest, -1: highest, 0: np.inf}[metric.better]
     if np.isinf(worst) and metric.one_empty is None:  # the empty prediction's value stands
         return values
     has_failed = np.isin(np.arange(len(values)), rows)[:, None]
-    if not np.isinf(worst):
-        return np.where(has_failed, worst, values)
-    missed = _missing_distances(metric, records, protocol) if metric.one_empty == "missing" else metric.one_empty
-    return np.where(has_failed, cast(np.ndarray | float, missed), values)
+    return np.where(has_failed, _value_of_a_miss(metric, records, protocol) if np.isinf(worst) else worst, values)
 
 
-def _missing_distances(metric: MetricInfo, records: Records, protocol: ScoringProtocol) -> np.ndarray | float:
+def _value_of_a_miss(metric: MetricInfo, records: Records, protocol: ScoringProtocol) -> np.ndarray | float:
+    if metric.one_empty != "missing":
+        return cast(float, metric.one_empty)
     if protocol["missing_distance"] != "diagonal":
         return cast(float, protocol["missing_distance"])
     geometry = records.columns(GEOMETRY)
@@ -201,7 +203,7 @@ def _where_absent(metric: MetricInfo, values: np.ndarray, absent: np.ndarray, pr
 def _with_rules_of_cases(
     metric: MetricInfo, values: np.ndarray, records: Records, protocol: ScoringProtocol, weights: np.ndarray | None
 ) -> np.ndarray:
-    """For the references that `empty_reference` skips, failed cases, and classes that are not annotated."""
+    """Apply the rules for `empty_reference`, for failed cases, and for classes that are not annotated."""
     counts = records.columns(COUNTS)
     if protocol.get("empty_reference") == "skip" and metric.perfect is not None and not metric.pooled:
         no_reference = counts["reference"] == 0

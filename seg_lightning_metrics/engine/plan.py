@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
+import os
+import warnings
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..errors import InputError, listed
+from ..errors import InputError, listed, suggestion
 from ..inputs.reader import Needs
 from ..metrics import METRICS, STATISTICS, Metric, Statistic, find_metric
 from ..metrics.registry import ON_CHANGE
@@ -18,11 +19,12 @@ from .records import COUNTS
 
 DEFAULT_METRICS = ("dice", "iou", "hd95", "auc")  # a metric of scores is left out if there are none
 _CONFUSION = "confusion"
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Measurement(NamedTuple):
     statistic: Statistic
-    metrics: tuple[Metric, ...]  # those that read it
+    metrics: tuple[Metric, ...]  # the chosen metrics of this statistic
     options: Mapping[str, object]
 
 
@@ -31,6 +33,12 @@ class Plan(NamedTuple):
     measurements: tuple[Measurement, ...]
     protocol: Mapping[str, object]  # the options that belong to the protocol
     needs: Needs
+    on_unread_options: str
+
+    def warn_of_unread_options(self) -> None:
+        """Each entry point calls this once. `plan_for` cannot warn, because it is cached and is called often."""
+        if self.on_unread_options:
+            warnings.warn(self.on_unread_options, stacklevel=2, skip_file_prefixes=(_PACKAGE_FOLDER,))
 
     @property
     def only_for_figures(self) -> list[str]:
@@ -47,8 +55,7 @@ def plan_for(settings: Settings, with_confusion: bool = False) -> Plan:
     """The default metrics come with the confusion matrix too."""
     metrics = tuple(map(find_metric, settings.metrics or DEFAULT_METRICS))
     statistics = [STATISTICS[COUNTS], *(metric.statistic for metric in metrics)]
-    statistics += [STATISTICS[name] for statistic in statistics for name in statistic.also_keep]
-    if with_confusion or not settings.metrics:
+    if with_confusion or not settings.metrics or any(metric.asks_for(_CONFUSION) for metric in metrics):
         statistics.append(STATISTICS[_CONFUSION])
 
     own_options = _own_options(settings, metrics)
@@ -63,22 +70,18 @@ def plan_for(settings: Settings, with_confusion: bool = False) -> Plan:
     read = {name for metric in metrics for name in metric.options}
     if settings.postprocess and settings.connectivity != OPTIONS["connectivity"].default:
         read.add("connectivity")
-    _refuse_unread_options(settings, read)
-    _refuse_unused_large_volume(settings, metrics)
     protocol = {name: settings.options.get(name) for name in OPTIONS if _is_in_protocol(name, settings, read)}
-    of_scores = [metric.name for metric in metrics if metric.statistic.needs_scores]
-    of_confidence = [metric.name for metric in metrics if metric.statistic.needs_confidence]
-    must_have_scores = of_scores + of_confidence if settings.metrics else []
+    of_scores = [metric.name for metric in metrics if metric.statistic.needs_scores or metric.needs_confidence]
     if settings.classes:
         settings.check_postprocessed_classes(settings.classes.names)
     removes_by_volume = settings.postprocess is not None and measures_volumes(settings.postprocess)
     needs = Needs(
-        histograms=bool(of_scores),
-        scores_for=must_have_scores[0] if must_have_scores else None,
+        histograms=any(statistic.needs_scores for statistic in statistics),
+        scores_for=of_scores[0] if of_scores and settings.metrics else None,
         spacing=removes_by_volume or any(metric.uses_spacing for metric in metrics),
         peaks=any(metric.statistic.lists_objects for metric in metrics),
     )
-    return Plan(metrics, measurements, protocol | own_options, needs)
+    return Plan(metrics, measurements, protocol | own_options, needs, _on_unread_options(settings, metrics))
 
 
 ON_CHANGE.append(plan_for.cache_clear)
@@ -91,26 +94,29 @@ def _is_in_protocol(name: str, settings: Settings, read: set[str]) -> bool:
     return option.protocol == "always" or (option.protocol == "if read" and name in read)
 
 
-def _refuse_unread_options(settings: Settings, read: set[str]) -> None:
-    has_objects = "connectivity" in read  # then a user may well think that the options of lesions apply
-    for name in sorted(settings.chosen - read):
-        if OPTIONS[name].must_be_read or (has_objects and OPTIONS[name].protocol == "if read"):
-            readers = [metric.name for metric in METRICS.values() if name in metric.options]
-            raise InputError(
-                f"`{name}` is set, but none of the metrics reads it. Leave it out, or add to `metrics` one of "
-                f"{listed(readers)}."
-            )
+def _on_unread_options(settings: Settings, metrics: tuple[Metric, ...]) -> str:
+    """The text of a warning about the options that the user has set, and that none of the metrics reads."""
+    given = [name for name in sorted(settings.chosen) if OPTIONS[name].of_metrics]
+    sentences = []
+    for name in [*given, *(settings.options["statistic_options"] or ())]:
+        if name == "connectivity" and settings.postprocess:
+            continue
+        if not any(_reads(metric, name, settings) for metric in metrics):
+            readers = [metric.name for metric in METRICS.values() if _reads(metric, name, settings)]
+            remedy = f", or choose a metric that reads it: {listed(readers, 6)}" if readers else ""
+            sentences.append(f"`{name}` is set, but none of the chosen metrics reads it. Leave it out{remedy}.")
+    return " ".join(sentences)
 
 
-def _refuse_unused_large_volume(settings: Settings, metrics: tuple[Metric, ...]) -> None:
-    """A user who sets it expects small objects to be left out, but a mean over the matched pairs takes them all."""
-    if "large_volume" not in settings.chosen or settings.options["instance_means"] == "large":
-        return
-    if all("instance_means" in metric.options for metric in metrics if "large_volume" in metric.options):
-        raise InputError(
-            "`large_volume` is set, but the means are over all matched pairs, whatever their size. Set "
-            "instance_means='large' to leave small objects out, or leave `large_volume` out."
-        )
+def _reads(metric: Metric, option: str, settings: Settings) -> bool:
+    own_options = dict(_own_defaults(metric)) | dict(settings.options["statistic_options"] or {})
+    return option in metric.options_read({**settings.options, **own_options})
+
+
+def _own_defaults(metric: Metric) -> list[tuple[str, object]]:
+    """The options that a user's metric and its statistic declare, with their defaults."""
+    options = [*metric.statistic.options.items(), *metric.formula_options.items()]
+    return [(name, default) for name, default in options if name not in OPTIONS]
 
 
 def _own_options(settings: Settings, metrics: tuple[Metric, ...]) -> dict[str, object]:
@@ -118,16 +124,13 @@ def _own_options(settings: Settings, metrics: tuple[Metric, ...]) -> dict[str, o
     given = settings.options["statistic_options"] or {}
     values: dict[str, object] = {}
     for metric in metrics:
-        for name, default in [*metric.statistic.options.items(), *metric.formula_options.items()]:
-            if default is inspect.Parameter.empty:
-                continue
+        for name, default in _own_defaults(metric):
             value = given[name] if name in given else plain_data(default)
             if values.setdefault(name, value) != value:
                 raise InputError(f"The option {name!r} is declared with two defaults. Set it in `statistic_options`.")
-    unread = [name for name in given if name not in values]
-    if unread:
-        raise InputError(
-            f"`statistic_options` has {listed(unread)}, which none of the metrics reads. They read: "
-            f"{listed(values) or 'nothing'}. Correct the name, or add the metric to `metrics`."
-        )
+    for name in given.keys() - values.keys():
+        known = sorted({option for metric in METRICS.values() for option, _ in _own_defaults(metric)})
+        if name not in known:
+            remedy = suggestion(name, known) if known else "Declare the metric first, or correct the name."
+            raise InputError(f"`statistic_options` has {name!r}, which no declared metric has. {remedy}")
     return values

@@ -13,7 +13,7 @@ class Columns:
     """The values of a statistic, as a metric's formula gets them.
 
     Each name that the statistic returned is an attribute: an array with a row for each case and a column for each
-    class. It is 0 where neither mask holds the class.
+    class. The array is 0 where neither mask holds the class.
 
     Example:
         >>> from seg_lightning_metrics import evaluate, metric
@@ -81,12 +81,12 @@ class ObjectColumns(Columns):
         return [np.flatnonzero(self._cells % classes == index) for index in range(classes)]
 
     def case_weights(self) -> np.ndarray:
-        """For the same: how often each case counts, with a row for each value that is wanted."""
+        """For a pooled metric: how often each case counts, with a row for each bootstrap sample."""
         return np.ones((1, self._shape[0])) if self._weights is None else self._weights
 
 
 class NoColumns(ObjectColumns):
-    """For a statistic that never ran, because every mask was empty. Whatever a formula reads is 0."""
+    """Stands in for a statistic that was never measured, because every mask was empty. Every column is 0."""
 
     def __init__(self, shape: tuple[int, int], by_object: bool) -> None:
         super().__init__({}, np.zeros(0, int), shape, None)

@@ -1,25 +1,20 @@
-"""What is known about a statistic and about a metric. Option checks, the protocol and the reports follow from it."""
+"""What is known about a statistic and about a metric. Option checks, the protocol and reports follow from this."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, fields
+from typing import Literal
 
 import numpy as np
 
 from .columns import Columns
 
-if TYPE_CHECKING:
-    from ..kernels.types import Histograms
-
 Rows = Literal["case", "object", "pooled"]
 MetricUnit = Literal["", "distance", "volume", "count"]
 ScoringProtocol = Mapping[str, object]  # everything that decides a report's numbers, by name
-Sentence = (
-    str | Callable[[ScoringProtocol], str]
-)  # for the methods paragraph; in text, {name} is an entry of the protocol
+Sentence = str | Callable[[ScoringProtocol], str]  # for the methods paragraph. {name} is an entry of the protocol
 Formula = Callable[..., np.ndarray]
 Range = tuple[float, float]  # the lowest and the highest value
 
@@ -28,39 +23,30 @@ NOT_NEGATIVE: Range = (0.0, math.inf)
 ANY_NUMBER: Range = (-math.inf, math.inf)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Statistic:
-    """Numbers that are measured on the masks while a batch is at hand, and kept for the metrics."""
+    """Numbers that are measured on the masks while a batch is at hand. `statistic` explains the fields."""
 
     name: str
     function: Callable[..., object]
-    options: Mapping[str, object]  # its keyword-only parameters, with the defaults of those that are its own
-    rows: Rows = "case"
-    methods: Sentence | tuple[Sentence, ...] = ""
-    poolable: bool = False  # the sum over cases means something
-    uses_spacing: bool = True
-
-    # The rest is for the package's own statistics.
-    batched: bool = False  # the function takes a whole `CaseBatch` and the metrics that read it
-    in_threads: bool = False
-    columns: type[Columns] = Columns
-    from_objects: Callable[..., Columns] | None = None  # what its formulas get in place of its rows
-    lists_objects: bool = False  # its rows are those of `ObjectPair.rows`, so `Report.objects` can show them
-    needs_confidence: bool = False  # it ranks objects by their scores
-    needs_both_masks: bool = False  # it is undefined where one mask is empty
-    is_absent: Callable[..., np.ndarray] | None = None  # where a class counts as absent, if not where masks are empty
-    also_keep: tuple[str, ...] = ()  # statistics that the report must have too
-    # For a statistic of scores: its rows for cases whose prediction is a mask, from their counts.
-    from_masks: Callable[[Columns], Histograms] | None = None
-
-    @property
-    def needs_scores(self) -> bool:
-        return self.from_masks is not None
+    options: Mapping[str, object]  # the function's keyword-only parameters, with their defaults
+    rows: Rows
+    methods: tuple[Sentence, ...]
+    poolable: bool
+    uses_spacing: bool
+    needs_scores: bool
+    batched: bool
+    in_threads: bool
+    lists_objects: bool
+    prepare: Callable[..., Columns] | None
+    is_miss: Callable[..., np.ndarray] | None
+    is_absent: Callable[..., np.ndarray] | None
+    unread_options: Callable[[Metric, ScoringProtocol], Collection[str]] | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MetricInfo:
-    """All that a report needs to show a metric. It is saved, so a report opens where the metric is not declared."""
+    """All that a report needs to show a metric. Reports save this, so they open without the declaration."""
 
     name: str
     long_name: str = ""  # as a sentence names it: "the Dice coefficient"
@@ -70,9 +56,9 @@ class MetricInfo:
     value_range: Range = ANY_NUMBER
     perfect: float | None = None  # under both_empty="perfect"; None if the formula holds for empty masks
     one_empty: float | Literal["missing"] | None = None  # for a miss or a spurious class; None if the formula holds
-    overall: bool = False  # it has one value for all classes together
-    pooled: bool = False  # it has one value for all cases together
-    options: tuple[str, ...] = ()  # those that it and its statistic read
+    overall: bool = False  # one value for all classes together
+    pooled: bool = False  # one value for all cases together
+    options: tuple[str, ...] = ()  # the options of the formula and of its statistic
     built_in: bool = False
 
     def as_dict(self) -> dict[str, object]:
@@ -85,31 +71,48 @@ class Metric(MetricInfo):
 
     statistic: Statistic
     formula: Formula
-    formula_options: Mapping[str, object] = field(default_factory=dict)  # as `Statistic.options`
-    needs: tuple[str, ...] | None = None  # the costly columns that it reads; None for all
-    percentile: float | None = None
-    methods: tuple[Sentence, ...] = ()
+    formula_options: Mapping[str, object]  # as `Statistic.options`
+    formula_uses_spacing: bool
+    needs: tuple[str, ...] | None  # the costly columns that the formula reads; None for all
+    percentile: float | None
+    methods: tuple[Sentence, ...]
 
-    @property
-    def can_pool(self) -> bool:
-        return self.statistic.poolable and self.unit != "volume"
+    def asks_for(self, column: str) -> bool:
+        """Whether the declaration names the column in `needs`."""
+        return column in (self.needs or ())
+
+    def may_read(self, column: str) -> bool:
+        return self.needs is None or column in self.needs
 
     @property
     def reads_tolerance(self) -> bool:
-        return "within" in (self.needs or ())
+        return self.asks_for("within")
+
+    @property
+    def needs_confidence(self) -> bool:
+        return self.asks_for("log_odds")
 
     @property
     def uses_spacing(self) -> bool:
-        reads_sizes = self.reads_tolerance or "large_volume" in self.formula_options
         has_length = self.unit in ("distance", "volume") or self.one_empty == "missing"
-        return self.statistic.uses_spacing or has_length or reads_sizes
+        return self.statistic.uses_spacing or self.formula_uses_spacing or has_length or self.reads_tolerance
+
+    def options_read(self, protocol: ScoringProtocol) -> set[str]:
+        """The options that can change the metric's values, with `both_empty` and `missing_distance`."""
+        options = set(self.options)
+        if self.statistic.unread_options:
+            options -= set(self.statistic.unread_options(self, protocol))
+        if self.perfect is not None:
+            options.add("both_empty")
+        if self.one_empty == "missing":
+            options.add("missing_distance")
+        return options
 
     def described(self) -> MetricInfo:
-        """Without its formula."""
+        """The metric without its formula."""
         return MetricInfo(**{entry.name: getattr(self, entry.name) for entry in fields(MetricInfo)})
 
     def sentences(self, protocol: ScoringProtocol) -> list[str]:
-        """What the methods paragraph says about it and its statistic."""
-        of_statistic = self.statistic.methods
-        declared = filter(None, (*(of_statistic if isinstance(of_statistic, tuple) else [of_statistic]), *self.methods))
+        """What the methods paragraph says about the metric and its statistic."""
+        declared = filter(None, self.statistic.methods + self.methods)
         return [one.format_map(protocol) if isinstance(one, str) else one(protocol) for one in declared]

@@ -10,13 +10,14 @@ import numpy as np
 
 from ..inputs.case_batch import CaseBatch
 from ..inputs.space.geometry import diagonals
+from .voxels.probabilities import probability_of_bins
 
 if TYPE_CHECKING:
     from ..kernels.host import Mask
 
 
 def _host() -> ModuleType:
-    """It imports Numba, which would make `--help` slow."""
+    """The module is imported late, because it loads Numba, which would make `--help` slow."""
     from ..kernels import host
 
     return host
@@ -54,6 +55,14 @@ class MaskPair:
         self.case_id = batch.cases.ids[case]
         steps = self.geometry.spacing[0, self.geometry.user_order]
         self.spacing: tuple[float, ...] = tuple(steps[-self.geometry.array_dims :].tolist())
+        self._bins = batch.histograms[case * len(batch.classes.names) + class_index] if batch.histograms else None
+
+    @classmethod
+    def of_batch(cls, batch: CaseBatch) -> list[list[MaskPair]]:
+        """For a statistic with `batched=True`: the pairs of its batch, by case and class."""
+        masks = zip(*map(_host().split_masks, batch.host_masks), strict=True)
+        classes = range(len(batch.classes.names))
+        return [[cls(batch, case, index, *next(masks)) for index in classes] for case in range(len(batch.voxels))]
 
     @cached_property
     def pred(self) -> np.ndarray:
@@ -72,12 +81,23 @@ class MaskPair:
 
     @cached_property
     def reference_components(self) -> np.ndarray:
-        """The same for the reference."""
+        """The reference's components, labelled as `pred_components` are."""
         return self._components(self.packed_reference)
 
     @property
+    def histogram(self) -> np.ndarray | None:
+        """For a statistic with `needs_scores=True`: rows of a probability, its voxels, and its reference voxels.
+
+        Each row stands for a narrow bin of probabilities. The histogram is None for a case without scores, such as a
+        failed case or a missing file.
+        """
+        if self._bins is None:
+            return None
+        return np.column_stack([probability_of_bins()[self._bins[:, 0]], self._bins[:, 1:]])
+
+    @property
     def voxel_volume(self) -> float:
-        """In mm³, or mm² in 2D."""
+        """The volume of one voxel, in mm³, or mm² in 2D."""
         return float(self.geometry.voxel_volume[0])
 
     @property
@@ -86,7 +106,7 @@ class MaskPair:
         return float(diagonals(np.array([self.geometry.shape]), self.geometry.spacing)[0])
 
     def cropped(self, margin: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """Both masks, cut to the box that holds them plus `margin` voxels. For small structures this is much faster."""
+        """Both masks, cut to the box that holds them plus `margin` voxels. This saves time for small structures."""
         host = _host()
         corners = host.corner_voxels([self.packed_pred, self.packed_reference])
         starts = np.maximum(corners[:, 0].min(axis=0) - margin, 0)

@@ -1,4 +1,4 @@
-"""Run a statistic's function on a batch, and bring what it returns into the form of its rows."""
+"""Call a statistic's function on a batch, and bring the results into the form of the statistic's rows."""
 
 from __future__ import annotations
 
@@ -18,16 +18,43 @@ Arrays = dict[str, np.ndarray]
 Measured = Arrays | list[Arrays]  # columns or, for pooled rows, each case's rows by class
 
 _WORK_WORTH_A_THREAD = 500
+_AXES_OF_LISTED_COLUMNS = {"status": 2, "iou": 2, "centre": 2, "volume": 1, "log_odds": 1}
 
 
 def measure(
     statistic: Statistic, batch: CaseBatch, metrics: Sequence[Metric], options: Mapping[str, object]
 ) -> Measured | None:
-    """None if there is nothing to measure: all masks are empty, or the batch has no scores for it."""
+    """None if there is nothing to measure: all masks are empty, or the batch has no scores for the statistic."""
     if statistic.batched:
-        return cast(Measured | None, statistic.function(batch, metrics, **options))
+        measured = cast(Measured | None, statistic.function(batch, metrics, **options))
+        if measured is not None and not _fits_batch(statistic, batch, measured):
+            raise InputError(f"The statistic {statistic.name!r} must return values by case and class. See `batched`.")
+    else:
+        measured = _measure_pairs(statistic, batch, options)
+    if statistic.lists_objects and isinstance(measured, dict):
+        for name, axes in _AXES_OF_LISTED_COLUMNS.items():
+            if name not in measured or measured[name].ndim != axes:
+                raise InputError(f"The statistic {statistic.name!r} lists objects. Return {name!r} as a {axes}D array.")
+    return measured
 
-    def measure_pair(pair: MaskPair) -> object:
+
+def needed_columns(metrics: Sequence[Metric], *costly: str) -> list[str]:
+    """The costly columns that at least one of the metrics may read."""
+    return [column for column in costly if any(metric.may_read(column) for metric in metrics)]
+
+
+def _fits_batch(statistic: Statistic, batch: CaseBatch, measured: Measured) -> bool:
+    shape = (len(batch.voxels), len(batch.classes.names))
+    if not isinstance(measured, dict):
+        return statistic.rows == "pooled" and len(measured) == shape[0]
+    if statistic.rows == "object":
+        return "case" in measured and "class" in measured
+    shapes = {getattr(column, "shape", ())[:2] for column in measured.values()}
+    return statistic.rows == "case" and shapes <= {shape, shape[:1]}
+
+
+def _measure_pairs(statistic: Statistic, batch: CaseBatch, options: Mapping[str, object]) -> Measured | None:
+    def measure_pair(cell: Cell, pair: MaskPair) -> object:
         own = {name: for_pair(value, batch.classes.names, pair) for name, value in options.items()}
         return statistic.function(pair, **own)
 
@@ -48,16 +75,12 @@ def measure(
 
 
 def for_each_pair[Result](
-    batch: CaseBatch, function: Callable[[MaskPair], Result], in_threads: bool
-) -> dict[Cell, Result]:
-    """The function's result by case and class, where at least one mask is not empty."""
-    return for_each_cell(batch, lambda cell, pair: function(pair), in_threads)
-
-
-def for_each_cell[Result](
     batch: CaseBatch, function: Callable[[Cell, MaskPair], Result], in_threads: bool, at_least_one: bool = False
 ) -> dict[Cell, Result]:
-    """As `for_each_pair`. With `at_least_one`, a batch of only empty masks gives the result of its first pair."""
+    """The function's result by case and class, where at least one mask is not empty.
+
+    With `at_least_one`, a batch of only empty masks gives the result of its first pair.
+    """
     from ..kernels import host
 
     preds, references = map(host.split_masks, batch.host_masks)
@@ -76,12 +99,12 @@ def for_each_cell[Result](
 def case_rows(batch: CaseBatch, columns: Mapping[Cell, Mapping[str, object]]) -> Arrays:
     """Arrays by case and class, with 0 where there is no result."""
     cases, classes = np.array(list(columns)).T
-    table = {}
+    arrays = {}
     for name in next(iter(columns.values())):
         values = np.array([own[name] for own in columns.values()])
-        table[name] = np.zeros((len(batch.voxels), len(batch.classes.names), *values.shape[1:]), values.dtype)
-        table[name][cases, classes] = values
-    return table
+        arrays[name] = np.zeros((len(batch.voxels), len(batch.classes.names), *values.shape[1:]), values.dtype)
+        arrays[name][cases, classes] = values
+    return arrays
 
 
 def for_pair(value: object, names: tuple[str, ...], pair: MaskPair) -> object:
@@ -93,7 +116,7 @@ def for_pair(value: object, names: tuple[str, ...], pair: MaskPair) -> object:
 
 
 def _numbers(statistic: Statistic, value: object) -> np.ndarray:
-    """Wide types, so that sums over cases cannot overflow or round."""
+    """The value in a wide type, so that sums over cases cannot overflow or round."""
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise InputError(f"The statistic {statistic.name!r} returned {value!r}. Return numbers.")
@@ -153,7 +176,7 @@ def _pooled_rows(statistic: Statistic, batch: CaseBatch, results: Mapping[Cell, 
 
 
 def sum_by_key(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Add up the rows that have the same first value. The result is sorted by it, and has no row of only zeros."""
+    """Add up the rows that have the same first value. The result is sorted by that key, and has no row of zeros."""
     rows = np.concatenate(parts)
     if not len(rows):
         return rows

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
 from ..errors import InputError, suggestion
 from ..options import OPTIONS
+from .columns import Columns
 from .declarations import ANY_NUMBER, Formula, Metric, MetricInfo, MetricUnit, Range, Rows, Sentence, Statistic
-
-Function = TypeVar("Function", bound=Callable[..., object])
-FormulaT = TypeVar("FormulaT", bound=Formula)
 
 STATISTICS: dict[str, Statistic] = {}
 METRICS: dict[str, Metric] = {}
@@ -29,32 +27,59 @@ _OTHER_NAMES = {"miou": "iou_pooled", "mean_iou": "iou_pooled", "jaccard": "iou"
 _RESERVED_OPTIONS = ("unit", "volume_unit")  # entries of the protocol that are not options
 
 
-def statistic(
+def statistic[Function: Callable[..., object]](
     *,
     rows: Rows = "case",
-    methods: Sentence = "",
-    poolable: bool = False,
+    methods: Sentence | list[Sentence] = "",
+    poolable: bool | None = None,
     uses_spacing: bool = True,
+    needs_scores: bool = False,
+    batched: bool = False,
+    in_threads: bool = False,
+    lists_objects: bool = False,
+    prepare: Callable[..., Columns] | None = None,
+    is_miss: Callable[..., np.ndarray] | None = None,
+    is_absent: Callable[..., np.ndarray] | None = None,
+    unread_options: Callable[..., Collection[str]] | None = None,
 ) -> Callable[[Function], Function]:
     """Declare a function that measures something on the masks, for your own metrics to read.
 
-    The function gets a `MaskPair` for each case and class in which at least one mask is not empty. Its keyword-only
-    parameters are its options. One with a default is its own, and is set through `statistic_options`. One without
-    a default is an option of the package, such as `tolerance`. Both kinds go into the report's protocol, so `compare`
-    refuses reports that differ in them.
+    The function gets a `MaskPair` for each case and class in which at least one mask is not empty. The function's
+    keyword-only parameters are its options. An option with a default is set through `statistic_options`. An option
+    without a default is an option of the package, such as `tolerance`. Both kinds go into the report's protocol, so
+    `compare` refuses reports that differ in them.
 
-    Declare it at the top level of a module, so that processes started by `ddp_spawn` know it too. Declaring a name
-    again replaces the earlier declaration.
+    Declare the function, and any function that you give as an argument, at the top level of a module. Then pickling
+    works, and processes started by `ddp_spawn` know the statistic. Declaring a name again replaces the earlier one.
 
     Args:
         rows: What the function returns. For 'case', a dict of numbers; formulas get them as `Columns`. For 'object',
             a dict of arrays with an entry for each object; formulas get `ObjectColumns`. For 'pooled', a 2D array
             whose rows are a whole number as the key, then amounts, as in a histogram. Only its sum over the cases
             is kept. Formulas get a list of such arrays, and return a value for each.
-        methods: Its sentence for the report's methods paragraph. `{name}` stands for an entry of the protocol.
-        poolable: Whether sums over cases make sense, so that its metrics get a `_pooled` form. With 'object' and
-            'pooled' rows they always do.
-        uses_spacing: Whether it depends on the spacing. If so, a spacing that cannot be trusted is an error.
+        methods: A sentence for the report's methods paragraph, or a list of sentences. `{name}` stands for an entry of
+            the protocol. A sentence may also be a function from the protocol to text.
+        poolable: Whether sums over cases make sense, so that the metrics get a `_pooled` form. By default, only
+            'object' and 'pooled' rows are poolable.
+        uses_spacing: Whether the values depend on the spacing. If so, a spacing that cannot be trusted is an error.
+        needs_scores: Whether the function reads `MaskPair.histogram`. If so, a prediction of labels is an error.
+        batched: Whether the function is called once for a whole batch, as `function(batch, metrics)`.
+            `MaskPair.of_batch(batch)` gives the masks. `metrics` are the chosen metrics of this statistic, and
+            `metrics[0].may_read(column)` follows the first one's `needs`. For 'case' rows, return arrays of the shape
+            `(cases, classes)`, with 0 where both masks are empty. For 'object' rows, add the columns `case` and
+            `class`, which hold indices. For 'pooled' rows, return for each case a dict from class names to rows.
+        in_threads: Whether several threads may call the function at once, each with another `MaskPair`.
+        lists_objects: Whether `Report.objects` shows the 'object' rows. Five columns are then needed. `status` is 0
+            for a found object, 1 for a missed one and 2 for a false one. `status` and `iou` have the shape
+            `(objects, 1)`. `centre` has three indices for each object. `volume` is in mm³, and `log_odds` may be NaN.
+        prepare: A function from the statistic's columns to new `Columns` by case and class, which the formulas then
+            get. For example, it adds up objects in a way that all formulas share.
+        is_miss: For a statistic that can be undefined where the masks share no voxel. `is_miss(counts, protocol)`
+            gets the columns of `"counts"`, and says by case and class where the metrics take `one_empty`.
+        is_absent: A function from what the formulas get to booleans by case and class. It says where `both_empty`
+            applies. By default, that is where both masks are empty.
+        unread_options: `unread_options(metric, protocol)` names the options that do not change that metric's values.
+            `compare` lets these options differ, and a user who sets an option that no metric reads gets a warning.
 
     Example:
         >>> from scipy.ndimage import binary_dilation
@@ -73,28 +98,34 @@ def statistic(
     """
     if rows not in ("case", "object", "pooled"):
         raise InputError(f"rows={rows!r} is not valid. Choose 'case', 'object' or 'pooled'.")
+    if (lists_objects and rows != "object") or ((prepare or is_absent) and rows == "pooled"):
+        raise InputError("`lists_objects` needs 'object' rows. `prepare` and `is_absent` need 'case' or 'object' rows.")
 
     def declare(function: Function) -> Function:
         declared = Statistic(
-            function.__name__, function, options_of(function), rows, methods, poolable or rows != "case", uses_spacing
+            name=function.__name__,
+            function=function,
+            options=_options_of(function),
+            rows=rows,
+            methods=_sentences(methods),
+            poolable=rows != "case" if poolable is None else poolable,
+            uses_spacing=uses_spacing,
+            needs_scores=needs_scores,
+            batched=batched,
+            in_threads=in_threads,
+            lists_objects=lists_objects,
+            prepare=prepare,
+            is_miss=is_miss,
+            is_absent=is_absent,
+            unread_options=unread_options,
         )
-        register_statistic(declared)
+        _register(declared)
         return function
 
     return declare
 
 
-def built_in_statistic(**details: object) -> Callable[[Function], Function]:
-    """Declare one of the package's statistics, with any of the fields of `Statistic`."""
-
-    def declare(function: Function) -> Function:
-        register_statistic(replace(Statistic(function.__name__, function, options_of(function)), **details))  # type: ignore[arg-type]
-        return function
-
-    return declare
-
-
-def register_statistic(declared: Statistic) -> None:
+def _register(declared: Statistic) -> None:
     earlier = STATISTICS.get(declared.name)
     if earlier and _is_built_in(earlier.function) and not _is_built_in(declared.function):
         raise InputError(f"{declared.name!r} is one of the package's statistics. Give yours another name.")
@@ -105,7 +136,7 @@ def register_statistic(declared: Statistic) -> None:
     _clear_caches()
 
 
-def metric(
+def metric[FormulaT: Formula](
     statistic: str | Callable[..., object],
     *names: str,
     better: Literal[-1, 0, 1] = 1,
@@ -116,6 +147,7 @@ def metric(
     one_empty: float | Literal["missing"] | None = None,
     overall: bool = False,
     pooled: bool = False,
+    uses_spacing: bool = False,
     needs: Sequence[str] | None = None,
     percentile: float | None = None,
     methods: Sentence | list[Sentence] = "",
@@ -123,7 +155,7 @@ def metric(
     """Declare a formula as a metric, which every entry point then takes by name in `metrics`.
 
     The formula gets a statistic's `Columns`, and returns an array of the shape `(cases, classes)`. Its keyword-only
-    parameters are options, as for `statistic`. The first line of its docstring is saved as its description.
+    parameters are options, as for `statistic`. The first line of its docstring describes the metric in reports.
 
     | Statistic | Columns |
     |---|---|
@@ -136,20 +168,23 @@ def metric(
         *names: The metric's names, in lower case. By default, the function's name.
         better: 1 if higher is better, -1 if lower is, and 0 if neither.
         unit: 'distance' for mm, 'volume' for mm³ (reports show mL), 'count' for whole numbers, or none.
-        value_range: The lowest and the highest value that it can have, such as `(0, 1)` or `(0, math.inf)`. The
+        value_range: The metric's lowest and highest possible value, such as `(0, 1)` or `(0, math.inf)`. The
             interval of a mean is cut to this range.
-        long_name: Its name in the methods paragraph, such as 'the false discovery rate'.
+        long_name: The metric's name in the methods paragraph, such as 'the false discovery rate'.
         perfect: The value under `both_empty="perfect"`. 'auto' is 0 for a distance or where lower is better, else 1.
             With None, the formula holds where both masks are empty too.
         one_empty: The value for a miss or a spurious class, where only one mask is empty: a number, 'missing' for
-            the missing distance, or None for the formula. Surface distances are undefined there, so their metrics get
-            'missing' if the unit is a distance, and else NaN.
+            the missing distance, or None for the formula. If the statistic declares `is_miss`, as `"distances"` does,
+            None stands for 'missing' if the unit is a distance, and else for NaN.
         overall: Whether the formula returns `(cases, 1)`, one value for all classes together.
-        pooled: Whether it has only one value for all cases together. The formula then gets sums over the cases, as
-            that of a `_pooled` metric does.
-        needs: Which of the columns `sum`, `within` and `hd95` it reads. They cost time, and by default all are
-            computed. To read one that is not named here is an error.
-        percentile: The percentile of the distances that it reads, from 0 to 100.
+        pooled: Whether the metric has only one value for all cases together. The formula then gets sums over the
+            cases, as the formula of a `_pooled` metric does.
+        uses_spacing: Whether the formula depends on the spacing, although the metric has no unit of length or volume.
+        needs: Which of the columns `sum`, `within` and `hd95` the formula reads. They cost time, and by default all
+            are computed. To read one that is not named here is an error. Two more names may be given: `confusion`
+            adds the confusion matrix to the report, and `log_odds`, the confidence of listed objects, makes a
+            prediction of labels an error.
+        percentile: The percentile of the distances that the formula reads, from 0 to 100.
         methods: A sentence for the report's methods paragraph, as for `statistic`, or a list of them.
 
     Example:
@@ -171,12 +206,12 @@ def metric(
         raise InputError(f"A pooled metric needs sums over cases. Declare {source.name!r} with poolable=True.")
     if perfect == "auto":
         perfect = 0.0 if better == -1 or unit == "distance" else 1.0
-    if one_empty is None and source.needs_both_masks:
+    if one_empty is None and source.is_miss:
         one_empty = "missing" if unit == "distance" else float("nan")
 
     def declare(formula: FormulaT) -> FormulaT:
         built_in = _is_built_in(formula)
-        formula_options = options_of(formula)
+        formula_options = _options_of(formula)
         for name in names or [formula.__name__]:
             if not built_in:
                 _check_name(name)
@@ -194,11 +229,12 @@ def metric(
                 statistic=source,
                 formula=formula,
                 formula_options=formula_options,
+                formula_uses_spacing=uses_spacing,
                 perfect=perfect,
                 one_empty=one_empty,
                 needs=None if needs is None else tuple(needs),
                 percentile=percentile,
-                methods=tuple(methods) if isinstance(methods, list) else (methods,),
+                methods=_sentences(methods),
             )
         _clear_caches()
         return formula
@@ -207,12 +243,12 @@ def metric(
 
 
 def find_metric(name: str) -> Metric:
-    """Also the names that are not declared one by one: `hd95`, `f2`, and those that end in `_pooled`."""
+    """A declared metric, or one that follows from a declaration, such as `hd95`, `f2` or `dice_pooled`."""
     if name.endswith("_pooled") and not name.endswith("_pooled_pooled"):
         by_case = find_metric(name.removesuffix("_pooled"))
         if by_case.pooled:
             raise InputError(f"{by_case.name!r} is already taken over all cases together. Use {by_case.name!r}.")
-        if not by_case.can_pool:
+        if not by_case.statistic.poolable or by_case.unit == "volume":
             raise InputError(
                 f"{by_case.name!r} has no pooled form, because its statistic is not a sum over cases. "
                 f"Use {by_case.name!r}."
@@ -229,15 +265,15 @@ def find_metric(name: str) -> Metric:
 
 
 def as_loaded(saved: MetricInfo) -> MetricInfo:
-    """A saved metric, with its formula if that is certain. A user's metric of the same name may have another."""
+    """A saved metric, with its formula if it is built in. A user may have changed their formula since saving."""
     try:
         declared = find_metric(saved.name)
-    except InputError:  # it is a user's, or a later release has it
+    except InputError:  # the metric is a user's, or is from a later release
         return saved
     return declared if saved.built_in and declared.built_in else saved
 
 
-def options_of(function: Callable[..., object]) -> dict[str, object]:
+def _options_of(function: Callable[..., object]) -> dict[str, object]:
     """The keyword-only parameters, with their defaults."""
     parameters = inspect.signature(function).parameters.values()
     options = {one.name: one.default for one in parameters if one.kind is one.KEYWORD_ONLY}
@@ -248,6 +284,10 @@ def options_of(function: Callable[..., object]) -> dict[str, object]:
         if name not in OPTIONS and not has_default:
             raise InputError(f"{function.__name__}'s option {name!r} has no default. Give it one.")
     return options
+
+
+def _sentences(given: Sentence | list[Sentence]) -> tuple[Sentence, ...]:
+    return tuple(given) if isinstance(given, list) else (given,)
 
 
 def _numbered_metric(name: str, prefix: str, number: float) -> Metric:
@@ -293,7 +333,7 @@ def _check_name(name: str) -> None:
 
 
 def _is_built_in(function: Callable[..., object]) -> bool:
-    """The examples in this file's docstrings are declared as a user's are."""
+    """The examples in this folder's docstrings have no file, and so count as a user's."""
     module = function.__module__ or ""
     return module.startswith(f"{__package__}.") and function.__code__.co_filename.endswith(".py")
 

@@ -14,7 +14,7 @@ from . import checks
 from .postprocess import PostprocessOption, check_postprocess
 
 DEFAULT_THRESHOLD = 0.5
-BY_CLASS_OPTIONS = ("tolerance", "class_weights")  # they may have a number for each class
+BY_CLASS_OPTIONS = ("tolerance", "class_weights")  # these options may have a number for each class
 MOST_DILATIONS = 5  # BraTS uses up to 3
 MOST_PICTURES = 100
 WIDEST_BOUNDARY = 1000
@@ -33,6 +33,8 @@ Preset = Literal[
     "kits23",
     "picai",
 ]
+# "if read": if a chosen metric or its statistic takes the option. "if set": if the option does not have its default.
+InProtocol = Literal["always", "if read", "if set", "never"]
 NameOrLabel = Any  # text or a number. A Mapping's key type is invariant, so `str | int` would refuse dict[str, int]
 ClassesOption = int | Sequence[str | int] | Mapping[NameOrLabel, int | Sequence[int] | str]
 NumberByClass = float | Sequence[float] | Mapping[NameOrLabel, float]
@@ -45,17 +47,16 @@ class Option:
 
     default: object
     check: checks.Check | None = None  # by default, the value must be one of the type's literal choices
-    # "if read": if a statistic or metric in use reads it. "if set": if it does not have its default
-    protocol: Literal["always", "if read", "if set", "never"] = "never"
-    must_be_read: bool = False  # to set it is an error if nothing reads it
+    protocol: InProtocol = "never"
+    of_metrics: bool = False  # only metrics read the option, so it may be set in vain
     type: object = None
 
     def __repr__(self) -> str:
         return f"default {self.default!r}"
 
 
-def _for_some_metrics(default: object, check: checks.Check | None = None) -> Option:
-    return Option(default, check, protocol="if read", must_be_read=True)
+def _of_metrics(default: object, check: checks.Check | None = None, protocol: InProtocol = "if read") -> Option:
+    return Option(default, check, protocol, of_metrics=True)
 
 
 class OptionsWithoutClasses(TypedDict):
@@ -91,10 +92,12 @@ class OptionsWithoutClasses(TypedDict):
     """Steps on each predicted class before it is scored: 'largest_component', 'fill_holes' or {'remove_small': mm³}.
     Give one, a list, or a list for each class name. Default: None."""
 
-    convention: NotRequired[Annotated[Convention | None, Option("monai", protocol="always")]]
+    convention: NotRequired[Annotated[Convention | None, _of_metrics("monai", protocol="always")]]
     """The tool whose definition of surface distances is used. Default: 'monai'."""
 
-    tolerance: NotRequired[Annotated[NumberByClass | Literal["voxel"] | None, Option(1.0, checks.tolerance, "always")]]
+    tolerance: NotRequired[
+        Annotated[NumberByClass | Literal["voxel"] | None, _of_metrics(1.0, checks.tolerance, "always")]
+    ]
     """For nsd, the distance up to which a surface point is right: one number, one for each class, or 'voxel' for each
     case's smallest spacing. Default: 1.0."""
 
@@ -105,56 +108,56 @@ class OptionsWithoutClasses(TypedDict):
     """With 'skip', a class is not scored in a case whose reference lacks it, though its false positives are still
     counted, also in pooled metrics. Default: 'score'."""
 
-    no_overlap: NotRequired[
-        Annotated[Literal["measure", "miss"] | None, Option("measure", protocol="if set", must_be_read=True)]
-    ]
+    no_overlap: NotRequired[Annotated[Literal["measure", "miss"] | None, _of_metrics("measure", protocol="if set")]]
     """With 'miss', two masks that share no voxel get the surface scores of a miss. Default: 'measure'."""
 
     missing_distance: NotRequired[
-        Annotated[float | Literal["diagonal", "inf"] | None, Option("diagonal", checks.distance_or_diagonal, "always")]
+        Annotated[
+            float | Literal["diagonal", "inf"] | None, _of_metrics("diagonal", checks.distance_or_diagonal, "always")
+        ]
     ]
     """The distance where one of the two masks is empty: a number, or the image's diagonal. Default: 'diagonal'."""
 
-    smooth: NotRequired[Annotated[float | None, Option(0.0, checks.number, "always")]]
+    smooth: NotRequired[Annotated[float | None, _of_metrics(0.0, checks.number, "always")]]
     """A number that is added to the numerator and the denominator of Dice and IoU. Default: 0.0."""
 
     class_weights: NotRequired[Annotated[NumberByClass | None, Option(1.0, checks.number_by_class, "always")]]
     """The weights of the mean over classes, by name or in order. Default: 1.0."""
 
-    lesion_dilation: NotRequired[Annotated[int | None, Option(1, checks.whole_number(0, MOST_DILATIONS), "if read")]]
+    lesion_dilation: NotRequired[Annotated[int | None, _of_metrics(1, checks.whole_number(0, MOST_DILATIONS))]]
     """How often the reference is dilated, from 0 to 5, to join nearby components into one lesion. Default: 1."""
 
-    lesion_min_volume: NotRequired[Annotated[float | None, Option(0.0, checks.number, "if read")]]
+    lesion_min_volume: NotRequired[Annotated[float | None, _of_metrics(0.0, checks.number)]]
     """Lesions of at most this many mm³ are left out. Default: 0.0."""
 
     instances: NotRequired[Annotated[Literal["components", "ids"] | None, Option("components", protocol="if set")]]
     """What an object is. With 'ids', each value but 0 is one object, and all objects are one class.
     Default: 'components'."""
 
-    connectivity: NotRequired[Annotated[Literal[4, 6, 8, 18, 26] | None, _for_some_metrics(26)]]
+    connectivity: NotRequired[Annotated[Literal[4, 6, 8, 18, 26] | None, _of_metrics(26)]]
     """How many neighbours a voxel of a component has: 6, 18 or 26, and in 2D 4 or 8. Default: 26."""
 
-    match_iou: NotRequired[Annotated[float | Sequence[float] | None, _for_some_metrics(None, checks.iou_levels)]]
+    match_iou: NotRequired[Annotated[float | Sequence[float] | None, _of_metrics(None, checks.iou_levels)]]
     """The least IoU of two objects that are matched. 0 takes any overlap. With a list, scores are averaged over it.
     Default: None, which is above 0.5."""
 
-    matching: NotRequired[Annotated[Literal["optimal", "greedy", "dice"] | None, _for_some_metrics("optimal")]]
+    matching: NotRequired[Annotated[Literal["optimal", "greedy", "dice"] | None, _of_metrics("optimal")]]
     """How objects are matched one to one: 'optimal' for the most pairs, 'greedy' from the highest IoU down, or 'dice'
     for the largest sum of Dice. Default: 'optimal'."""
 
-    instance_means: NotRequired[Annotated[Literal["matched", "large"] | None, _for_some_metrics("matched")]]
+    instance_means: NotRequired[Annotated[Literal["matched", "large"] | None, _of_metrics("matched")]]
     """What instance_dice, instance_hd95 and instance_nsd are means over: the 'matched' pairs, or the 'large' reference
     objects, found or missed, and all false objects. Default: 'matched'."""
 
-    large_volume: NotRequired[Annotated[float | None, _for_some_metrics(20.0, checks.number)]]
+    large_volume: NotRequired[Annotated[float | None, _of_metrics(20.0, checks.number)]]
     """A reference object of at least this many mm³ is large. Default: 20.0."""
 
     unmatched_distance: NotRequired[
-        Annotated[float | Literal["inf"] | None, _for_some_metrics(None, checks.distance_or_infinity)]
+        Annotated[float | Literal["inf"] | None, _of_metrics(None, checks.distance_or_infinity)]
     ]
     """What instance_hd95 takes for objects without a partner. Default: None, which is `missing_distance`."""
 
-    boundary_width: NotRequired[Annotated[int | None, _for_some_metrics(1, checks.whole_number(1, WIDEST_BOUNDARY))]]
+    boundary_width: NotRequired[Annotated[int | None, _of_metrics(1, checks.whole_number(1, WIDEST_BOUNDARY))]]
     """For boundary_iou, the width in voxels of the band inside each mask's edge. Default: 1."""
 
     statistic_options: NotRequired[Annotated[Mapping[str, object] | None, Option(None, checks.mapping_of_plain_data)]]

@@ -21,7 +21,7 @@ from .misses import missed, spurious
 from .selection import Names, find_names
 
 _NOT_COMPARED = ("classes", "preset")  # what a preset sets is in the other entries
-_ONLY_FOR_SOME_METRICS = ("unit", "volume_unit", "convention", "tolerance", "missing_distance", "smooth", "both_empty")
+_ONLY_FOR_SOME_METRICS = ("unit", "volume_unit", "both_empty")
 # A protocol lacks these if they were not set, or if the release that wrote it did not have them.
 _DEFAULTS = {name: option.default for name, option in OPTIONS.items() if option.protocol in ("if read", "if set")}
 _SPACING_ERROR = 1e-4  # relative. Headers hold float32, and some programs round further
@@ -37,7 +37,7 @@ class Named(NamedTuple):
 def check_options(first: Named, second: Named, metrics: Sequence[str], ignored: Sequence[str] = ()) -> None:
     all_metrics = [*first.results.metrics.values(), *second.results.metrics.values()]
     only_for_some = {*_ONLY_FOR_SOME_METRICS, *(option for metric in all_metrics for option in metric.options)}
-    only_for_some |= {name for name, option in OPTIONS.items() if option.protocol == "if read"}
+    only_for_some |= {name for name, option in OPTIONS.items() if option.of_metrics}
     if first.results.protocol["postprocess"] and "postprocess" not in ignored:  # then it changes the masks themselves
         only_for_some.remove("connectivity")
     classes = [name for name in first.results.classes if name in second.results.classes]
@@ -115,23 +115,11 @@ def _options_read(name: str, results: Results) -> set[str]:
     metric = results.metrics[name]
     if not has_formula(metric):
         return {*metric.options, "unit", "volume_unit", "missing_distance", "both_empty"}
-    options = set(metric.options)
-    if metric.needs is not None:  # a statistic reads the options of all its metrics, and this one may need only some
-        if "within" not in metric.needs:
-            options.discard("tolerance")
-        if "hd95" not in metric.needs:
-            options.discard("missing_distance")
-        if not (metric.needs or metric.percentile):
-            options.discard("convention")
-    options |= set(metric.formula_options)
+    options = metric.options_read(results.protocol)
     if metric.uses_spacing or _reads_voxel_volume(metric, results):
         options.add("unit")
-    if metric.perfect is not None:
-        options.add("both_empty")
     if metric.unit == "volume":
         options.add("volume_unit")
-    if metric.one_empty == "missing":
-        options.add("missing_distance")
     return options
 
 

@@ -22,7 +22,7 @@ _MOST_POINTS = 2000  # on a curve
 
 def detection_curves(results: Results) -> dict[str, pd.DataFrame]:
     """At the first level of `match_iou`. A candidate is taken if its confidence is at least the threshold."""
-    listing = first_listing(results, lambda statistic: statistic.needs_confidence)
+    listing = first_listing(results, lambda metric: metric.needs_confidence and metric.statistic.lists_objects)
     if listing is None:
         return {}
     cases = len(results.cases)

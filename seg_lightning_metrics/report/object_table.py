@@ -10,7 +10,7 @@ import pandas as pd
 from ..engine.formulas import MM3_PER_ML
 from ..engine.results import Results
 from ..engine.tables import ObjectTable
-from ..metrics import Metric, Statistic
+from ..metrics import Metric
 from ..metrics.objects.object_pair import Outcome, dice_of
 from .safe_names import as_unicode
 from .stats.agreement import volume_unit_of
@@ -21,7 +21,7 @@ _COLUMNS = ["case", "class", "status", "volume", "centre_i", "centre_j", "centre
 
 def objects_of(results: Results) -> pd.DataFrame:
     """As the first metric of objects matches them, at the first level of `match_iou`."""
-    listing = first_listing(results, lambda statistic: statistic.lists_objects)
+    listing = first_listing(results, lambda metric: metric.statistic.lists_objects)
     if listing is None:
         return pd.DataFrame(columns=_COLUMNS)
     metric, table = listing
@@ -54,10 +54,10 @@ def objects_of(results: Results) -> pd.DataFrame:
     return objects
 
 
-def first_listing(results: Results, is_wanted: Callable[[Statistic], bool]) -> tuple[str, ObjectTable] | None:
-    """The first metric with such a statistic, and its table. Earlier formats have scores of lesions, but no table."""
+def first_listing(results: Results, is_wanted: Callable[[Metric], bool]) -> tuple[str, ObjectTable] | None:
+    """The first metric that is wanted, and its table. Earlier formats have scores of lesions, but no table."""
     for name, metric in results.metrics.items():
-        if isinstance(metric, Metric) and is_wanted(metric.statistic):
+        if isinstance(metric, Metric) and is_wanted(metric):
             table = results.records.tables.get(metric.statistic.name)
             if isinstance(table, ObjectTable):
                 return name, table

@@ -176,7 +176,9 @@ def lacks_a_default(pair, *, depth):
         (lambda: metric("count"), "Did you mean 'counts'"),
         (lambda: statistic()(takes_convention), "'convention' is taken"),
         (lambda: statistic()(lacks_a_default), "'depth' has no default"),
-        (lambda: evaluate(PRED, TARGET, statistic_options={"depth": 2}), "none of the metrics reads"),
+        (lambda: evaluate(PRED, TARGET, statistic_options={"depth": 2}), "no declared metric has"),
+        (lambda: statistic(lists_objects=True), "needs 'object' rows"),
+        (lambda: statistic(rows="pooled", is_absent=np.isnan), "need 'case' or 'object' rows"),
         (lambda: evaluate(PRED, TARGET, depth=2), "statistic_options"),
     ],
 )

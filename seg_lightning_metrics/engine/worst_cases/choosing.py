@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...metrics import MetricInfo
-from ...metrics.voxels.counts import Counts
+from ...metrics.columns import Columns
 from ...options.settings import ALL_CASES
 from ..ordering import natural
 from .picture import Picture
@@ -26,11 +26,11 @@ def case_key(case_id: str | None, order: int) -> CaseKey:
 
 
 def ranking_distance[MetricT: MetricInfo](metrics: Iterable[MetricT]) -> MetricT | None:
-    """The first Hausdorff distance or, if there is none, the first other distance by case and class."""
+    """The first distance by case and class that declares a percentile or, if none does, the first other distance."""
     distances = [
         one for one in metrics if one.unit == "distance" and one.better < 0 and not (one.pooled or one.overall)
     ]
-    return min(distances, key=lambda metric: not metric.name.startswith("hd"), default=None)
+    return min(distances, key=lambda metric: getattr(metric, "percentile", None) is None, default=None)
 
 
 class Candidates(NamedTuple):
@@ -41,10 +41,10 @@ class Candidates(NamedTuple):
     tp: np.ndarray
     predicted: np.ndarray
     reference: np.ndarray
-    distance: np.ndarray  # NaN if it is unknown, or if a mask is empty
+    distance: np.ndarray  # NaN if no distance is measured, or if a mask is empty
 
     @classmethod
-    def of_table(cls, counts: Counts, distances: np.ndarray | None, class_names: Sequence[str]) -> Candidates:
+    def of_table(cls, counts: Columns, distances: np.ndarray | None, class_names: Sequence[str]) -> Candidates:
         """All pairs that hold a voxel, from arrays by case and class."""
         cells = np.nonzero(counts.predicted + counts.reference)
         predicted = counts.predicted[cells]
@@ -69,9 +69,10 @@ class Candidates(NamedTuple):
         return Candidates(*(column[rows] for column in self))
 
     def are_worst(self, case_keys: Sequence[CaseKey], count: int) -> np.ndarray:
-        """Whether each is among the `count` worst of its class by Dice, or among those by distance.
+        """Whether each pair is among the `count` worst of its class by Dice, or among the `count` worst by distance.
 
-        Missed and spurious structures all have a Dice of 0. They take turns, the largest first, so that both are shown.
+        Missed and spurious structures all have a Dice of 0. The two kinds take turns, so that both are shown.
+        Within each kind, the largest structure comes first.
         """
         if count >= ALL_CASES:
             return np.ones(len(self.case), bool)
@@ -104,10 +105,10 @@ class KeptPictures:
     def __init__(self, per_class: int) -> None:
         self.per_class = per_class
         self.pictures: dict[tuple[int, str], Picture] = {}  # by the case's row and the class's name
-        self._rivals = _NO_RIVALS  # in the same order, and always replaced as a whole
+        self._rivals = _NO_RIVALS  # in the order of `pictures`, and always replaced as a whole
 
     def would_keep(self, new: Candidates, case_keys: Sequence[CaseKey], repeats: int = 0) -> np.ndarray:
-        """Whether each would be among the worst. Up to `repeats` of their cases may yet be dropped."""
+        """Whether each new pair would be among the worst. Up to `repeats` of the new cases may yet be dropped."""
         everyone, all_keys = self._rivals.joined(new, case_keys)
         return everyone.are_worst(all_keys, self.per_class + repeats)[len(everyone.case) - len(new.case) :]
 

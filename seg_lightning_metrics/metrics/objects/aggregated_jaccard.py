@@ -10,19 +10,14 @@ from ...inputs.case_batch import CaseBatch
 from ..columns import Columns, ratio
 from ..declarations import SHARE, Metric
 from ..measuring import Arrays, case_rows
-from ..registry import built_in_statistic, metric
+from ..registry import metric, statistic
 from .object_pair import ObjectPair, describe_objects, for_each_object_pair
 
 
-class BestOverlaps(Columns):
-    """By case and class, where each reference object takes the predicted one of the highest IoU."""
-
-    shared: np.ndarray
-    united: np.ndarray  # with the objects of both sides that are in no pair
-
-
-@built_in_statistic(batched=True, columns=BestOverlaps, poolable=True, uses_spacing=False, methods=describe_objects)
+@statistic(batched=True, poolable=True, uses_spacing=False, methods=describe_objects)
 def best_overlaps(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int) -> Arrays:
+    """Each reference object takes the predicted one of the highest IoU. `united` includes the objects in no pair."""
+
     def measure(pair: ObjectPair) -> dict[str, int]:
         best_first = pair.overlaps.where(np.lexsort([-pair.iou_of(pair.overlaps), pair.overlaps.reference]))
         best = best_first.where(np.diff(best_first.reference, prepend=-1) > 0)
@@ -34,6 +29,6 @@ def best_overlaps(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: 
 
 
 @metric(best_overlaps, value_range=SHARE, long_name="the aggregated Jaccard index")
-def aji(overlaps: BestOverlaps) -> np.ndarray:
+def aji(overlaps: Columns) -> np.ndarray:
     """The aggregated Jaccard index. One predicted object may serve several reference objects."""
     return ratio(overlaps.shared, overlaps.united)

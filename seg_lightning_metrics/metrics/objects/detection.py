@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...inputs.case_batch import CaseBatch
 from ..columns import ratio
 from ..declarations import SHARE, Metric
 from ..measuring import Arrays, object_rows
-from ..registry import built_in_statistic, metric
+from ..registry import metric, statistic
 from .matching import MatchIou, describe_matching, levels_of, match
 from .object_pair import ObjectPair, ObjectRows, Outcome, describe_objects, for_each_object_pair, is_reference
 
@@ -25,14 +26,12 @@ _DESCRIBE_DETECTION = (
 )
 
 
-@built_in_statistic(
+@statistic(
     batched=True,
     rows="object",
-    poolable=True,
     lists_objects=True,
-    needs_confidence=True,
     uses_spacing=False,
-    methods=(describe_objects, describe_matching, _DESCRIBE_DETECTION),
+    methods=[describe_objects, describe_matching, _DESCRIBE_DETECTION],
 )
 def candidates(
     batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int, match_iou: MatchIou, matching: str
@@ -52,18 +51,18 @@ def candidates(
 
 
 class Confidences(NamedTuple):
-    """Things that should rank high, and things that should not. Each has log-odds, and belongs to a case."""
+    """The log-odds of candidates, or of cases. The `right` ones should rank above the `wrong` ones."""
 
     right: np.ndarray
     right_cases: np.ndarray
     wrong: np.ndarray
     wrong_cases: np.ndarray
-    wanted: np.ndarray  # by case, how many there are to find, whether or not they were
+    wanted: np.ndarray  # by case, how many right ones there would be if nothing were missed
 
     def counts(self, thresholds: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """By sample and falling threshold, the right and the wrong ones that reach it.
+        """By sample and falling threshold, how many right and how many wrong ones reach the threshold.
 
-        Each row of `weights` is a sample, and says how often each case counts in it.
+        Each row of `weights` is a sample, and says how often each case counts in that sample.
         """
         right = _reaching(thresholds, self.right, self.right_cases, weights)
         return right, _reaching(thresholds, self.wrong, self.wrong_cases, weights)
@@ -83,7 +82,7 @@ def falling(*log_odds: np.ndarray) -> np.ndarray:
 
 
 def of_candidates(rows: ObjectRows, own: np.ndarray, cases: int, level: int) -> Confidences:
-    """`own` are the rows of one class."""
+    """The confidences of one class's candidates. `own` are the rows of that class."""
     status = rows.status[own, level]
     right = own[status == Outcome.PARTNER]
     wrong = own[status == Outcome.FALSE]
@@ -93,7 +92,7 @@ def of_candidates(rows: ObjectRows, own: np.ndarray, cases: int, level: int) -> 
 
 
 def of_cases(rows: ObjectRows, own: np.ndarray, cases: int, level: int) -> Confidences:
-    """A case has its highest confidence, and should rank high if it holds a lesion."""
+    """A case has the confidence of its best candidate. A case that holds a lesion should rank high."""
     highest = np.full(cases, -np.inf)
     np.fmax.at(highest, rows.case[own], rows.log_odds[own])
     has_lesion = of_candidates(rows, own, cases, level).wanted > 0
@@ -105,19 +104,19 @@ def of_cases(rows: ObjectRows, own: np.ndarray, cases: int, level: int) -> Confi
 def _by_sample_and_class(
     rows: ObjectRows,
     confidences_of: Callable[[ObjectRows, np.ndarray, int, int], Confidences],
-    score: Callable[[Confidences, np.ndarray], np.ndarray],
+    formula: Callable[[Confidences, np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """Averaged over the levels."""
+    """The formula's values, averaged over the levels of `match_iou`."""
     rows_by_class = rows.by_class()
     weights = rows.case_weights()
     samples, cases = weights.shape
-    scores = np.empty((samples, len(rows_by_class), rows.status.shape[1]))
-    for class_index, level in np.ndindex(*scores.shape[1:]):
+    values = np.empty((samples, len(rows_by_class), rows.status.shape[1]))
+    for class_index, level in np.ndindex(*values.shape[1:]):
         confidences = confidences_of(rows, rows_by_class[class_index], cases, level)
         step = max(1, _COUNTS_AT_ONCE // (len(confidences.right) + 1))
         for first in range(0, samples, step):
-            scores[first : first + step, class_index, level] = score(confidences, weights[first : first + step])
-    return scores.mean(axis=-1)
+            values[first : first + step, class_index, level] = formula(confidences, weights[first : first + step])
+    return values.mean(axis=-1)
 
 
 def _average_precision(confidences: Confidences, weights: np.ndarray) -> np.ndarray:
@@ -145,25 +144,28 @@ def _area_under_roc(confidences: Confidences, weights: np.ndarray) -> np.ndarray
     return 1 - ratio(wrong_pairs, positives * (weights.sum(axis=1) - positives))
 
 
-@metric(candidates, pooled=True, value_range=SHARE, long_name="the lesions' average precision")
+_detection_metric = partial(metric, candidates, pooled=True, needs=["log_odds"], value_range=SHARE)
+
+
+@_detection_metric(long_name="the lesions' average precision")
 def lesion_ap(rows: ObjectRows) -> np.ndarray:
     """Average precision of the candidates, without interpolation. Missed lesions count in the recall."""
     return _by_sample_and_class(rows, of_candidates, _average_precision)
 
 
-@metric(candidates, pooled=True, value_range=SHARE, long_name="the FROC score")
+@_detection_metric(long_name="the FROC score")
 def froc(rows: ObjectRows) -> np.ndarray:
     """The mean share of lesions that are found at 1/8, 1/4, 1/2, 1, 2, 4 and 8 false positives a case."""
     return _by_sample_and_class(rows, of_candidates, _mean_sensitivity)
 
 
-@metric(candidates, pooled=True, value_range=SHARE, long_name="the area under the cases' ROC curve")
+@_detection_metric(long_name="the area under the cases' ROC curve")
 def case_auc(rows: ObjectRows) -> np.ndarray:
     """The chance that a case with a lesion has a higher confidence than one without, ties counting half."""
     return _by_sample_and_class(rows, of_cases, _area_under_roc)
 
 
-@metric(candidates, pooled=True, value_range=SHARE, long_name="PI-CAI's detection score")
+@_detection_metric(long_name="PI-CAI's detection score")
 def detection_score(rows: ObjectRows) -> np.ndarray:
     """The mean of `lesion_ap` and `case_auc`, by which PI-CAI ranks."""
     return (lesion_ap(rows) + case_auc(rows)) / 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -12,9 +13,9 @@ from ...inputs.space.geometry import at_least
 from ...options import PerClass
 from ..columns import ratio
 from ..declarations import NOT_NEGATIVE, SHARE, Metric, ScoringProtocol
-from ..measuring import Arrays, for_pair, object_rows
-from ..registry import built_in_statistic, metric
-from ..shapes.surfaces import TIE, describe_distances, describe_tolerance, request_for, share_within
+from ..measuring import Arrays, for_pair, needed_columns, object_rows
+from ..registry import metric, statistic
+from ..shapes.surfaces import TIE, describe_distances, describe_tolerance, request_for, share_within, unread_options
 from .matching import MatchIou, describe_matching, levels_of, match
 from .object_pair import (
     ObjectPair,
@@ -35,19 +36,27 @@ _LEAST_DICE_BY_SIZE = 0.1  # of a pair that counts for the F1 of large or of sma
 
 
 class Instances(ObjectRows):
-    """The distances are there only if a metric reads them."""
+    """The rows of `instances`. Each column of distances is there only if a metric reads it."""
 
     hd95: np.ndarray  # 2D: of a found object and its partner; else the distance of a miss
     nsd: np.ndarray  # 2D: of a found object and its partner; else 0
 
 
-@built_in_statistic(
+def _unread_options(reader: Metric, protocol: ScoringProtocol) -> set[str]:
+    """A mean over the matched pairs takes objects of every size."""
+    unread = unread_options(reader, protocol)
+    if "instance_means" in reader.options and protocol["instance_means"] == "matched":
+        unread.add("large_volume")
+    return unread
+
+
+@statistic(
     batched=True,
     rows="object",
-    poolable=True,
     lists_objects=True,
     uses_spacing=False,
-    methods=(describe_objects, describe_matching),
+    methods=[describe_objects, describe_matching],
+    unread_options=_unread_options,
 )
 def instances(
     batch: CaseBatch,
@@ -60,7 +69,7 @@ def instances(
     tolerance: PerClass,
     missing_distance: float | str,
 ) -> Arrays:
-    needed = {name for reader in metrics for name in (("hd95", "within") if reader.needs is None else reader.needs)}
+    needed = needed_columns(metrics, "hd95", "within")
 
     def measure(pair: ObjectPair) -> Arrays:
         levels = [match(pair, least_iou, matching) for least_iou in levels_of(match_iou)]
@@ -87,7 +96,7 @@ def _distances(pair: ObjectPair, levels: list[Links], convention: str, tolerance
     request = request_for(geometry, convention, [95])
     if tolerance is not None:
         request = request._replace(tolerance=np.array([tolerance * TIE]))
-    table = np.zeros((2, pair.reference.count + pair.pred.count, len(levels)))
+    values = np.zeros((2, pair.reference.count + pair.pred.count, len(levels)))
     measured_with = np.full(pair.reference.count, -1)
     latest = np.zeros((2, pair.reference.count))
     for level, links in enumerate(levels):
@@ -96,8 +105,8 @@ def _distances(pair: ObjectPair, levels: list[Links], convention: str, tolerance
         measured_with[new.reference] = new.pred
         latest[0, new.reference] = found.percentiles[new.reference, :, 0].max(axis=1)
         latest[1, new.reference] = share_within(found.weight[new.reference], found.within[new.reference], convention)
-        table[:, links.reference, level] = latest[:, links.reference]
-    return table
+        values[:, links.reference, level] = latest[:, links.reference]
+    return values
 
 
 def _counts(rows: Instances) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -109,77 +118,65 @@ def _over_levels(values: np.ndarray) -> np.ndarray:
     return values.mean(axis=-1)
 
 
-@metric(
-    instances, unit="count", perfect=None, needs=(), value_range=NOT_NEGATIVE, long_name="the number of matched objects"
-)
+_count_metric = partial(metric, instances, unit="count", perfect=None, needs=(), value_range=NOT_NEGATIVE)
+
+
+@_count_metric(long_name="the number of matched objects")
 def instance_tp(rows: Instances) -> np.ndarray:
     """Matched pairs of objects."""
     return _over_levels(count_of(rows, Outcome.FOUND))
 
 
-@metric(
-    instances,
-    unit="count",
-    better=-1,
-    perfect=None,
-    needs=(),
-    value_range=NOT_NEGATIVE,
-    long_name="the number of false objects",
-)
+@_count_metric(better=-1, long_name="the number of false objects")
 def instance_fp(rows: Instances) -> np.ndarray:
     """Predicted objects without a partner."""
     return _over_levels(count_of(rows, Outcome.FALSE))
 
 
-@metric(
-    instances,
-    unit="count",
-    better=-1,
-    perfect=None,
-    needs=(),
-    value_range=NOT_NEGATIVE,
-    long_name="the number of missed objects",
-)
+@_count_metric(better=-1, long_name="the number of missed objects")
 def instance_fn(rows: Instances) -> np.ndarray:
     """Reference objects without a partner."""
     return _over_levels(count_of(rows, Outcome.MISSED))
 
 
-@metric(instances, needs=(), value_range=SHARE, long_name="the instance-wise precision")
+_share_metric = partial(metric, instances, needs=(), value_range=SHARE)
+
+
+@_share_metric(long_name="the instance-wise precision")
 def instance_precision(rows: Instances) -> np.ndarray:
     """TP / (TP + FP) of objects, and 0 where none is predicted."""
     tp, fp, _ = _counts(rows)
     return _over_levels(ratio(tp, tp + fp, 0.0))
 
 
-@metric(instances, needs=(), value_range=SHARE, long_name="the instance-wise recall")
+@_share_metric(long_name="the instance-wise recall")
 def instance_recall(rows: Instances) -> np.ndarray:
     """TP / (TP + FN) of objects."""
     tp, _, fn = _counts(rows)
     return _over_levels(ratio(tp, tp + fn))
 
 
-@metric(instances, needs=(), value_range=SHARE, long_name="the instance-wise F1 score")
+@_share_metric(long_name="the instance-wise F1 score")
 def instance_f1(rows: Instances) -> np.ndarray:
     """2 TP / (2 TP + FP + FN) of objects. It is also called recognition quality."""
     tp, fp, fn = _counts(rows)
     return _over_levels(ratio(2 * tp, 2 * tp + fp + fn))
 
 
-@metric(instances, needs=(), value_range=SHARE, long_name="the objects' TP / (TP + FP + FN)")
+@_share_metric(long_name="the objects' TP / (TP + FP + FN)")
 def cell_ap(rows: Instances) -> np.ndarray:
     """TP / (TP + FP + FN) of objects, which Cellpose calls average precision and StarDist accuracy."""
     tp, fp, fn = _counts(rows)
     return _over_levels(ratio(tp, tp + fp + fn))
 
 
-@metric(instances, needs=(), value_range=SHARE, long_name="the segmentation quality")
+@_share_metric(long_name="the segmentation quality")
 def sq(rows: Instances) -> np.ndarray:
     """Segmentation quality: the mean IoU of the matched pairs, and 0 if there is none."""
     return _over_levels(ratio(rows.sum(rows.iou), count_of(rows, Outcome.FOUND), 0.0))
 
 
-@metric(instances, needs=(), value_range=SHARE, long_name="the panoptic quality")
+@_share_metric(long_name="the panoptic quality")
 def pq(rows: Instances) -> np.ndarray:
     """Panoptic quality: the summed IoU of the matched pairs over TP + FP / 2 + FN / 2."""
     tp, fp, fn = _counts(rows)
@@ -190,11 +187,11 @@ def _is_large_reference(rows: Instances, large_volume: float) -> np.ndarray:
     return is_reference(rows.status) & at_least(rows.volume[:, None], large_volume)
 
 
-def _mean_score(rows: Instances, scores: np.ndarray, instance_means: str, large_volume: float) -> np.ndarray:
-    """Objects without a partner have the score of a miss in `scores`."""
+def _mean_of(rows: Instances, values: np.ndarray, instance_means: str, large_volume: float) -> np.ndarray:
+    """The mean of `values`, in which an object without a partner has the value of a miss."""
 
     def mean_over(counted: np.ndarray) -> np.ndarray:
-        return ratio(rows.sum(np.where(counted, scores, 0)), rows.sum(counted))
+        return ratio(rows.sum(np.where(counted, values, 0)), rows.sum(counted))
 
     is_false = rows.status == Outcome.FALSE
     if instance_means == "large":
@@ -226,10 +223,10 @@ def _large(protocol: ScoringProtocol) -> str:
     return f"at least {volume_words(protocol['large_volume'], protocol)}"
 
 
-@metric(instances, needs=(), methods=_describe_means, value_range=SHARE, long_name="the instance-wise Dice coefficient")
+@_share_metric(uses_spacing=True, methods=_describe_means, long_name="the instance-wise Dice coefficient")
 def instance_dice(rows: Instances, *, instance_means: str, large_volume: float) -> np.ndarray:
     """The mean Dice of the objects."""
-    return _mean_score(rows, dice_of(rows.iou), instance_means, large_volume)
+    return _mean_of(rows, dice_of(rows.iou), instance_means, large_volume)
 
 
 @metric(
@@ -248,7 +245,7 @@ def instance_hd95(
     distances = rows.hd95
     if unmatched_distance is not None:
         distances = np.where(rows.status == Outcome.FOUND, distances, float(unmatched_distance))
-    return _mean_score(rows, distances, instance_means, large_volume)
+    return _mean_of(rows, distances, instance_means, large_volume)
 
 
 @metric(
@@ -260,11 +257,11 @@ def instance_hd95(
 )
 def instance_nsd(rows: Instances, *, instance_means: str, large_volume: float) -> np.ndarray:
     """The mean NSD of the objects."""
-    return _mean_score(rows, rows.nsd, instance_means, large_volume)
+    return _mean_of(rows, rows.nsd, instance_means, large_volume)
 
 
 def _f1_among(rows: Instances, counted: np.ndarray) -> np.ndarray:
-    """Of some reference objects, against all false ones. It is undefined where there is none of the first."""
+    """F1 of the `counted` reference objects against all false objects. It is NaN where no object is counted."""
     references = rows.sum(counted)
     tp = rows.sum(counted & (dice_of(rows.iou) >= _LEAST_DICE_BY_SIZE))
     f1 = ratio(2 * tp, tp + references + count_of(rows, Outcome.FALSE))
@@ -278,13 +275,13 @@ def _describe_sizes(protocol: ScoringProtocol) -> str:
     )
 
 
-@metric(instances, needs=(), methods=_describe_sizes, value_range=SHARE, long_name="the F1 score of large objects")
+@_share_metric(uses_spacing=True, methods=_describe_sizes, long_name="the F1 score of large objects")
 def large_instance_f1(rows: Instances, *, large_volume: float) -> np.ndarray:
     """F1 of the large reference objects, as in BraTS 2026."""
     return _f1_among(rows, _is_large_reference(rows, large_volume))
 
 
-@metric(instances, needs=(), methods=_describe_sizes, value_range=SHARE, long_name="the F1 score of small objects")
+@_share_metric(uses_spacing=True, methods=_describe_sizes, long_name="the F1 score of small objects")
 def small_instance_f1(rows: Instances, *, large_volume: float) -> np.ndarray:
     """F1 of the small reference objects, as in BraTS 2026."""
     return _f1_among(rows, is_reference(rows.status) & ~_is_large_reference(rows, large_volume))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,8 +16,8 @@ from ...inputs.space.geometry import at_most
 from ..columns import Columns, ratio
 from ..declarations import NOT_NEGATIVE, SHARE, Metric, ScoringProtocol
 from ..measuring import Arrays, object_rows
-from ..registry import built_in_statistic, metric
-from ..shapes.surfaces import describe_distances, request_for
+from ..registry import metric, statistic
+from ..shapes.surfaces import describe_distances, request_for, unread_options
 from .object_pair import (
     ObjectPair,
     ObjectRows,
@@ -39,7 +40,7 @@ class Lesions(Columns):
     missed: np.ndarray
     false: np.ndarray  # predicted components that meet no lesion
     dice: np.ndarray  # the sum over the lesions found
-    hd95: np.ndarray  # the sum over all three kinds
+    hd95: np.ndarray  # the sum over the found, missed and false ones
 
 
 def _add_up(rows: ObjectRows) -> Lesions:
@@ -70,15 +71,14 @@ def _describe_lesions(protocol: ScoringProtocol) -> str:
     )
 
 
-@built_in_statistic(
+@statistic(
     batched=True,
     rows="object",
-    poolable=True,
     lists_objects=True,
-    columns=Lesions,
-    from_objects=_add_up,
+    prepare=_add_up,
     is_absent=_has_no_lesion,
-    methods=(describe_objects, _describe_lesions),
+    unread_options=unread_options,
+    methods=[describe_objects, _describe_lesions],
 )
 def lesions(
     batch: CaseBatch,
@@ -95,7 +95,7 @@ def lesions(
             f"{metrics[0].name} joins objects that are near each other, so it cannot keep ids apart. With "
             "instances='ids', use instance_f1, instance_dice and the like."
         )
-    with_distances = any(reader.needs is None or "hd95" in reader.needs for reader in metrics)
+    with_distances = any(reader.may_read("hd95") for reader in metrics)
     diagonal_axes = diagonal_axes_of(connectivity, batch.geometry)
 
     def measure(components: ObjectPair) -> Arrays:
@@ -117,7 +117,7 @@ def lesions(
 
 
 def _join_and_link(pair: ObjectPair, dilations: int, diagonal_axes: int) -> tuple[ObjectPair, Links]:
-    """The pair with lesions as its reference objects, and a link wherever a predicted object meets their dilation."""
+    """The pair with lesions as its reference objects, and a link where a predicted object meets a dilated lesion."""
     from ...kernels.objects import join_nearby, object_overlaps
 
     if not dilations:
@@ -141,37 +141,22 @@ def _hd95(pair: ObjectPair, links: Links, convention: str) -> np.ndarray:
     )
 
 
-@metric(
-    lesions, unit="count", perfect=None, needs=(), value_range=NOT_NEGATIVE, long_name="the number of lesions found"
-)
+_count_metric = partial(metric, lesions, unit="count", perfect=None, needs=(), value_range=NOT_NEGATIVE)
+
+
+@_count_metric(long_name="the number of lesions found")
 def lesion_tp(lesions: Lesions) -> np.ndarray:
     """Reference lesions that the prediction meets."""
     return lesions.found
 
 
-@metric(
-    lesions,
-    unit="count",
-    better=-1,
-    perfect=None,
-    needs=(),
-    value_range=NOT_NEGATIVE,
-    long_name="the number of false lesions",
-)
+@_count_metric(better=-1, long_name="the number of false lesions")
 def lesion_fp(lesions: Lesions) -> np.ndarray:
     """Predicted components that meet no lesion."""
     return lesions.false
 
 
-@metric(
-    lesions,
-    unit="count",
-    better=-1,
-    perfect=None,
-    needs=(),
-    value_range=NOT_NEGATIVE,
-    long_name="the number of missed lesions",
-)
+@_count_metric(better=-1, long_name="the number of missed lesions")
 def lesion_fn(lesions: Lesions) -> np.ndarray:
     """Reference lesions that the prediction misses."""
     return lesions.missed

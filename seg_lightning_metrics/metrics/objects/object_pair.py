@@ -1,4 +1,4 @@
-"""The objects of both sides and their sparse table of overlaps. Every metric of objects starts from these."""
+"""The objects of both sides and their overlaps. Every metric of objects starts from an `ObjectPair`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ...inputs.id_maps import FEWEST_PARTS_OF_A_MASK, refuse_a_mask_as_ids
 from ..columns import ObjectColumns, ratio
 from ..declarations import ScoringProtocol
 from ..mask_pair import MaskPair
-from ..measuring import Arrays, Cell, for_each_cell
+from ..measuring import Arrays, Cell, for_each_pair
 
 if TYPE_CHECKING:
     from ...kernels.host import Mask
@@ -30,8 +30,8 @@ class Outcome(IntEnum):
 
     FOUND = 0  # a reference object with a partner
     MISSED = 1
-    FALSE = 2  # a predicted object without one
-    PARTNER = 3  # a predicted object with one
+    FALSE = 2  # a predicted object without a partner
+    PARTNER = 3  # a predicted object with a partner
     LEFT_OUT = 4  # an object that the protocol counts neither way
 
 
@@ -49,7 +49,7 @@ class ObjectRows(ObjectColumns):
 
 
 def count_of(rows: ObjectRows, status: Outcome) -> np.ndarray:
-    """By case, class and level."""
+    """The number of objects with this status, by case, class and level."""
     return rows.sum(rows.status == status)
 
 
@@ -79,7 +79,7 @@ class ObjectPair:
         return self.masks.diagonal if missing_distance == "diagonal" else float(missing_distance)
 
     def rows(self, levels: Sequence[Links]) -> Arrays:
-        """The columns of `ObjectRows`, with the reference's objects first. The links join each with its partners."""
+        """The columns of `ObjectRows`, with the reference's objects first. Links join an object with its partners."""
         reference = self.reference
         pred = self.pred
         status = np.full((reference.count + pred.count, len(levels)), Outcome.FALSE, np.int8)
@@ -127,7 +127,7 @@ def for_each_object_pair[Result](
             batch.shared_work[key] = _find_objects(batch, cell, masks, diagonal_axes)
         return function(cast(ObjectPair, batch.shared_work[key]))
 
-    return for_each_cell(batch, measure, in_threads=True, at_least_one=True)
+    return for_each_pair(batch, measure, in_threads=True, at_least_one=True)
 
 
 def describe_objects(protocol: ScoringProtocol) -> str:

@@ -1,8 +1,9 @@
-"""Metrics of objects that need no matching: an object is found if any voxel of it is."""
+"""Metrics of objects that need no matching: an object is found if any of its voxels is predicted."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,24 +11,22 @@ from ...inputs.case_batch import CaseBatch
 from ..columns import Columns, ratio
 from ..declarations import NOT_NEGATIVE, SHARE, Metric
 from ..measuring import Arrays, case_rows, object_rows
-from ..registry import built_in_statistic, metric
+from ..registry import metric, statistic
 from .object_pair import ObjectPair, ObjectRows, Outcome, describe_objects, for_each_object_pair, is_reference
 
 
-@built_in_statistic(batched=True, rows="object", lists_objects=True, uses_spacing=False, methods=describe_objects)
+@statistic(
+    batched=True, rows="object", poolable=False, lists_objects=True, uses_spacing=False, methods=describe_objects
+)
 def touching(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int) -> Arrays:
     """Every overlap is a link."""
     return object_rows(for_each_object_pair(batch, connectivity, lambda pair: pair.rows([pair.overlaps])))
 
 
-@metric(
-    touching,
-    unit="count",
-    better=-1,
-    perfect=None,
-    value_range=NOT_NEGATIVE,
-    long_name="the absolute error in the number of objects",
-)
+_error_metric = partial(metric, touching, better=-1, value_range=NOT_NEGATIVE)
+
+
+@_error_metric(unit="count", perfect=None, long_name="the absolute error in the number of objects")
 def count_error(rows: ObjectRows) -> np.ndarray:
     """The absolute difference between the numbers of predicted and of reference objects."""
     references = rows.sum(is_reference(rows.status[:, 0]))
@@ -35,35 +34,22 @@ def count_error(rows: ObjectRows) -> np.ndarray:
     return np.abs(predicted - references)
 
 
-@metric(
-    touching,
-    unit="volume",
-    better=-1,
-    perfect=None,
-    value_range=NOT_NEGATIVE,
-    long_name="the volume of the false objects",
-)
+@_error_metric(unit="volume", perfect=None, long_name="the volume of the false objects")
 def fp_volume(rows: ObjectRows) -> np.ndarray:
     """The volume of the predicted objects that hold no reference voxel."""
     return rows.sum(rows.volume * (rows.status[:, 0] == Outcome.FALSE))
 
 
-@metric(touching, unit="volume", better=-1, value_range=NOT_NEGATIVE, long_name="the volume of the missed objects")
+@_error_metric(unit="volume", long_name="the volume of the missed objects")
 def fn_volume(rows: ObjectRows) -> np.ndarray:
     """The volume of the reference objects that hold no predicted voxel. It is undefined for an empty reference."""
     references = rows.sum(is_reference(rows.status[:, 0]))
     return np.where(references > 0, rows.sum(rows.volume * (rows.status[:, 0] == Outcome.MISSED)), np.nan)
 
 
-class Territories(Columns):
-    """By case and class. A reference object's territory is the voxels that are nearer to it than to any other."""
-
-    dice: np.ndarray  # the sum over the territories
-    objects: np.ndarray
-
-
-@built_in_statistic(batched=True, columns=Territories, poolable=True, uses_spacing=False, methods=describe_objects)
+@statistic(batched=True, poolable=True, uses_spacing=False, methods=describe_objects)
 def territories(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int) -> Arrays:
+    """A reference object's territory is the voxels that are nearest to it. `dice` is the sum over the territories."""
     return case_rows(batch, for_each_object_pair(batch, connectivity, _dice_by_territory))
 
 
@@ -87,6 +73,6 @@ def _dice_by_territory(pair: ObjectPair) -> dict[str, float]:
     value_range=SHARE,
     long_name="the connected-component Dice",
 )
-def cc_dice(territories: Territories) -> np.ndarray:
+def cc_dice(territories: Columns) -> np.ndarray:
     """The mean Dice over the territories of the reference objects, and 0 if there is none."""
     return ratio(territories.dice, territories.objects, 0.0)

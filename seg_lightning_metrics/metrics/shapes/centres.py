@@ -9,13 +9,8 @@ import numpy as np
 from ...inputs.case_batch import CaseBatch
 from ..columns import Columns
 from ..declarations import NOT_NEGATIVE, Metric, ScoringProtocol
-from ..registry import built_in_statistic, metric
-
-
-class Centres(Columns):
-    """By case and class."""
-
-    distance: np.ndarray  # between the centres of mass
+from ..registry import metric, statistic
+from ..voxels.counts import one_is_empty
 
 
 def _describe_centres(protocol: ScoringProtocol) -> str:
@@ -26,7 +21,7 @@ def _describe_centres(protocol: ScoringProtocol) -> str:
     )
 
 
-@built_in_statistic(batched=True, columns=Centres, needs_both_masks=True, methods=_describe_centres)
+@statistic(batched=True, is_miss=one_is_empty, methods=_describe_centres)
 def centres(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]:
     from ...kernels import shapes
 
@@ -39,6 +34,6 @@ def centres(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray
 @metric(
     centres, unit="distance", better=-1, value_range=NOT_NEGATIVE, long_name="the distance between the centres of mass"
 )
-def centre_distance(centres: Centres) -> np.ndarray:
+def centre_distance(centres: Columns) -> np.ndarray:
     """The distance between the two masks' centres of mass."""
     return centres.distance

@@ -7,22 +7,21 @@ import numpy as np
 from ..columns import Columns, ratio
 from ..declarations import SHARE
 from ..mask_pair import MaskPair
-from ..registry import built_in_statistic, metric
+from ..registry import metric, statistic
 
 
-class Skeletons(Columns):
-    """By case and class, the share of each mask's skeleton that lies in the other mask."""
-
-    pred_inside: np.ndarray
-    reference_inside: np.ndarray
-
-
-@built_in_statistic(columns=Skeletons, in_threads=True, uses_spacing=False)
+@statistic(in_threads=True, uses_spacing=False)
 def skeletons(pair: MaskPair) -> dict[str, float]:
+    """The share of each mask's skeleton that lies in the other mask."""
+    from ...kernels.shapes import skeleton_shares
+
     if pair.packed_pred.is_empty or pair.packed_reference.is_empty:
-        return {"pred_inside": 0.0, "reference_inside": 0.0}
-    pred_inside, reference_inside = _shares_in_3d(pair) if min(pair.geometry.shape) > 1 else _shares_in_2d(pair)
-    return {"pred_inside": pred_inside, "reference_inside": reference_inside}
+        shares = (0.0, 0.0)
+    elif min(pair.geometry.shape) > 1:
+        shares = skeleton_shares(pair.packed_pred, pair.packed_reference, pair.geometry.user_order)
+    else:
+        shares = _shares_in_2d(pair)
+    return {"pred_inside": shares[0], "reference_inside": shares[1]}
 
 
 def _shares_in_2d(pair: MaskPair) -> tuple[float, float]:
@@ -41,14 +40,8 @@ def _shares_in_2d(pair: MaskPair) -> tuple[float, float]:
     return share_inside(pred, reference), share_inside(reference, pred)
 
 
-def _shares_in_3d(pair: MaskPair) -> tuple[float, float]:
-    from ...kernels import shapes
-
-    return shapes.skeleton_shares(pair.packed_pred, pair.packed_reference, pair.geometry.user_order)
-
-
 @metric(skeletons, one_empty=0.0, value_range=SHARE, long_name="the centreline Dice")
-def cldice(skeletons: Skeletons) -> np.ndarray:
+def cldice(skeletons: Columns) -> np.ndarray:
     """The harmonic mean of the shares of each mask's skeleton that lie in the other mask."""
     product = skeletons.pred_inside * skeletons.reference_inside
     return ratio(2 * product, skeletons.pred_inside + skeletons.reference_inside, 0.0)

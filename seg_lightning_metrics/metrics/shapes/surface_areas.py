@@ -22,14 +22,14 @@ _MOST_TRIANGLES = 4  # in one cube
 
 
 def surface_areas(geometry: Geometry) -> np.ndarray:
-    """For each case, the area for each of the 256 patterns. In 2D it is a length, and in 1D a count."""
+    """For each case, the area for each of the 256 patterns. In 2D an area is a length, and in 1D a count."""
     axes = tuple(geometry.long_axes)
     return np.stack([_areas(tuple(steps), axes) for steps in geometry.spacing[:, axes].tolist()])
 
 
 @lru_cache(256)
 def _areas(spacing: tuple[float, ...], axes: tuple[int, ...]) -> np.ndarray:
-    """The table is made in the user's order of the axes and then reindexed, so that the memory order changes no bit.
+    """The lookup is made in the user's order of the axes and then reindexed, so the memory order changes no bit.
 
     Along an axis of length 1, a cube has the same voxel at both ends. With a step of 1 there, an area is a length.
     """
@@ -43,7 +43,7 @@ def _areas(spacing: tuple[float, ...], axes: tuple[int, ...]) -> np.ndarray:
 
 @cache
 def _normals() -> np.ndarray:
-    """For each pattern and each of its triangles, a vector at right angles to it whose length is its area."""
+    """For each pattern and each of its triangles, a normal vector whose length is the triangle's area."""
     normals = np.zeros((256, _MOST_TRIANGLES, 3))
     for pattern in range(1, 255):
         inside = [corner for corner in range(8) if (pattern >> corner) & 1]
@@ -67,18 +67,18 @@ def _polygons(inside: Sequence[int]) -> Iterator[list[Edge]]:
 
 
 def _are_joined(first: Edge, second: Edge, inside: Sequence[int]) -> bool:
-    """Whether the surface runs across a face between two edges. Corners that are inside do not join diagonally."""
+    """Whether the surface passes across a face between two edges. Corners that are inside do not join diagonally."""
     between_inner = first[0] ^ second[0]
     between_outer = first[1] ^ second[1]
-    if not between_inner:  # it cuts off their inner corner
+    if not between_inner:  # the surface cuts off the edges' inner corner
         return True
-    if not between_outer:  # it cuts off their outer corner, if the face's other three are inside
+    if not between_outer:  # the surface cuts off the outer corner, if the face's other three are inside
         return between_inner ^ first[1] in inside
-    return between_inner == between_outer and between_inner in _STEPS  # it halves the face
+    return between_inner == between_outer and between_inner in _STEPS  # the surface halves the face
 
 
 def _normals_of(polygon: Sequence[Edge]) -> np.ndarray:
-    """Of a polygon's triangulations, DeepMind's table has the one with the largest area at an even spacing."""
+    """Of a polygon's triangulations, DeepMind's lookup has the one with the largest area at an even spacing."""
     points = _CORNERS[np.array(polygon)].mean(axis=1)
     first, second, third = points[np.array(_triangulations(0, len(points) - 1)).transpose(2, 0, 1)]
     normals = np.cross(second - first, third - first) / 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from ...kernels.types import CORNERS, EDGES, VOXELS, DistanceRequest, DistanceSu
 from ...options import PerClass
 from ..columns import Columns, ratio
 from ..declarations import NOT_NEGATIVE, SHARE, Metric, ScoringProtocol
-from ..registry import built_in_statistic, metric
+from ..measuring import needed_columns
+from ..registry import metric, statistic
+from ..voxels.counts import Counts, one_is_empty
 from .surface_areas import surface_areas
 
 _POINTS = {"monai": EDGES, "medpy": EDGES, "deepmind": CORNERS, "simpleitk": VOXELS, "panoptica": EDGES}
@@ -36,6 +39,10 @@ class Distances(Columns):
     weight: np.ndarray  # the number of surface points, or their area
     sum: np.ndarray  # of the distances, each times its weight
     within: np.ndarray  # the weight of the points within the tolerance
+
+    @classmethod
+    def of(cls, columns: Columns) -> Distances:
+        return cls(vars(columns))
 
     def percentile(self, percent: float) -> np.ndarray:
         column = vars(self).get(_column_of(percent))
@@ -81,16 +88,29 @@ def share_within(weight: np.ndarray, within: np.ndarray, convention: str) -> np.
     return np.minimum(ratio(within.sum(axis=-1), weight.sum(axis=-1)), 1)
 
 
-@built_in_statistic(batched=True, columns=Distances, needs_both_masks=True, methods=describe_distances)
+def unread_options(reader: Metric, protocol: ScoringProtocol) -> set[str]:
+    """A statistic of distances takes the options of all its metrics, and one metric may need only some of them."""
+    is_read = {
+        "tolerance": reader.may_read("within"),
+        "missing_distance": reader.may_read("hd95"),
+        "convention": reader.needs != () or reader.percentile is not None,
+    }
+    return {name for name, read in is_read.items() if not read and name not in reader.formula_options}
+
+
+def _is_miss(counts: Counts, protocol: ScoringProtocol) -> np.ndarray:
+    return counts.tp == 0 if protocol.get("no_overlap") == "miss" else one_is_empty(counts, protocol)
+
+
+@statistic(
+    batched=True, prepare=Distances.of, is_miss=_is_miss, unread_options=unread_options, methods=describe_distances
+)
 def distances(
     batch: CaseBatch, metrics: Sequence[Metric], *, convention: str, tolerance: PerClass, no_overlap: str
 ) -> dict[str, np.ndarray]:
-    """The less the metrics read, the fewer distances the kernels need to find exactly.
-
-    `no_overlap` is named so that it applies, with the rules for empty masks, to the metrics of this statistic.
-    """
+    """The less the metrics read, the fewer distances the kernels find exactly. `_is_miss` reads `no_overlap`."""
     percents = list(dict.fromkeys(reader.percentile for reader in metrics if reader.percentile))
-    needed = {name for reader in metrics for name in (("sum", "within") if reader.needs is None else reader.needs)}
+    needed = needed_columns(metrics, "sum", "within")
     request = request_for(batch.geometry, convention, percents)
     if "sum" in needed:
         request = request._replace(sums=True)
@@ -104,7 +124,7 @@ def distances(
     columns = {_column_of(percent): found.percentiles[..., index] for index, percent in enumerate(percents)}
     if needed:
         columns["weight"] = found.weight
-    for name in sorted(needed & {"sum", "within"}):
+    for name in needed:
         columns[name] = getattr(found, name)
     return columns
 
@@ -117,61 +137,34 @@ def _in_smallest_steps(batch: CaseBatch, request: DistanceRequest) -> DistanceSu
 
 
 def _tolerances(batch: CaseBatch, tolerance: PerClass) -> np.ndarray:
-    """A class that only holds the place, in a batch of empty masks, needs none."""
+    """By class. A batch of empty masks has a placeholder class, which needs no tolerance."""
     is_placeholder = batch.mapping.discovered and not batch.overlap.any()
     return tolerance.for_classes(batch.classes.names, needed=() if is_placeholder else batch.classes.names)
 
 
-@metric(
-    distances,
-    "hdNN",
-    unit="distance",
-    better=-1,
-    needs=(),
-    percentile=100,
-    value_range=NOT_NEGATIVE,
-    long_name="the {ordinal} percentile of the Hausdorff distance",
-)
+_distance_metric = partial(metric, distances, unit="distance", better=-1, value_range=NOT_NEGATIVE)
+
+
+@_distance_metric("hdNN", needs=(), percentile=100, long_name="the {ordinal} percentile of the Hausdorff distance")
 def hausdorff(percent: float, distances: Distances) -> np.ndarray:
     """A percentile of the surface distances, as the name gives it. `hd` is their maximum."""
     directed = distances.percentile(percent)
     return np.maximum(directed[..., 0], directed[..., 1])  # many times faster than `max` along so short an axis
 
 
-@metric(
-    distances,
-    unit="distance",
-    better=-1,
-    needs=["sum"],
-    value_range=NOT_NEGATIVE,
-    long_name="the average symmetric surface distance",
-)
+@_distance_metric(needs=["sum"], long_name="the average symmetric surface distance")
 def assd(distances: Distances) -> np.ndarray:
     """The mean distance over both directions together."""
     return ratio(distances.sum.sum(axis=-1), distances.weight.sum(axis=-1))
 
 
-@metric(
-    distances,
-    unit="distance",
-    better=-1,
-    needs=["sum"],
-    value_range=NOT_NEGATIVE,
-    long_name="the mean average surface distance",
-)
+@_distance_metric(needs=["sum"], long_name="the mean average surface distance")
 def masd(distances: Distances) -> np.ndarray:
     """The mean of the two directed mean distances."""
     return ratio(distances.sum, distances.weight).mean(axis=-1)
 
 
-@metric(
-    distances,
-    unit="distance",
-    better=-1,
-    needs=["sum"],
-    value_range=NOT_NEGATIVE,
-    long_name="the average Hausdorff distance",
-)
+@_distance_metric(needs=["sum"], long_name="the average Hausdorff distance")
 def ahd(distances: Distances) -> np.ndarray:
     """The larger of the two directed mean distances."""
     return ratio(distances.sum, distances.weight).max(axis=-1)

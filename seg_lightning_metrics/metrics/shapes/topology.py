@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,8 +12,8 @@ from ...inputs.case_batch import CaseBatch
 from ..columns import Columns
 from ..declarations import NOT_NEGATIVE, Metric
 from ..mask_pair import MaskPair
-from ..measuring import case_rows, for_each_pair
-from ..registry import built_in_statistic, metric
+from ..measuring import Cell, case_rows, for_each_pair, needed_columns
+from ..registry import metric, statistic
 
 if TYPE_CHECKING:
     from ...kernels.host import Mask
@@ -21,26 +22,18 @@ _ALL_COLUMNS = ("components", "cavities", "euler_number")
 _WORK_WORTH_A_THREAD = 5000  # for one of the two masks, where there is only one pair to share out
 
 
-class Topology(Columns):
-    """By case and class, the prediction's number minus the reference's."""
-
-    components: np.ndarray
-    cavities: np.ndarray
-    euler_number: np.ndarray  # components - loops + cavities
-
-
-@built_in_statistic(
+@statistic(
     batched=True,
-    columns=Topology,
     uses_spacing=False,
     methods="For Betti numbers, the foreground is 26-connected and the background 6-connected (8 and 4 in 2D).",
 )
 def topology(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray] | None:
+    """The prediction's numbers minus the reference's. The Euler number is components - loops + cavities."""
     from ...kernels import host
 
-    needed = {name for reader in metrics for name in (_ALL_COLUMNS if reader.needs is None else reader.needs)}
+    needed = needed_columns(metrics, *_ALL_COLUMNS)
 
-    def compare(pair: MaskPair) -> dict[str, int]:
+    def compare(cell: Cell, pair: MaskPair) -> dict[str, int]:
         masks = (pair.packed_pred, pair.packed_reference)
         is_large = min(mask.work for mask in masks) > _WORK_WORTH_A_THREAD
         pred, reference = host.map_threads(lambda mask: _numbers_of(mask, needed), masks, parallel=is_large)
@@ -57,40 +50,22 @@ def _numbers_of(mask: Mask, needed: Collection[str]) -> dict[str, int]:
     return {name: function(mask) for name, function in zip(_ALL_COLUMNS, functions, strict=True) if name in needed}
 
 
-@metric(
-    topology,
-    better=-1,
-    unit="count",
-    needs=["components"],
-    value_range=NOT_NEGATIVE,
-    long_name="the error in the number of components",
-)
-def betti0_error(topology: Topology) -> np.ndarray:
+_error_metric = partial(metric, topology, better=-1, unit="count", value_range=NOT_NEGATIVE)
+
+
+@_error_metric(needs=["components"], long_name="the error in the number of components")
+def betti0_error(topology: Columns) -> np.ndarray:
     """The absolute difference between the masks' numbers of components."""
     return np.abs(topology.components)
 
 
-@metric(
-    topology,
-    better=-1,
-    unit="count",
-    needs=_ALL_COLUMNS,
-    value_range=NOT_NEGATIVE,
-    long_name="the error in the number of loops",
-)
-def betti1_error(topology: Topology) -> np.ndarray:
+@_error_metric(needs=_ALL_COLUMNS, long_name="the error in the number of loops")
+def betti1_error(topology: Columns) -> np.ndarray:
     """The absolute difference between the masks' numbers of loops, which in 2D are holes."""
     return np.abs(topology.components + topology.cavities - topology.euler_number)
 
 
-@metric(
-    topology,
-    better=-1,
-    unit="count",
-    needs=["cavities"],
-    value_range=NOT_NEGATIVE,
-    long_name="the error in the number of cavities",
-)
-def betti2_error(topology: Topology) -> np.ndarray:
+@_error_metric(needs=["cavities"], long_name="the error in the number of cavities")
+def betti2_error(topology: Columns) -> np.ndarray:
     """The absolute difference between the masks' numbers of enclosed cavities. In 2D there are none."""
     return np.abs(topology.cavities)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,18 +13,11 @@ from ...inputs.case_batch import CaseBatch
 from ...kernels.types import MAX_LABEL
 from ..columns import Columns, ratio
 from ..declarations import NOT_NEGATIVE, SHARE, Metric
-from ..registry import built_in_statistic, metric
+from ..registry import metric, statistic
 
 MOST_CLASSES = 1024
 ALL_CLASSES = ""  # the one group of the confusion's pooled rows; no class has this name
 _CODES = MAX_LABEL + 2  # a class's code is its first label plus 1, and the background's is 0
-
-
-class Agreement(Columns):
-    """By case, in one column."""
-
-    agreeing: np.ndarray  # voxels with the same class in both, the background included
-    voxels: np.ndarray
 
 
 def _can_confuse(batch: CaseBatch) -> bool:
@@ -31,7 +25,7 @@ def _can_confuse(batch: CaseBatch) -> bool:
 
 
 def _codes(classes: Classes) -> np.ndarray:
-    """Codes follow from labels, so they agree between batches that found other labels. The last is for no class."""
+    """Codes follow from labels, so batches that found other labels agree on them. The last code is for no class."""
     pairs = zip(classes.names, classes.labels, strict=True)
     return np.array([*(0 if name == classes.background else labels[0] + 1 for name, labels in pairs), 0])
 
@@ -47,7 +41,7 @@ def _cells(batch: CaseBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return cases, keys, np.concatenate([voxels, in_no_mask])
 
 
-@built_in_statistic(batched=True, rows="pooled", uses_spacing=False)
+@statistic(batched=True, rows="pooled", uses_spacing=False)
 def confusion(batch: CaseBatch, metrics: Sequence[Metric]) -> list[dict[str, np.ndarray]] | None:
     """Rows of (key, voxels), where the key holds the reference's class and the predicted one."""
     if not _can_confuse(batch):
@@ -81,8 +75,9 @@ def rows_of(matrix: np.ndarray, classes: Classes) -> dict[str, np.ndarray]:
     return {ALL_CLASSES: np.column_stack([keys, matrix[reference, predicted]])[np.argsort(keys)]}
 
 
-@built_in_statistic(batched=True, columns=Agreement, poolable=True, uses_spacing=False, also_keep=("confusion",))
+@statistic(batched=True, poolable=True, uses_spacing=False)
 def agreement(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]:
+    """By case, the voxels that have the same class in both masks. The background counts as a class."""
     if not _can_confuse(batch):
         raise InputError(
             f"pixel_accuracy and the confusion matrix need at most {MOST_CLASSES} classes that exclude each other. "
@@ -93,21 +88,18 @@ def agreement(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarr
     return {"agreeing": np.bincount(cases, voxels * same_class).astype(np.int64), "voxels": batch.voxels}
 
 
-@metric(agreement, overall=True, perfect=None, value_range=SHARE, long_name="the pixel accuracy")
-def pixel_accuracy(agreement: Agreement) -> np.ndarray:
+_agreement_metric = partial(metric, agreement, needs=["confusion"], overall=True, perfect=None)
+
+
+@_agreement_metric(value_range=SHARE, long_name="the pixel accuracy")
+def pixel_accuracy(agreement: Columns) -> np.ndarray:
     """The share of voxels with the right class, the background included."""
     return ratio(agreement.agreeing, agreement.voxels)
 
 
-@metric(
-    agreement,
-    overall=True,
-    perfect=None,
-    unit="count",
-    better=-1,
-    value_range=NOT_NEGATIVE,
-    long_name="the number of voxels with a wrong class",
+@_agreement_metric(
+    unit="count", better=-1, value_range=NOT_NEGATIVE, long_name="the number of voxels with a wrong class"
 )
-def confusion_matrix(agreement: Agreement) -> np.ndarray:
+def confusion_matrix(agreement: Columns) -> np.ndarray:
     """The voxels off the diagonal of the confusion matrix."""
     return agreement.voxels - agreement.agreeing

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from ...inputs.case_batch import CaseBatch
 from ..columns import Columns, ratio
-from ..declarations import ANY_NUMBER, NOT_NEGATIVE, SHARE, Metric
-from ..registry import built_in_statistic, metric
+from ..declarations import ANY_NUMBER, NOT_NEGATIVE, SHARE, Metric, ScoringProtocol
+from ..registry import metric, statistic
 
 
 class Counts(Columns):
-    """By case and class. The last two are the same for all classes, and have one column."""
+    """By case and class. `voxels` and `voxel_volume` are the same for all classes, and have one column."""
 
     tp: np.ndarray  # voxels in both masks
     predicted: np.ndarray
@@ -22,9 +23,13 @@ class Counts(Columns):
     voxel_volume: np.ndarray
 
 
-@built_in_statistic(batched=True, columns=Counts, poolable=True, uses_spacing=False)
+def one_is_empty(counts: Counts, protocol: ScoringProtocol) -> np.ndarray:
+    return (counts.predicted == 0) | (counts.reference == 0)
+
+
+@statistic(batched=True, poolable=True, uses_spacing=False)
 def counts(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]:
-    """Every report has these, because the rules for empty masks read them."""
+    """Every report has the counts, because the rules for empty masks read them."""
     both, predicted, reference = batch.overlap
     return {
         "tp": both,
@@ -35,39 +40,28 @@ def counts(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]
     }
 
 
-@metric("counts", unit="count", perfect=None, value_range=NOT_NEGATIVE, long_name="the number of true positive voxels")
+_count_metric = partial(metric, "counts", unit="count", perfect=None, value_range=NOT_NEGATIVE)
+
+
+@_count_metric(long_name="the number of true positive voxels")
 def tp(counts: Counts) -> np.ndarray:
     """Voxels in both masks."""
     return counts.tp
 
 
-@metric(
-    "counts",
-    better=-1,
-    unit="count",
-    perfect=None,
-    value_range=NOT_NEGATIVE,
-    long_name="the number of false positive voxels",
-)
+@_count_metric(better=-1, long_name="the number of false positive voxels")
 def fp(counts: Counts) -> np.ndarray:
     """Voxels in the prediction alone."""
     return counts.predicted - counts.tp
 
 
-@metric(
-    "counts",
-    better=-1,
-    unit="count",
-    perfect=None,
-    value_range=NOT_NEGATIVE,
-    long_name="the number of false negative voxels",
-)
+@_count_metric(better=-1, long_name="the number of false negative voxels")
 def fn(counts: Counts) -> np.ndarray:
     """Voxels in the reference alone."""
     return counts.reference - counts.tp
 
 
-@metric("counts", unit="count", perfect=None, value_range=NOT_NEGATIVE, long_name="the number of true negative voxels")
+@_count_metric(long_name="the number of true negative voxels")
 def tn(counts: Counts) -> np.ndarray:
     """Voxels in neither mask."""
     return counts.voxels - counts.predicted - counts.reference + counts.tp

@@ -12,14 +12,14 @@ from ...inputs.case_batch import CaseBatch
 from ...kernels.types import BINS, Histograms, log_odds_of
 from ..columns import Columns, ratio
 from ..declarations import SHARE, Metric
-from ..registry import built_in_statistic, metric
+from ..registry import metric, statistic
 
 CALIBRATION_STEPS = 15
 _LARGEST_LOSS = -math.log(np.finfo(np.float64).eps)  # of a voxel, for `nll`, as in scikit-learn
 
 
-def _histograms_of_masks(counts: Columns) -> Histograms:
-    """Probabilities that are all 0 or 1 fill two bins, and the counts tell how full each is."""
+def histograms_of_masks(counts: Columns) -> Histograms:
+    """Probabilities that are all 0 or 1 fill two bins, and the counts tell how full each bin is."""
     from ...kernels.host import bins_of
 
     rows = np.empty((*counts.tp.shape, 2, 3), np.int64)
@@ -31,12 +31,11 @@ def _histograms_of_masks(counts: Columns) -> Histograms:
     return [two_bins[two_bins[:, 1] > 0] for two_bins in rows.reshape(-1, 2, 3)]
 
 
-@built_in_statistic(
+@statistic(
     batched=True,
     rows="pooled",
-    poolable=True,
     uses_spacing=False,
-    from_masks=_histograms_of_masks,
+    needs_scores=True,
     methods="Scores of probabilities are voxel-wise, for each class against the rest.",
 )
 def histograms(batch: CaseBatch, metrics: Sequence[Metric]) -> list[dict[str, np.ndarray]] | None:
@@ -55,7 +54,7 @@ def probability_of_bins() -> np.ndarray:
 
 @cache
 def _edges_of_steps() -> np.ndarray:
-    """The bin in which each step of calibration starts. So a probability on an edge is always in the upper step."""
+    """The bin in which each step of calibration starts. A probability on an edge is always in the upper step."""
     from ...kernels.host import bins_of
 
     edges = np.arange(1, CALIBRATION_STEPS) / CALIBRATION_STEPS
@@ -76,7 +75,7 @@ def _summed_loss(histogram: np.ndarray) -> float:
 
 
 def _ranking(histograms: Histograms) -> np.ndarray:
-    """Four rows: positives, negatives, the pairs of them in the right order, and the positives' summed precision."""
+    """Four rows: positives, negatives, their pairs in the right order, and the positives' summed precision."""
     from ...kernels.host import map_threads, ranking_sums
 
     worth_threads = sum(map(len, histograms)) > 3000 * len(histograms) + 100_000

@@ -9,18 +9,12 @@ import numpy as np
 from ...inputs.case_batch import CaseBatch
 from ..columns import Columns, ratio
 from ..declarations import SHARE, Metric, ScoringProtocol
-from ..registry import built_in_statistic, metric
+from ..registry import metric, statistic
 
 
-class OverlapVolumes(Columns):
-    """By case and class, in mm³."""
-
-    overlap: np.ndarray
-    total: np.ndarray  # the two masks' volumes, added
-
-
-@built_in_statistic(batched=True, columns=OverlapVolumes, poolable=True)
+@statistic(batched=True, poolable=True)
 def volumes(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]:
+    """In mm³, the overlap of the two masks, and the sum of their volumes."""
     both, predicted, reference = batch.overlap * batch.geometry.voxel_volume[:, None]
     return {"overlap": both, "total": predicted + reference}
 
@@ -33,6 +27,6 @@ def _describe_aggregation(protocol: ScoringProtocol) -> str:
 @metric(
     volumes, pooled=True, methods=_describe_aggregation, value_range=SHARE, long_name="the aggregated Dice coefficient"
 )
-def dice_aggregated(volumes: OverlapVolumes) -> np.ndarray:
+def dice_aggregated(volumes: Columns) -> np.ndarray:
     """Twice the overlap of all cases, over the volume of all their masks."""
     return ratio(2 * volumes.overlap, volumes.total)

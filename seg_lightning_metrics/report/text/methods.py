@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 
-from ...metrics import MetricInfo
+from ...metrics import METRICS, MetricInfo
 from ...options import DEFAULT_THRESHOLD
 from ..report_data import ReportData
 from ..stats.means import given_weights
@@ -48,9 +48,16 @@ def _in_words(report: ReportData, metric: MetricInfo) -> str:
         details.insert(0, metric.name)
     elif metric.description:
         description = metric.description.partition(". ")[0].rstrip(".").replace("`", "")
-        details.insert(0, re.sub(r"^[A-Z](?=[a-z ])(?!ice)", lambda capital: capital[0].lower(), description))
+        details.insert(0, _within_a_sentence(description))
     name = metric.long_name or metric.name
     return f"{name} ({', '.join(details)})" if details else name
+
+
+def _within_a_sentence(text: str) -> str:
+    """The text with a small first letter, unless its first word is an abbreviation or is in a metric's long name."""
+    word = text.partition(" ")[0]
+    is_name = len(word) > 1 and any(word in metric.long_name.split() for metric in METRICS.values())
+    return text[0].lower() + text[1:] if re.match(r"[A-Z][a-z ]", text) and not is_name else text
 
 
 def _class_score(report: ReportData) -> str:
@@ -81,8 +88,10 @@ def _on_input(report: ReportData) -> list[str]:
     prediction = report.results.prediction_format
     if ("sigmoid" in prediction and "labels" not in prediction) or protocol["threshold"] != DEFAULT_THRESHOLD:
         sentences.append(f"A probability above {protocol['threshold']} is foreground.")
-    if protocol["smooth"] and any("smooth" in metric.options for metric in report.results.metrics.values()):
-        sentences.append(f"{protocol['smooth']} is added to the numerator and denominator of Dice and IoU.")
+    smoothed = [one.long_name or one.name for one in report.results.metrics.values() if "smooth" in one.options]
+    if protocol["smooth"] and smoothed:
+        names = joined(list(dict.fromkeys(smoothed)))
+        sentences.append(f"{protocol['smooth']} is added to the numerator and denominator of {names}.")
     ignored = protocol["ignore_index"]
     if ignored is not None:
         labels = " or ".join(map(str, ignored)) if isinstance(ignored, list | tuple) else ignored

@@ -49,6 +49,7 @@ def evaluate(
     spacing = options.pop("spacing", None)  # it differs from call to call, and the other options are remembered
     settings = Settings.of(options)
     evaluator = Evaluator(settings, None if image is None else settings.worst_cases_to_show)
+    evaluator.plan.warn_of_unread_options()
     scans = image if evaluator.worst_cases else None
     arrays = ArrayBatch.of_arguments(pred, target, spacing, case_id, settings, image=scans)
     evaluator.add(evaluator.score_arrays(arrays))

@@ -32,7 +32,7 @@ class PredictionWriter(Callback):
     """
 
     def __init__(self, settings: Settings, folder: str | None) -> None:
-        self.settings = settings.replace(metrics=["dice"], worst_cases=None, statistic_options=None)
+        self.settings = settings.replace(metrics=["dice"], worst_cases=None)
         self.folder = folder or ""
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:

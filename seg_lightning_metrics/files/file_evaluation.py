@@ -12,6 +12,7 @@ from typing import Literal, Unpack, get_args
 from tqdm import tqdm
 
 from ..engine.evaluator import Evaluator
+from ..engine.plan import plan_for
 from ..engine.processes import ALONE, Processes
 from ..errors import InputError, suggestion
 from ..inputs.case_batch import Sources
@@ -158,6 +159,7 @@ def evaluate_files(
     )
     declared = read_classes(Path(classes).expanduser()) if isinstance(classes, str | PathLike) else classes
     settings = Settings.of({**options, "classes": declared})
+    plan_for(settings).warn_of_unread_options()
     labels = parse_labels(pred_labels or {})
     summary_path = _path("nnunet_summary", nnunet_summary)
     paths = _path("pred", pred), _path("reference", reference), _path("manifest", manifest), _path("images", images)

@@ -31,7 +31,7 @@ Space = Literal["current", "original"]
 def streaming_settings(options: Options | dict[str, object]) -> Settings:
     """Settings for an interface that sees one batch at a time. Unknown metrics are refused at once."""
     settings = Settings.of(options)
-    plan_for(settings)
+    plan_for(settings).warn_of_unread_options()
     if np.ndim(settings.options["spacing"] or 1) == 2:
         raise InputError("Here the option `spacing` is one for all cases. Pass each case's own with its batch.")
     return settings

@@ -16,9 +16,7 @@ def training_options(options: StepOptions) -> StepOptions:
     """Training batches are often patches, so they get only the metrics of counts, and no post-processing."""
     metrics = plan_for(options.settings).metrics
     of_counts = [metric.name for metric in metrics if metric.statistic.name == COUNTS and not metric.uses_spacing]
-    settings = options.settings.replace(
-        metrics=of_counts or ["dice"], spacing=None, postprocess=None, worst_cases=None, statistic_options=None
-    )
+    settings = options.settings.replace(metrics=of_counts or ["dice"], spacing=None, postprocess=None, worst_cases=None)
     keys = Keys(options.keys.pred_key, options.keys.target_key, spacing_key=False, case_id_key=False)
     return StepOptions(settings, keys, "current", options.upsample)
 

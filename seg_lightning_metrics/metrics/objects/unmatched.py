@@ -1,4 +1,4 @@
-"""Metrics of objects that need no matching: an object is found if any of its voxels is predicted."""
+"""Metrics of objects that need no one-to-one matching."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .object_pair import ObjectPair, ObjectRows, Outcome, describe_objects, for_
     batched=True, rows="object", poolable=False, lists_objects=True, uses_spacing=False, methods=describe_objects
 )
 def touching(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int) -> Arrays:
-    """Every overlap is a link."""
+    """An object is found if any of its voxels is predicted."""
     return object_rows(for_each_object_pair(batch, connectivity, lambda pair: pair.rows([pair.overlaps])))
 
 
@@ -76,3 +76,23 @@ def _dice_by_territory(pair: ObjectPair) -> dict[str, float]:
 def cc_dice(territories: Columns) -> np.ndarray:
     """The mean Dice over the territories of the reference objects, and 0 if there is none."""
     return ratio(territories.dice, territories.objects, 0.0)
+
+
+@statistic(batched=True, poolable=True, uses_spacing=False, methods=describe_objects)
+def best_overlaps(batch: CaseBatch, metrics: Sequence[Metric], *, connectivity: int) -> Arrays:
+    """Each reference object takes the predicted one of the highest IoU. `united` includes the objects in no pair."""
+
+    def measure(pair: ObjectPair) -> dict[str, int]:
+        best_first = pair.overlaps.where(np.lexsort([-pair.iou_of(pair.overlaps), pair.overlaps.reference]))
+        best = best_first.where(np.diff(best_first.reference, prepend=-1) > 0)
+        times_counted = np.maximum(np.bincount(best.pred, minlength=pair.pred.count), 1)
+        shared = best.shared.sum()
+        return {"shared": shared, "united": pair.reference.sizes.sum() + times_counted @ pair.pred.sizes - shared}
+
+    return case_rows(batch, for_each_object_pair(batch, connectivity, measure))
+
+
+@metric(best_overlaps, value_range=SHARE, long_name="the aggregated Jaccard index")
+def aji(overlaps: Columns) -> np.ndarray:
+    """The aggregated Jaccard index. One predicted object may serve several reference objects."""
+    return ratio(overlaps.shared, overlaps.united)

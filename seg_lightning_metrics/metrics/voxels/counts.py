@@ -1,4 +1,4 @@
-"""Metrics of voxel counts."""
+"""Metrics of voxel counts and of volumes."""
 
 from __future__ import annotations
 
@@ -215,3 +215,23 @@ def absolute_volume_error(counts: Counts) -> np.ndarray:
 def relative_volume_error(counts: Counts) -> np.ndarray:
     """The volume error as a share of the reference volume."""
     return ratio(counts.predicted - counts.reference, counts.reference)
+
+
+@statistic(batched=True, poolable=True)
+def volumes(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]:
+    """In mm³, so that a finely sampled scan weighs no more than a coarse one. `total` is both masks' volumes."""
+    both, predicted, reference = batch.overlap * batch.geometry.voxel_volume[:, None]
+    return {"overlap": both, "total": predicted + reference}
+
+
+def _describe_aggregation(protocol: ScoringProtocol) -> str:
+    amounts = "physical volumes" if protocol["unit"] == "mm" else "voxels"
+    return f"Aggregated Dice is computed once for each class, from the {amounts} of all cases together."
+
+
+@metric(
+    volumes, pooled=True, methods=_describe_aggregation, value_range=SHARE, long_name="the aggregated Dice coefficient"
+)
+def dice_aggregated(volumes: Columns) -> np.ndarray:
+    """Twice the overlap of all cases, over the volume of all their masks."""
+    return ratio(2 * volumes.overlap, volumes.total)

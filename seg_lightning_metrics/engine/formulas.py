@@ -40,7 +40,6 @@ def values_of(
         return np.zeros(shape, np.int64) if metric.unit == "count" else np.full(shape, np.nan)
 
     statistic = metric.statistic
-    counts = records.columns(COUNTS)
     columns = None
     if statistic.rows != "pooled":
         columns = _columns(statistic, records, weights)
@@ -51,7 +50,8 @@ def values_of(
     else:
         values = records.columns(by_case_table(statistic))[metric.name]
 
-    may_be_empty = weights is not None or np.count_nonzero(counts["tp"]) < counts["tp"].size
+    tp = records.columns(COUNTS)["tp"]
+    may_be_empty = weights is not None or np.count_nonzero(tp) < tp.size
     if may_be_empty and metric.one_empty is not None and not metric.overall:
         values = _where_missed(metric, values, records, protocol, weights)
     if statistic.is_absent:

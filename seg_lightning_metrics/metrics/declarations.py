@@ -30,6 +30,7 @@ class Statistic:
     name: str
     function: Callable[..., object]
     options: Mapping[str, object]  # the function's keyword-only parameters, with their defaults
+    built_in: bool
     rows: Rows
     methods: tuple[Sentence, ...]
     poolable: bool

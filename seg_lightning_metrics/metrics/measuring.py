@@ -26,21 +26,26 @@ def measure(
 ) -> Measured | None:
     """None if there is nothing to measure: all masks are empty, or the batch has no scores for the statistic."""
     if statistic.batched:
-        measured = cast(Measured | None, statistic.function(batch, metrics, **options))
-        if measured is not None and not _fits_batch(statistic, batch, measured):
-            raise InputError(f"The statistic {statistic.name!r} must return values by case and class. See `batched`.")
+        measured = cast("Measured | None", statistic.function(batch, metrics, **options))
     else:
         measured = _measure_pairs(statistic, batch, options)
+    if measured is not None and not statistic.built_in:  # the check would slow small cases down
+        _check_form(statistic, batch, measured)
+    return measured
+
+
+def needed_columns(metrics: Sequence[Metric], *costly: str) -> set[str]:
+    """The costly columns that at least one of the metrics may read."""
+    return {column for metric in metrics for column in costly if metric.may_read(column)}
+
+
+def _check_form(statistic: Statistic, batch: CaseBatch, measured: Measured) -> None:
+    if not _fits_batch(statistic, batch, measured):
+        raise InputError(f"The statistic {statistic.name!r} must return values by case and class. See `batched`.")
     if statistic.lists_objects and isinstance(measured, dict):
         for name, axes in _AXES_OF_LISTED_COLUMNS.items():
             if name not in measured or measured[name].ndim != axes:
                 raise InputError(f"The statistic {statistic.name!r} lists objects. Return {name!r} as a {axes}D array.")
-    return measured
-
-
-def needed_columns(metrics: Sequence[Metric], *costly: str) -> list[str]:
-    """The costly columns that at least one of the metrics may read."""
-    return [column for column in costly if any(metric.may_read(column) for metric in metrics)]
 
 
 def _fits_batch(statistic: Statistic, batch: CaseBatch, measured: Measured) -> bool:

@@ -106,6 +106,7 @@ def statistic[Function: Callable[..., object]](
             name=function.__name__,
             function=function,
             options=_options_of(function),
+            built_in=_is_built_in(function),
             rows=rows,
             methods=_sentences(methods),
             poolable=rows != "case" if poolable is None else poolable,
@@ -127,7 +128,7 @@ def statistic[Function: Callable[..., object]](
 
 def _register(declared: Statistic) -> None:
     earlier = STATISTICS.get(declared.name)
-    if earlier and _is_built_in(earlier.function) and not _is_built_in(declared.function):
+    if earlier and earlier.built_in and not declared.built_in:
         raise InputError(f"{declared.name!r} is one of the package's statistics. Give yours another name.")
     STATISTICS[declared.name] = declared
     for name, reader in METRICS.items():

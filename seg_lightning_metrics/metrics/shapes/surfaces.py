@@ -124,7 +124,7 @@ def distances(
     columns = {_column_of(percent): found.percentiles[..., index] for index, percent in enumerate(percents)}
     if needed:
         columns["weight"] = found.weight
-    for name in needed:
+    for name in sorted(needed):
         columns[name] = getattr(found, name)
     return columns
 

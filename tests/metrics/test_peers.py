@@ -13,6 +13,8 @@ from sklearn import metrics as sk
 
 from seg_lightning_metrics import evaluate, evaluate_files
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*none of the chosen metrics reads")  # all metrics get the same options
+
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
 

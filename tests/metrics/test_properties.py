@@ -12,6 +12,8 @@ from scipy import ndimage
 from seg_lightning_metrics import evaluate
 from seg_lightning_metrics.metrics import METRICS, find_metric
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*none of the chosen metrics reads")  # all metrics get the same options
+
 GEOMETRIC = ["dice", "iou", "hd", "hd95", "hd50", "assd", "masd", "ahd", "nsd"]
 EVERY_METRIC = [
     {"hdNN": "hd90", "f<beta>": "f2"}.get(name, name) for name, metric in METRICS.items() if metric.built_in

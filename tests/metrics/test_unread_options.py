@@ -114,6 +114,20 @@ def test_the_callback_warns_once():
         L.Trainer(callbacks=[callback], max_epochs=2, **scenes.BARE).fit(scenes.Module(), loader, loader)
 
 
+def test_training_batches_get_the_statistic_options():
+    class Training(scenes.Module):
+        def training_step(self, batch, batch_idx):
+            return {"loss": self.weight.square().sum(), "pred": batch["image"]}
+
+    (case,) = scenes.cases(1)
+    with warns_once_of():
+        callback = SegmentationCallback(metrics="raised_tp", statistic_options={"bonus": 1000}, train=True)
+        trainer = L.Trainer(callbacks=[callback], max_epochs=1, limit_val_batches=0, **scenes.BARE)
+        trainer.fit(Training(), DataLoader([case]))
+    tp = ((case["image"].argmax(0) == 1) & (case["label"][0] == 1)).sum()
+    assert trainer.callback_metrics["train/raised_tp/1"] == tp + 1000
+
+
 @pytest.fixture
 def folders(tmp_path):
     for case in "ab":

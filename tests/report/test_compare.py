@@ -138,7 +138,7 @@ def careful_and_inventive(**options):
     ],
 )
 def test_a_rightly_absent_class_beats_a_spurious_one(tmp_path, name, gain, loss):
-    reports = careful_and_inventive(metrics=name, missing_distance=50)
+    reports = careful_and_inventive(metrics=name, missing_distance=50 if name == "hd" else None)
     differences = [gain] * 6 + [loss] * 4
     for a, b in (reports, [reopened(report, tmp_path) for report in reports]):
         table = compare(a, b)

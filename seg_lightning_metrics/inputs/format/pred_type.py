@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -108,7 +108,9 @@ def _total(pred: InputArray, summary: ValueSummary) -> int:
 
 
 def _has_more_at_1_than_halfway(pred: InputArray) -> bool:
-    at_1, halfway = ((abs(pred.array - value) <= pred.rounding).sum() for value in (1, 0.5))  # type: ignore[operator]
+    scores = cast(np.ndarray, pred.array)  # a tensor has these operators too
+    at_1 = (scores >= 1 - pred.rounding).sum()
+    halfway = (abs(scores - 0.5) <= pred.rounding).sum()
     return bool(at_1 >= halfway)
 
 

@@ -1,19 +1,20 @@
-"""Metrics of voxel counts."""
+"""Metrics of voxel counts and of volumes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from ...inputs.case_batch import CaseBatch
 from ..columns import Columns, ratio
-from ..declarations import ANY_NUMBER, NOT_NEGATIVE, SHARE, Metric
-from ..registry import built_in_statistic, metric
+from ..declarations import ANY_NUMBER, NOT_NEGATIVE, SHARE, Metric, ScoringProtocol
+from ..registry import metric, statistic
 
 
 class Counts(Columns):
-    """By case and class. The last two are the same for all classes, and have one column."""
+    """By case and class. `voxels` and `voxel_volume` are the same for all classes, and have one column."""
 
     tp: np.ndarray  # voxels in both masks
     predicted: np.ndarray
@@ -22,9 +23,13 @@ class Counts(Columns):
     voxel_volume: np.ndarray
 
 
-@built_in_statistic(batched=True, columns=Counts, poolable=True, uses_spacing=False)
+def one_is_empty(counts: Counts, protocol: ScoringProtocol) -> np.ndarray:
+    return (counts.predicted == 0) | (counts.reference == 0)
+
+
+@statistic(batched=True, poolable=True, uses_spacing=False)
 def counts(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]:
-    """Every report has these, because the rules for empty masks read them."""
+    """Every report has the counts, because the rules for empty masks read them."""
     both, predicted, reference = batch.overlap
     return {
         "tp": both,
@@ -35,39 +40,28 @@ def counts(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]
     }
 
 
-@metric("counts", unit="count", perfect=None, value_range=NOT_NEGATIVE, long_name="the number of true positive voxels")
+_count_metric = partial(metric, "counts", unit="count", perfect=None, value_range=NOT_NEGATIVE)
+
+
+@_count_metric(long_name="the number of true positive voxels")
 def tp(counts: Counts) -> np.ndarray:
     """Voxels in both masks."""
     return counts.tp
 
 
-@metric(
-    "counts",
-    better=-1,
-    unit="count",
-    perfect=None,
-    value_range=NOT_NEGATIVE,
-    long_name="the number of false positive voxels",
-)
+@_count_metric(better=-1, long_name="the number of false positive voxels")
 def fp(counts: Counts) -> np.ndarray:
     """Voxels in the prediction alone."""
     return counts.predicted - counts.tp
 
 
-@metric(
-    "counts",
-    better=-1,
-    unit="count",
-    perfect=None,
-    value_range=NOT_NEGATIVE,
-    long_name="the number of false negative voxels",
-)
+@_count_metric(better=-1, long_name="the number of false negative voxels")
 def fn(counts: Counts) -> np.ndarray:
     """Voxels in the reference alone."""
     return counts.reference - counts.tp
 
 
-@metric("counts", unit="count", perfect=None, value_range=NOT_NEGATIVE, long_name="the number of true negative voxels")
+@_count_metric(long_name="the number of true negative voxels")
 def tn(counts: Counts) -> np.ndarray:
     """Voxels in neither mask."""
     return counts.voxels - counts.predicted - counts.reference + counts.tp
@@ -221,3 +215,23 @@ def absolute_volume_error(counts: Counts) -> np.ndarray:
 def relative_volume_error(counts: Counts) -> np.ndarray:
     """The volume error as a share of the reference volume."""
     return ratio(counts.predicted - counts.reference, counts.reference)
+
+
+@statistic(batched=True, poolable=True)
+def volumes(batch: CaseBatch, metrics: Sequence[Metric]) -> dict[str, np.ndarray]:
+    """In mm³, so that a finely sampled scan weighs no more than a coarse one. `total` is both masks' volumes."""
+    both, predicted, reference = batch.overlap * batch.geometry.voxel_volume[:, None]
+    return {"overlap": both, "total": predicted + reference}
+
+
+def _describe_aggregation(protocol: ScoringProtocol) -> str:
+    amounts = "physical volumes" if protocol["unit"] == "mm" else "voxels"
+    return f"Aggregated Dice is computed once for each class, from the {amounts} of all cases together."
+
+
+@metric(
+    volumes, pooled=True, methods=_describe_aggregation, value_range=SHARE, long_name="the aggregated Dice coefficient"
+)
+def dice_aggregated(volumes: Columns) -> np.ndarray:
+    """Twice the overlap of all cases, over the volume of all their masks."""
+    return ratio(2 * volumes.overlap, volumes.total)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from seg_lightning_metrics import InputError, evaluate_files
 from seg_lightning_metrics.files import read
-from seg_lightning_metrics.files.scoring.case_loop import Run
+from seg_lightning_metrics.files.scoring.case_loop import CaseLoop
 
 
 def disc(shift=0):
@@ -126,14 +126,14 @@ def test_1_against_255_needs_no_second_pass(monkeypatch):
 
 def test_an_interrupted_run_on_1_against_255_saves_the_right_numbers(monkeypatch):
     write_1_against_255()
-    add = Run._add
+    add = CaseLoop._add
 
     def add_until_interrupted(run, order, outcome):
         if order == 2:
             raise KeyboardInterrupt
         add(run, order, outcome)
 
-    monkeypatch.setattr(Run, "_add", add_until_interrupted)
+    monkeypatch.setattr(CaseLoop, "_add", add_until_interrupted)
     saved = []
     with pytest.raises(KeyboardInterrupt):
         evaluate_files("pred", "ref", keep=saved.append)

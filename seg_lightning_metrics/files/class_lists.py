@@ -105,15 +105,15 @@ def _from_names(path: Path, lines: dict[int, str]) -> list[_Entry]:
 
 def _entries(path: Path) -> list[_Entry]:
     text = _COMMENT.sub("", read_text(path))
-    if table := find_table(path, text, _is_header):
-        return _from_columns(path, *table)
+    if found := find_table(path, text, _is_header):
+        return _from_columns(path, *found)
     lines = {number: line.strip() for number, line in enumerate(text.split("\n"), start=1) if line.strip(" \t,;")}
     if not lines:
         raise InputError(f"{path} holds no classes. Write lines such as '1,liver'.")
     return _from_lines(path, lines) or _from_names(path, lines)
 
 
-def read_class_table(path: Path) -> dict[str, int]:
+def read_class_list(path: Path) -> dict[str, int]:
     """The label of each class, by name."""
     by_name: dict[str, _Entry] = {}
     by_label: dict[int, _Entry] = {}

@@ -175,9 +175,9 @@ def evaluate_files(
         threshold_given=options.get("threshold") is not None,
         skip_missing_structures=missing_structure == "skip",
     )
-    run = CaseLoop(scorer, range(processes.rank, len(found.cases), processes.size), found.notes)
-    processes.gather_results(lambda: run.score_all(shows_progress, keep))
-    report = run.report(processes)
+    loop = CaseLoop(scorer, range(processes.rank, len(found.cases), processes.size), found.notes)
+    processes.gather_results(lambda: loop.score_all(shows_progress, keep))
+    report = loop.report(processes)
     if report.failures:  # nnU-Net's summary could not show that cases are missing, so it is not written
         causes = [f"\n{case}: {cause}" for case, cause in report.failures.items()]
         start = f"{len(causes)} of {len(found.cases)} cases could not be scored."

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from ..errors import InputError
-from .class_lists import read_class_table
+from .class_lists import read_class_list
 
 _MOST_REPEATED_VALUES = 10_000
 
@@ -79,7 +79,7 @@ def read_classes(path: Path) -> object:
     In YAML or JSON, it is the whole file, or the entry `labels` (as in nnU-Net's dataset.json) or `classes`.
     """
     if path.suffix.lower() not in (".yaml", ".yml", ".json"):
-        return read_class_table(path)
+        return read_class_list(path)
     content = read_settings(path)
     if isinstance(content, list):
         return content

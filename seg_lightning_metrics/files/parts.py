@@ -31,16 +31,16 @@ def _stacked(parts: Parts) -> Volume:
         volume = read_image(part.path)
         if sum(size > 1 for size in volume.grid.shape) > 2:
             raise InputError(f"{part.path.name} is given as a slice, but is 3D. Leave `{{slice}}` out of the pattern.")
-        if slices and volume.values.shape != slices[0].values.shape:
+        if slices and volume.array.shape != slices[0].array.shape:
             raise InputError(f"The slices {parts[0].path.name} and {part.path.name} differ in size. Save them alike.")
         slices.append(volume)
-        check_size([len(parts), *volume.values.shape])
+        check_size([len(parts), *volume.array.shape])
     plane = (
         [size for size in slices[0].grid.shape if size > 1] if len(slices[0].grid.shape) > 2 else slices[0].grid.shape
     )
-    values = np.stack([volume.values.reshape(len(volume.values), *plane) for volume in slices], axis=1)
-    grid = Grid(values.shape[1:], placed=False)
-    return replace(slices[0], values=values, grid=grid, lossy=any(volume.lossy for volume in slices))
+    array = np.stack([volume.array.reshape(len(volume.array), *plane) for volume in slices], axis=1)
+    grid = Grid(array.shape[1:], placed=False)
+    return replace(slices[0], array=array, grid=grid, lossy=any(volume.lossy for volume in slices))
 
 
 def _one_structure(name: str, parts: Parts, known: KnownGrid | None) -> Volume:

@@ -24,7 +24,7 @@ _FORMATS = {
     r"\.mg[hz]": ("MGH", "mgh.read_mgh"),
     r"\.(img(\.gz)?|hdr)": ("Analyze", "analyze.read_pair"),
     r"\.tiff?": ("TIFF", "tiff.read_tiff"),
-    r"\.(png|bmp|gif|jpe?g)": ("a picture", "pillow.read_picture"),
+    r"\.(png|bmp|gif|jpe?g)": ("a picture", "pillow.read_bitmap"),
     r"\.np[yz]": ("NumPy", "numpy.read_numpy"),
 }
 _OTHER_ENDING = re.compile(r"\.(?!dcm$|ima$|dicom$)[a-z][a-z0-9]{0,4}", re.IGNORECASE)
@@ -192,9 +192,9 @@ def _read_dicom_folder(folder: Path, known: KnownGrid | None) -> Volume | Struct
 
 def _segment(volume: Volume, name: str) -> Volume:
     channel, label = volume.segments[name]
-    if volume.values.size == 1:  # Slicer's empty segmentation has one layer, whatever its segments say
+    if volume.array.size == 1:  # Slicer's empty segmentation has one layer, whatever its segments say
         channel = 0
-    return replace(volume, values=volume.values[channel : channel + 1] == label, segments={})
+    return replace(volume, array=volume.array[channel : channel + 1] == label, segments={})
 
 
 def read_masks(path: Path, known: KnownGrid | None = None) -> Volume | Structures:

@@ -52,23 +52,23 @@ class Grid(NamedTuple):
         return f"size {self.shape[::-1]}, spacing {spacing}, RAS origin {origin}, axes {axes}"
 
 
-def _rounded(values: np.ndarray) -> str:
-    return str((np.round(values, 4) + 0).tolist())  # adding 0 turns -0.0 into 0.0
+def _rounded(numbers: np.ndarray) -> str:
+    return str((np.round(numbers, 4) + 0).tolist())  # adding 0 turns -0.0 into 0.0
 
 
 @dataclass
 class Volume:
     """The values of one file, and what the file says about them."""
 
-    values: np.ndarray  # (channels, *shape)
+    array: np.ndarray  # (channels, *shape)
     grid: Grid
     segments: dict[str, tuple[int, int]] = field(default_factory=dict)  # Slicer's names, each with channel and label
-    picture: bool = False  # the labels are grey levels
+    is_bitmap: bool = False  # the labels are grey levels
     lossy: bool = False  # compression has changed the values, as in a JPEG
     fractional: bool = False  # the file says that its values are fractions of one structure
     palette: tuple[int, ...] = ()  # the greys of a palette, in the order of their indices
     label_names: dict[int, str] = field(default_factory=dict)  # from a table in the header
-    stack_of: Literal["slices", "channels", "frames"] = "slices"  # what a TIFF calls the first of three axes
+    stack_of: Literal["slices", "channels", "times"] = "slices"  # what a TIFF calls the first of three axes
     pixel_size: tuple[float, ...] = ()  # x and y in mm, for when that axis turns out to hold channels
     spacing_source: str = "header"
     notes: tuple[str, ...] = ()  # for the report

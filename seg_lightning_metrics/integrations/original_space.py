@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..files.formats.pillow import large_pictures
+from ..files.formats.pillow import large_bitmaps
 from ..files.grids.align import Aligned, resample
 from ..files.grids.file_coordinates import frame_on
 from ..files.grids.relations import index_map
@@ -38,7 +38,7 @@ def on_original_grids(
         )
     for row in range(len(arrays.cases.ids)):
         case = arrays.take(slice(row, row + 1))
-        with case.cases.naming_errors(), large_pictures():
+        with case.cases.naming_errors(), large_bitmaps():
             reference = read(Path(str(metadata[row].file)))
             restored = _on_original_grid(case, metadata[row], reference, settings)
         spacing = NO_SPACING if in_voxels else _spacing(reference.grid, settings)
@@ -69,10 +69,10 @@ def _on_original_grid(case: ArrayBatch, metadata: ImageMetadata, reference: Volu
     pred = restore(case.pred, "prediction")
     sources = case.cases.sources._replace(reference=f"the file of {case.cases.sources.reference}")
     return ArrayBatch(
-        pred=pred.values[None],
+        pred=pred.array[None],
         reference=_labels_of(reference, case, settings)[None],
         cases=case.cases._replace(sources=sources),
-        image=None if case.image is None else restore(case.image, "image").values[None],
+        image=None if case.image is None else restore(case.image, "image").array[None],
         spatial_dims=dims,
         outside=pred.outside,
     )
@@ -80,7 +80,7 @@ def _on_original_grid(case: ArrayBatch, metadata: ImageMetadata, reference: Volu
 
 def _labels_of(reference: Volume, case: ArrayBatch, settings: Settings) -> np.ndarray:
     """A mask of 0 and 255 that was loaded as 0 and 1 is read in that way, unless an option gives 255 a meaning."""
-    values = reference.values
+    values = reference.array
     named_labels = {*settings.ignored_labels, *(settings.classes.all_labels if settings.classes else ())}
     if 255 in named_labels or values.max() != 255 or batch_array(case.reference, "reference").max() != 1:
         return values

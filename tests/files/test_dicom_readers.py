@@ -19,7 +19,7 @@ def known():
 
 
 def masks_on(known, path):
-    return {name: on_grid(read(), known.grid).values[0] for name, read in read_masks(path, known).items()}
+    return {name: on_grid(read(), known.grid).array[0] for name, read in read_masks(path, known).items()}
 
 
 @pytest.mark.parametrize("kind", ["BINARY", "LABELMAP", "FRACTIONAL"])

@@ -23,7 +23,7 @@ IMAGEJ = {"imagej": True, "resolution": (1 / 1.25, 1 / 0.75)}
 
 def assert_read(path, values, spacing=None, channels=False):
     volume = read_volume(Path(path))
-    np.testing.assert_array_equal(volume.values, values if channels else values[None])
+    np.testing.assert_array_equal(volume.array, values if channels else values[None])
     assert volume.grid.spacing is None if spacing is None else volume.grid.spacing == approx(spacing, rel=1e-5)
 
 

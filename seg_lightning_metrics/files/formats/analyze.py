@@ -27,13 +27,13 @@ def read_pair(path: Path) -> Volume:
     check_size(header.get_data_shape())
     with ImageOpener(files["image"]) as file:
         stored = np.array(header.raw_data_from_fileobj(file))
-    values = scaled(with_one_channel_axis(stored.T), *header.get_slope_inter())
-    shape = values.shape[1:]
+    array = scaled(with_one_channel_axis(stored.T), *header.get_slope_inter())
+    shape = array.shape[1:]
     if is_nifti:
-        return Volume(values, nifti_grid(header, shape))
+        return Volume(array, nifti_grid(header, shape))
     if Path(files["mat"]).exists():  # SPM keeps the position there
         matrix = nibabel.load(path).affine
-        return Volume(values, Grid(shape, affine_of(matrix[:3, : len(shape)], matrix[:3, 3])))
+        return Volume(array, Grid(shape, affine_of(matrix[:3, : len(shape)], matrix[:3, 3])))
     # Analyze itself has no reliable orientation or origin.
     sizes = np.abs(header["pixdim"][1 : 1 + len(shape)])
-    return Volume(values, grid_without_position(shape, sizes.tolist() if sizes.all() else None))
+    return Volume(array, grid_without_position(shape, sizes.tolist() if sizes.all() else None))

@@ -16,20 +16,20 @@ class ColourError(InputError):
 
 
 class Greys(NamedTuple):
-    values: np.ndarray
+    array: np.ndarray
     lossy: bool = False
     palette: tuple[int, ...] = ()
 
 
-def from_colours(values: np.ndarray, has_alpha: bool) -> Greys:
+def from_colours(array: np.ndarray, has_alpha: bool) -> Greys:
     """The last axis of `values` holds a grey or red, green and blue, and then perhaps alpha."""
-    colours = values[..., :-1] if has_alpha else values
+    colours = array[..., :-1] if has_alpha else array
     grey = colours[..., 0]
     if any((colours[..., index] != grey).any() for index in range(1, colours.shape[-1])):
-        if values.dtype == np.uint8 and grey.max() > 127 and np.ptp(colours, axis=-1).max() <= _MOST_TINT:
+        if array.dtype == np.uint8 and grey.max() > 127 and np.ptp(colours, axis=-1).max() <= _MOST_TINT:
             return Greys(colours[..., 1], lossy=True)
         raise ColourError("It is in colour, so its labels are unknown. Save it as grey levels or with a palette.")
-    if has_alpha and np.ptp(values[..., -1]) and not np.ptp(grey):
+    if has_alpha and np.ptp(array[..., -1]) and not np.ptp(grey):
         raise InputError("Its mask is in the alpha channel alone. Save it as grey levels.")
     return Greys(grey)
 

@@ -83,11 +83,11 @@ def _grid(segmentation: highdicom.seg.Segmentation) -> Grid:
     return Grid(tuple(geometry.spatial_shape), affine_of(matrix[:, 2::-1], matrix[:, 3]), cropped=True)
 
 
-def _from_frames(segmentation: highdicom.seg.Segmentation, numbers: list[int], grid: Grid) -> Volume:
-    values = segmentation.get_volume(segment_numbers=numbers, rtol=_ROUNDING).array
-    values = values[..., 0] if len(numbers) == 1 else values.max(axis=-1)
+def _from_planes(segmentation: highdicom.seg.Segmentation, numbers: list[int], grid: Grid) -> Volume:
+    array = segmentation.get_volume(segment_numbers=numbers, rtol=_ROUNDING).array
+    array = array[..., 0] if len(numbers) == 1 else array.max(axis=-1)
     fractional = segmentation.SegmentationType == "FRACTIONAL"
-    return Volume(values[None], grid, fractional=fractional, notes=joined_note(numbers))
+    return Volume(array[None], grid, fractional=fractional, notes=joined_note(numbers))
 
 
 def _from_label_map(labels: np.ndarray, numbers: list[int], grid: Grid) -> Volume:
@@ -120,6 +120,6 @@ def read_seg(path: Path, known: KnownGrid | None) -> Structures:
     numbers = _segment_numbers(segmentation)
     # In one array of labels, a structure with the number 0 would also fill the slices that have no frame.
     if segmentation.SegmentationType != "LABELMAP" or any(0 in own for own in numbers.values()):
-        return {name: partial(_from_frames, segmentation, own, grid) for name, own in numbers.items()}
+        return {name: partial(_from_planes, segmentation, own, grid) for name, own in numbers.items()}
     labels = segmentation.get_volume(combine_segments=True, rtol=_ROUNDING).array
     return {name: partial(_from_label_map, labels, own, grid) for name, own in numbers.items()}

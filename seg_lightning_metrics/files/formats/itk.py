@@ -27,16 +27,16 @@ class _SharedPixels:
 
 
 def _volume(image: sitk.Image, mm_per_unit: float = 1.0) -> Volume:
-    values = np.asarray(_SharedPixels(image))
+    array = np.asarray(_SharedPixels(image))
     axes = image.GetDimension()
     dims = min(axes, 3)
     if image.GetNumberOfComponentsPerPixel() > 1:
-        values = np.moveaxis(values, -1, 0)
-    values = values.reshape(-1, *values.shape[-dims:])
+        array = np.moveaxis(array, -1, 0)
+    array = array.reshape(-1, *array.shape[-dims:])
     columns = (np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing())[:dims, :dims]
     to_ras = mm_per_unit * LPS_TO_RAS[:dims]
     affine = affine_of(to_ras[:, None] * columns, to_ras * image.GetOrigin()[:dims])
-    return Volume(values, Grid(values.shape[1:], affine))
+    return Volume(array, Grid(array.shape[1:], affine))
 
 
 def _open(path: Path, image_io: str) -> sitk.ImageFileReader:

@@ -23,6 +23,6 @@ def read_mgh(path: Path) -> Volume:
         stored = np.frombuffer(file.read(int(header.get_data_size())), header.get_data_dtype()).reshape(shape)
         while file.read(_CHUNK):  # gzip checks its checksum only at the end
             pass
-    values = with_one_channel_axis(stored.astype(stored.dtype.newbyteorder("=")))
+    array = with_one_channel_axis(stored.astype(stored.dtype.newbyteorder("=")))
     matrix = header.get_affine()
-    return Volume(values, Grid(values.shape[1:], affine_of(matrix[:3, :3], matrix[:3, 3])))
+    return Volume(array, Grid(array.shape[1:], affine_of(matrix[:3, :3], matrix[:3, 3])))

@@ -35,19 +35,19 @@ def _read_header(file: BinaryIO) -> nibabel.Nifti1Header:
     return header
 
 
-def _read_values(file: BinaryIO, header: nibabel.Nifti1Header) -> np.ndarray:
+def _read_array(file: BinaryIO, header: nibabel.Nifti1Header) -> np.ndarray:
     """The stored values, with x as the last axis."""
     shape = header.get_data_shape()[::-1]
     check_size(shape)
-    values = np.empty(shape, header.get_data_dtype())
-    memory = values.reshape(-1).view(np.uint8).data
+    array = np.empty(shape, header.get_data_dtype())
+    memory = array.reshape(-1).view(np.uint8).data
     filled = 0
     for start in range(0, len(memory), _CHUNK):
         filled += file.readinto(memory[start : start + _CHUNK])  # type: ignore[attr-defined]
     if filled < len(memory):
         raise EOFError("it ends early")
     file.read(_CHUNK)  # gzip checks its checksum only at the end
-    return values
+    return array
 
 
 def _label_names(extensions: bytes) -> dict[int, str]:
@@ -56,29 +56,29 @@ def _label_names(extensions: bytes) -> dict[int, str]:
     end = extensions.find(b"</LabelTable>", start)
     if start < 0 or end < 0:
         return {}
-    table = ElementTree.fromstring(extensions[start:end] + b"</LabelTable>")
-    names = {int(label.attrib["Key"]): (label.text or "").strip() for label in table.iter("Label")}
+    element = ElementTree.fromstring(extensions[start:end] + b"</LabelTable>")
+    names = {int(label.attrib["Key"]): (label.text or "").strip() for label in element.iter("Label")}
     return {label: class_name(name) for label, name in names.items() if name and label > 0}
 
 
-def scaled(values: np.ndarray, slope: float | None, offset: float | None) -> np.ndarray:
+def scaled(array: np.ndarray, slope: float | None, offset: float | None) -> np.ndarray:
     """Apply a header's scaling. Labels that were scaled to fill their type become whole again: 0.988 was 1."""
     if slope is None or (slope == 1 and not offset):
-        return values
-    result = values * np.float32(slope) + np.float32(offset or 0)
-    if values.dtype.kind == "f" or abs(slope) >= 0.5:
+        return array
+    result = array * np.float32(slope) + np.float32(offset or 0)
+    if array.dtype.kind == "f" or abs(slope) >= 0.5:
         return result
     whole = np.rint(result)
     return whole if np.abs(result - whole).max() <= 0.51 * abs(slope) + 1e-4 else result
 
 
-def with_one_channel_axis(values: np.ndarray) -> np.ndarray:
+def with_one_channel_axis(array: np.ndarray) -> np.ndarray:
     """From an array with x as its last axis to `(channels, *shape)`."""
-    if values.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf":
         raise InputError("Its voxels are colours or complex numbers. Save one label in each voxel.")
-    if values.ndim < 2 or sum(size > 1 for size in values.shape[:-3]) > 1:
-        raise InputError(f"Its size is {values.shape[::-1]}. Give a 2D or 3D image, with at most one axis of channels.")
-    return values.reshape(math.prod(values.shape[:-3]), *values.shape[-3:])
+    if array.ndim < 2 or sum(size > 1 for size in array.shape[:-3]) > 1:
+        raise InputError(f"Its size is {array.shape[::-1]}. Give a 2D or 3D image, with at most one axis of channels.")
+    return array.reshape(math.prod(array.shape[:-3]), *array.shape[-3:])
 
 
 def _needs_repair(header: nibabel.Nifti1Header) -> bool:
@@ -112,6 +112,6 @@ def read_nifti(path: Path) -> Volume:
         header = _read_header(file)
         offset = max(header.get_data_offset(), header.single_vox_offset)  # the standard's reading of a lower offset
         extensions = file.read(offset - header.sizeof_hdr)
-        values = _read_values(file, header)
-    values = scaled(with_one_channel_axis(values), *header.get_slope_inter())
-    return Volume(values, nifti_grid(header, values.shape[1:]), label_names=_label_names(extensions))
+        array = _read_array(file, header)
+    array = scaled(with_one_channel_axis(array), *header.get_slope_inter())
+    return Volume(array, nifti_grid(header, array.shape[1:]), label_names=_label_names(extensions))

@@ -25,14 +25,14 @@ def read_numpy(path: Path) -> Volume:
     try:
         if path.suffix.lower() == ".npy":
             check_size(np.load(path, mmap_mode="r").shape)
-            values = np.load(path)
+            array = np.load(path)
         else:
-            values = _only_array(path)
+            array = _only_array(path)
     except ValueError as error:
         if "object" not in str(error).lower():
             raise
         raise InputError("It holds Python objects, which are not safe to load. Save the mask alone.") from None
-    if not 2 <= values.ndim <= 4:
-        raise InputError(f"Its shape is {values.shape}. Give a 2D or 3D image, with channels first if it has any.")
-    values = values if values.ndim == 4 else values[None]
-    return Volume(values, Grid(values.shape[1:], placed=False, ordered=False))
+    if not 2 <= array.ndim <= 4:
+        raise InputError(f"Its shape is {array.shape}. Give a 2D or 3D image, with channels first if it has any.")
+    array = array if array.ndim == 4 else array[None]
+    return Volume(array, Grid(array.shape[1:], placed=False, ordered=False))

@@ -17,7 +17,7 @@ _HEADER_BYTES = 1 << 16
 
 
 @contextmanager
-def large_pictures() -> Iterator[None]:
+def large_bitmaps() -> Iterator[None]:
     """Lift Pillow's size limit, which is below the size of a pathology slide. `check_size` has our own limit."""
     before = Image.MAX_IMAGE_PIXELS
     Image.MAX_IMAGE_PIXELS = None
@@ -27,15 +27,15 @@ def large_pictures() -> Iterator[None]:
         Image.MAX_IMAGE_PIXELS = before
 
 
-def _greys(frame: Image.Image) -> Greys:
-    values = np.asarray(frame)
-    if values.dtype == bool:
-        return Greys(values.view(np.uint8).clip(0, 1))  # Pillow stores true as the byte 255
-    if frame.mode == "P":
-        return from_palette(values, np.reshape(frame.getpalette() or [], (-1, 3)))
-    if values.ndim == 2:
-        return Greys(values)
-    return from_colours(values, has_alpha=frame.mode in ("LA", "PA", "RGBA"))
+def _greys(page: Image.Image) -> Greys:
+    array = np.asarray(page)
+    if array.dtype == bool:
+        return Greys(array.view(np.uint8).clip(0, 1))  # Pillow stores true as the byte 255
+    if page.mode == "P":
+        return from_palette(array, np.reshape(page.getpalette() or [], (-1, 3)))
+    if array.ndim == 2:
+        return Greys(array)
+    return from_colours(array, has_alpha=page.mode in ("LA", "PA", "RGBA"))
 
 
 def _pixel_size(path: Path, png: bytes) -> tuple[float, ...] | None:
@@ -54,7 +54,7 @@ def _is_plain_png(image: ImageFile.ImageFile) -> bool:
     return image.tile[0][3] == "L"
 
 
-def read_picture(path: Path) -> Volume:
+def read_bitmap(path: Path) -> Volume:
     with Image.open(path) as image:
         if image.format == "TIFF":  # under another ending
             from .tiff import read_tiff
@@ -65,14 +65,14 @@ def read_picture(path: Path) -> Volume:
         sizes = _pixel_size(path, png)
         lossy = image.format in ("JPEG", "MPO")
         if _is_plain_png(image):  # the usual mask, which libpng decodes twice as fast as Pillow does
-            frames = [Greys(imagecodecs.png_decode(png))]
+            pages = [Greys(imagecodecs.png_decode(png))]
         else:
-            frames = [_greys(frame) for frame in ImageSequence.Iterator(image)]
-    values = frames[0].values if len(frames) == 1 else np.stack([frame.values for frame in frames])
+            pages = [_greys(page) for page in ImageSequence.Iterator(image)]
+    array = pages[0].array if len(pages) == 1 else np.stack([page.array for page in pages])
     return Volume(
-        values[None],
-        grid_without_position(values.shape, sizes),
-        picture=True,
-        lossy=lossy or any(frame.lossy for frame in frames),
-        palette=frames[0].palette,
+        array[None],
+        grid_without_position(array.shape, sizes),
+        is_bitmap=True,
+        lossy=lossy or any(page.lossy for page in pages),
+        palette=pages[0].palette,
     )

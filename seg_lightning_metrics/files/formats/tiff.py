@@ -39,7 +39,7 @@ def _check_complete(tiff: tifffile.TiffFile) -> None:
         raise EOFError("some of its planes are missing")
 
 
-def _stored_values(tiff: tifffile.TiffFile) -> tuple[np.ndarray, str]:
+def _stored_array(tiff: tifffile.TiffFile) -> tuple[np.ndarray, str]:
     """The image at its full resolution, and a letter for each of its axes."""
     first = tiff.series[0]
     full_size = [series for series in tiff.series if series.keyframe.size >= first.keyframe.size]
@@ -51,42 +51,42 @@ def _stored_values(tiff: tifffile.TiffFile) -> tuple[np.ndarray, str]:
     raise InputError(f"It is a TIFF that holds {len(full_size)} separate images. Save each in a file of its own.")
 
 
-def _without_colours(tiff: tifffile.TiffFile, values: np.ndarray, axes: str) -> tuple[Greys, str]:
+def _without_colours(tiff: tifffile.TiffFile, array: np.ndarray, axes: str) -> tuple[Greys, str]:
     """Resolve a palette, or the axis `S`, which holds the samples of a pixel."""
     page = tiff.series[0].keyframe
-    if page.colormap is not None and not tiff.is_imagej and values.dtype == np.uint8:  # ImageJ's is only for display
+    if page.colormap is not None and not tiff.is_imagej and array.dtype == np.uint8:  # ImageJ's is only for display
         colours = page.colormap.T
-        return from_palette(values, colours >> 8 if colours.max() > 255 else colours), axes
+        return from_palette(array, colours >> 8 if colours.max() > 255 else colours), axes
     if "S" not in axes:
-        return Greys(values), axes
+        return Greys(array), axes
     if tiff.is_shaped and axes.endswith("SYX"):  # tifffile labels any array of 3 or 4 planes as RGB
-        return Greys(values), axes.replace("S", "Q" if axes == "SYX" else "C")
+        return Greys(array), axes.replace("S", "Q" if axes == "SYX" else "C")
     has_alpha = bool(_ALPHA.intersection(page.extrasamples))
     is_colour = page.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
-    if values.dtype.kind == "f" or not (is_colour or has_alpha):
-        return Greys(values), axes.replace("S", "C") if len(axes) > 3 else axes
-    return from_colours(np.moveaxis(values, axes.index("S"), -1), has_alpha), axes.replace("S", "")
+    if array.dtype.kind == "f" or not (is_colour or has_alpha):
+        return Greys(array), axes.replace("S", "C") if len(axes) > 3 else axes
+    return from_colours(np.moveaxis(array, axes.index("S"), -1), has_alpha), axes.replace("S", "")
 
 
-def _arranged(values: np.ndarray, axes: str) -> tuple[np.ndarray, Literal["slices", "channels", "frames"]]:
+def _arranged(array: np.ndarray, axes: str) -> tuple[np.ndarray, Literal["slices", "channels", "times"]]:
     """The values as `(channels, *shape)`, and what the file calls the first axis of a 3D shape."""
-    values = np.moveaxis(values, [axes.index("Y"), axes.index("X")], [-2, -1])
+    array = np.moveaxis(array, [axes.index("Y"), axes.index("X")], [-2, -1])
     names = axes.replace("Y", "").replace("X", "")
-    lengths = [length for length in values.shape[:-2] if length > 1]
-    names = "".join(name for name, length in zip(names, values.shape, strict=False) if length > 1)
-    values = values.reshape(*lengths, *values.shape[-2:])
+    lengths = [length for length in array.shape[:-2] if length > 1]
+    names = "".join(name for name, length in zip(names, array.shape, strict=False) if length > 1)
+    array = array.reshape(*lengths, *array.shape[-2:])
     if names == "S":
-        return values, "slices"
+        return array, "slices"
     if len(names) < 2:
-        return values[None], "channels" if names == "C" else "frames" if names == "T" else "slices"
+        return array[None], "channels" if names == "C" else "times" if names == "T" else "slices"
     if "T" in names:
         raise InputError(f"It is a time series, with the axes {axes}. Save each frame in a file of its own.")
     if len(names) > 2 or names.count("C") != 1:
         raise InputError(
-            f"It is a TIFF of the shape {values.shape} that does not tell which axis holds channels. "
+            f"It is a TIFF of the shape {array.shape} that does not tell which axis holds channels. "
             "Save it with the names of its axes, such as metadata={'axes': 'CZYX'} in tifffile."
         )
-    return np.moveaxis(values, names.index("C"), 0), "slices"
+    return np.moveaxis(array, names.index("C"), 0), "slices"
 
 
 def _ome_sizes(description: str) -> list[float]:
@@ -144,21 +144,21 @@ def _json_sizes(path: Path, dims: int) -> list[float]:
 def read_tiff(path: Path) -> Volume:
     with tifffile.TiffFile(path) as tiff:
         _check_complete(tiff)
-        greys, axes = _without_colours(tiff, *_stored_values(tiff))
+        greys, axes = _without_colours(tiff, *_stored_array(tiff))
         sizes = _header_sizes(tiff)
         has_a_slice_step = "spacing" in (tiff.imagej_metadata or {})  # ImageJ writes one only for a stack of slices
         lossy = greys.lossy or tiff.series[0].keyframe.compression in _LOSSY
-    values, stack_of = _arranged(greys.values, axes)
-    values = values.astype(np.uint8) if values.dtype == bool else values
-    shape = values.shape[1:]
+    array, stack_of = _arranged(greys.array, axes)
+    array = array.astype(np.uint8) if array.dtype == bool else array
+    shape = array.shape[1:]
     source = "header"
     if len(sizes) < len(shape) and (beside := _json_sizes(path, len(shape))):
         sizes = beside
         source = "JSON file"
     return Volume(
-        values,
+        array,
         grid_without_position(shape, sizes),
-        picture=True,
+        is_bitmap=True,
         lossy=lossy,
         palette=greys.palette,
         stack_of="slices" if has_a_slice_step else stack_of,

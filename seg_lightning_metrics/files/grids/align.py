@@ -23,15 +23,15 @@ _NUDGE = 1e-3  # voxels: a centre halfway between two others goes the same way, 
 
 
 class Aligned(NamedTuple):
-    values: Array  # (channels, *shape)
+    array: Array  # (channels, *shape)
     outside: Array | None = None  # true where the scores' own grid does not reach
 
     def filled(self, value: float) -> np.ndarray:
         """The values of a file, with the given value where its own grid does not reach."""
-        values = np.asarray(self.values)
+        array = np.asarray(self.array)
         if self.outside is not None:
-            values[:, self.outside] = value
-        return values
+            array[:, self.outside] = value
+        return array
 
 
 class Reach(NamedTuple):
@@ -42,21 +42,21 @@ class Reach(NamedTuple):
     target: tuple[slice, ...]  # the voxels of the new grid that may get a value
 
 
-def _nearest(values: np.ndarray, mapping: np.ndarray, shape: tuple[int, ...], fill: int) -> np.ndarray:
+def _nearest(array: np.ndarray, mapping: np.ndarray, shape: tuple[int, ...], fill: int) -> np.ndarray:
     import SimpleITK as sitk
 
     transform = sitk.AffineTransform(mapping[::-1, -2::-1].ravel().tolist(), (mapping[::-1, -1] + _NUDGE).tolist())
-    image = sitk.GetImageFromArray(values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("=")))
+    image = sitk.GetImageFromArray(array.astype(np.uint8 if array.dtype == bool else array.dtype.newbyteorder("=")))
     resampled = sitk.Resample(image, shape[::-1], transform, sitk.sitkNearestNeighbor, defaultPixelValue=fill)
     return sitk.GetArrayFromImage(resampled)
 
 
 def _nearest_within(
-    reach: Reach | None, values: np.ndarray, mapping: np.ndarray, shape: tuple[int, ...], fill: int
+    reach: Reach | None, array: np.ndarray, mapping: np.ndarray, shape: tuple[int, ...], fill: int
 ) -> np.ndarray:
     if reach is None:
-        return _nearest(values, mapping, shape, fill)
-    with_rim = np.pad(values[reach.source], reach.rim, mode="edge")
+        return _nearest(array, mapping, shape, fill)
+    with_rim = np.pad(array[reach.source], reach.rim, mode="edge")
     shifted = mapping.copy()
     shifted[:, -1] += reach.rim[:, 0] - [part.start for part in reach.source]
     resampled = _nearest(with_rim, shifted, shape, fill)
@@ -65,43 +65,43 @@ def _nearest_within(
     return within
 
 
-def _is_label_map(values: Array) -> bool:
-    return not is_tensor(values) and len(values) == 1 and values.dtype.kind != "f"
+def _is_label_map(array: Array) -> bool:
+    return not is_tensor(array) and len(array) == 1 and array.dtype.kind != "f"
 
 
 def resample(
-    values: Array, mapping: np.ndarray, shape: tuple[int, ...], background: int = 0, reach: Reach | None = None
+    array: Array, mapping: np.ndarray, shape: tuple[int, ...], background: int = 0, reach: Reach | None = None
 ) -> Aligned:
     """Resample by nearest neighbours. This invents no label, and gives scores the same labels as their argmax."""
-    if _is_label_map(values):
-        return Aligned(_nearest_within(reach, np.asarray(values[0]), mapping, shape, background)[None])
-    count = math.prod(values.shape[1:])
-    numbered = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64).reshape(values.shape[1:])
+    if _is_label_map(array):
+        return Aligned(_nearest_within(reach, np.asarray(array[0]), mapping, shape, background)[None])
+    count = math.prod(array.shape[1:])
+    numbered = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64).reshape(array.shape[1:])
     indices: Array = _nearest_within(reach, numbered, mapping, shape, -1)
-    if is_tensor(values):
+    if is_tensor(array):
         import torch
 
-        indices = torch.from_numpy(indices).to(values.device)
+        indices = torch.from_numpy(indices).to(array.device)
     outside = indices < 0
-    return Aligned(values.reshape(len(values), -1)[:, indices], outside if outside.any() else None)
+    return Aligned(array.reshape(len(array), -1)[:, indices], outside if outside.any() else None)
 
 
-def _pasted(values: np.ndarray, place: Placement, grid: Grid, background: int) -> Aligned:
+def _pasted(array: np.ndarray, place: Placement, grid: Grid, background: int) -> Aligned:
     """Copy the values into a grid whose voxels coincide with theirs."""
-    turned = place.turn(values)
+    turned = place.turn(array)
     if place.covers(grid):
         return Aligned(turned)
     starts = np.clip(place.start, 0, grid.shape)
     stops = np.clip(np.add(place.start, place.shape), 0, grid.shape)
     block = tuple(map(slice, starts, stops))
-    pasted = np.zeros((len(values), *grid.shape), values.dtype)
-    if not _is_label_map(values):  # as in `resample`, any real voxel stands in until the kind of the scores is known
-        pasted[:] = values[(slice(None), *[slice(1)] * len(grid.shape))]
+    pasted = np.zeros((len(array), *grid.shape), array.dtype)
+    if not _is_label_map(array):  # as in `resample`, any real voxel stands in until the kind of the scores is known
+        pasted[:] = array[(slice(None), *[slice(1)] * len(grid.shape))]
     elif background:
         pasted.fill(background)
     if (stops > starts).all():
         pasted[(slice(None), *block)] = turned[(slice(None), *map(slice, starts - place.start, stops - place.start))]
-    if _is_label_map(values) or tuple(stops - starts) == grid.shape:
+    if _is_label_map(array) or tuple(stops - starts) == grid.shape:
         return Aligned(pasted)
     outside = np.ones(grid.shape, bool)
     outside[block] = False
@@ -111,15 +111,15 @@ def _pasted(values: np.ndarray, place: Placement, grid: Grid, background: int) -
 def on_grid(volume: Volume, grid: Grid, background: int = 0) -> Aligned:
     """The values at the voxels of another grid. Both grids must have a position."""
     if relations.is_same(volume.grid, grid):
-        return Aligned(volume.values)
+        return Aligned(volume.array)
     if place := relations.placement(volume.grid, grid):
-        return _pasted(volume.values, place, grid, background)
-    return resample(volume.values, index_map(volume.grid.matrix, grid.matrix), grid.shape, background)
+        return _pasted(volume.array, place, grid, background)
+    return resample(volume.array, index_map(volume.grid.matrix, grid.matrix), grid.shape, background)
 
 
 def _in_the_shape_of(unplaced: Volume, other: Volume) -> np.ndarray:
     """The values of a file that has no position in space, in the shape of the other file."""
-    values = unplaced.values
+    array = unplaced.array
     shape = other.grid.shape
     wanted = [size for size in shape if size > 1]
     own = [size for size in unplaced.grid.shape if size > 1]
@@ -130,11 +130,11 @@ def _in_the_shape_of(unplaced: Volume, other: Volume) -> np.ndarray:
             "Save it with a header, or set geometry='index' for SimpleITK's (z, y, x)."
         )
     if own == wanted:
-        return values.reshape(len(values), *shape)
+        return array.reshape(len(array), *shape)
     if may_be_reversed and own[::-1] == wanted:
-        return values.transpose(0, *range(values.ndim - 1, 0, -1)).reshape(len(values), *shape)
-    if not unplaced.grid.ordered and len(values) == 1 and unplaced.grid.shape[1:] == shape:  # channels of a 2D image
-        return values[0]
+        return array.transpose(0, *range(array.ndim - 1, 0, -1)).reshape(len(array), *shape)
+    if not unplaced.grid.ordered and len(array) == 1 and unplaced.grid.shape[1:] == shape:  # channels of a 2D image
+        return array[0]
     raise InputError(
         f"The sizes differ: {unplaced.grid} against {other.grid}. One file has no position in its header, so it cannot "
         "be resampled. Save both at one size."
@@ -148,30 +148,30 @@ def _by_shape(pred: Volume, reference: Volume) -> tuple[Aligned, Volume]:
     may_hold_channels = dims > pred_dims and not reference.grid.ordered
     if not reference.grid.placed and (pred.grid.placed or may_hold_channels):
         grid = Grid(pred.grid.shape, reference.grid.affine if dims == pred_dims else None, placed=False)
-        return Aligned(pred.values), replace(reference, values=_in_the_shape_of(reference, pred), grid=grid)
+        return Aligned(pred.array), replace(reference, array=_in_the_shape_of(reference, pred), grid=grid)
     return Aligned(_in_the_shape_of(pred, reference)), reference
 
 
 def is_blank(volume: Volume) -> bool:
     """Slicer saves an empty segmentation as a single voxel, whose position and size mean nothing."""
-    return math.prod(volume.grid.shape) == 1 and not volume.values.any()
+    return math.prod(volume.grid.shape) == 1 and not volume.array.any()
 
 
 def _blank_on(volume: Volume, grid: Grid) -> Volume:
-    return replace(volume, values=np.zeros((1, *grid.shape), np.uint8), grid=grid)
+    return replace(volume, array=np.zeros((1, *grid.shape), np.uint8), grid=grid)
 
 
-def _foreground(values: np.ndarray, background: int) -> np.ndarray:
+def _foreground(array: np.ndarray, background: int) -> np.ndarray:
     """Roughly where the structures are. This is only for checking headers, and never for a metric."""
-    if len(values) > 1:
-        return values.argmax(axis=0) > 0
-    return values[0] > 0.5 if values.dtype.kind == "f" else values[0] != background
+    if len(array) > 1:
+        return array.argmax(axis=0) > 0
+    return array[0] > 0.5 if array.dtype.kind == "f" else array[0] != background
 
 
 def _fits_better_when_stretched(pred: Volume, reference: Volume, background: int) -> bool:
     """Whether the prediction looks like a resized copy of the reference's whole field of view."""
-    predicted = _foreground(pred.values, background).astype(np.uint8)
-    target = _foreground(reference.values, background)
+    predicted = _foreground(pred.array, background).astype(np.uint8)
+    target = _foreground(reference.array, background)
     scale = np.divide(pred.grid.shape, reference.grid.shape)
     stretched = np.column_stack([np.diag(scale), (scale - 1) / 2])
 
@@ -227,9 +227,9 @@ def _check_headers(pred: Volume, reference: Volume, geometry: str, background: i
 
 def _occupied_part(volume: Volume, background: int) -> Grid | None:
     """The smallest part of the grid that holds all predicted voxels. With channels, that is the whole grid."""
-    if len(volume.values) > 1:
+    if len(volume.array) > 1:
         return volume.grid
-    occupied = volume.values[0] != background
+    occupied = volume.array[0] != background
     axes = range(occupied.ndim)
     used = [np.flatnonzero(occupied.any(axis=tuple(set(axes) - {axis}))) for axis in axes]
     if not len(used[0]):
@@ -257,10 +257,10 @@ def extended(reference: Volume, grid: Grid, background: int = 0) -> Volume:
     if grid.shape == reference.grid.shape:
         return reference
     aligned = on_grid(reference, grid, background)
-    values = aligned.filled(background if len(reference.values) == 1 else 0)
-    if len(values) > 1 and (reference.values.sum(axis=0) == 1).all():  # one-hot, so channel 0 is the background
-        values[0][aligned.outside] = 1
-    return replace(reference, values=values, grid=grid, notes=(*reference.notes, EXTENDED))
+    array = aligned.filled(background if len(reference.array) == 1 else 0)
+    if len(array) > 1 and (reference.array.sum(axis=0) == 1).all():  # one-hot, so channel 0 is the background
+        array[0][aligned.outside] = 1
+    return replace(reference, array=array, grid=grid, notes=(*reference.notes, EXTENDED))
 
 
 def align(pred: Volume, reference: Volume, geometry: str, background: int = 0) -> tuple[Aligned, Volume]:
@@ -269,18 +269,18 @@ def align(pred: Volume, reference: Volume, geometry: str, background: int = 0) -
     `background` is the label of the voxels that lie outside a file's own grid.
     """
     if geometry == "index" and pred.grid.shape == reference.grid.shape:
-        return Aligned(pred.values), reference
+        return Aligned(pred.array), reference
     if is_blank(pred):
-        return Aligned(_blank_on(pred, reference.grid).values), reference
+        return Aligned(_blank_on(pred, reference.grid).array), reference
     if is_blank(reference):
-        return Aligned(pred.values), _blank_on(reference, pred.grid)
+        return Aligned(pred.array), _blank_on(reference, pred.grid)
     if not (pred.grid.placed and reference.grid.placed) or len(pred.grid.shape) != len(reference.grid.shape):
         return _by_shape(pred, reference)
     if relations.is_same(pred.grid, reference.grid):
-        return Aligned(pred.values), reference
+        return Aligned(pred.array), reference
     place = relations.placement(pred.grid, reference.grid)
     if place and place.covers(reference.grid):
-        return Aligned(place.turn(pred.values)), reference
+        return Aligned(place.turn(pred.array)), reference
 
     _check_headers(pred, reference, geometry, background)
     notes = [] if place else [RESAMPLED]

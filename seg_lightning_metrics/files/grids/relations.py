@@ -23,9 +23,9 @@ class Placement(NamedTuple):
     start: tuple[int, ...]  # the index of the block's first voxel in the other grid
     shape: tuple[int, ...]
 
-    def turn(self, values: np.ndarray) -> np.ndarray:
+    def turn(self, array: np.ndarray) -> np.ndarray:
         """A view of `(channels, *shape)` values with the axes of the other grid."""
-        turned = values.transpose(0, *(1 + axis for axis in self.axes))
+        turned = array.transpose(0, *(1 + axis for axis in self.axes))
         return np.flip(turned, tuple(1 + axis for axis in self.flipped))
 
     def covers(self, grid: Grid) -> bool:

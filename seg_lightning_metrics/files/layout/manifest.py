@@ -51,12 +51,12 @@ def _rows_by_case(manifest: Path, rows: list[Row], column: int) -> dict[str, Row
 
 
 def read_manifest(manifest: Path, missing: MissingChoice, classes: Collection[str] = ()) -> CaseList:
-    table = find_table(manifest, read_text(manifest), lambda keys: set(_REQUIRED) <= set(_roles(keys)))
-    if table is None or not table[1]:
+    content = find_table(manifest, read_text(manifest), lambda keys: set(_REQUIRED) <= set(_roles(keys)))
+    if content is None or not content[1]:
         raise InputError(
             f"{manifest} needs a header with the columns {', '.join(_REQUIRED)}, and a line for each case."
         )
-    headings, all_rows = table
+    headings, all_rows = content
     roles = _roles([column_key(heading) for heading in headings])
     rows = _rows_by_case(manifest, all_rows, roles.index("case"))
     samples = Samples()

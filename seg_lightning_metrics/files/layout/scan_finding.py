@@ -18,7 +18,7 @@ from .listing import entries_in, is_series
 from .patterns import is_pattern, pattern_layout
 
 
-def _word_runs(name: str) -> Iterator[str]:
+def _phrases(name: str) -> Iterator[str]:
     """Each part of the name that starts and ends with a whole word."""
     words = list(re.finditer(r"[^-_. ]+", name))
     for first, last in itertools.combinations_with_replacement(words, 2):
@@ -30,7 +30,7 @@ def _by_case(names: dict[Path, tuple[str, ...]], cases: Collection[str]) -> dict
     keys = set(map(name_key, cases))
     found = defaultdict(list)
     for path, own in names.items():
-        occurring = [run for name in own for run in _word_runs(name_key(name)) if run in keys]
+        occurring = [phrase for name in own for phrase in _phrases(name_key(name)) if phrase in keys]
         if occurring:
             found[max(occurring, key=len)].append(path)
     if not found and names:  # such as img0001 for the case 0001

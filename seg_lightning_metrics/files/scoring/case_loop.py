@@ -19,7 +19,7 @@ from ...errors import InputError
 from ...kernels import host
 from ...options import DEFAULT_THRESHOLD
 from ...report.report import Report
-from ..formats.pillow import large_pictures
+from ..formats.pillow import large_bitmaps
 from ..layout.case_files import note
 from . import numbering
 from .case_scorer import CaseScorer
@@ -75,7 +75,7 @@ class CaseLoop:
         """`keep` gets the report so far, once a minute and on an interruption."""
         last_saved = time.monotonic()
         try:
-            with large_pictures(), contextlib.closing(_outcomes(self.scorer, self.orders)) as outcomes:
+            with large_bitmaps(), contextlib.closing(_outcomes(self.scorer, self.orders)) as outcomes:
                 shown = tqdm(outcomes, total=len(self.orders), unit="case", disable=not progress, leave=False)
                 for outcome, order in zip(shown, self.orders, strict=True):
                     self._add(order, outcome)
@@ -155,7 +155,7 @@ class CaseLoop:
         notes = []
         is_matched = self.scorer.label_maps.pred_labels or any(own.matched_by_name for own in observations)
         if results.records.discovered and not is_matched:
-            notes = numbering.check_numbering(results, any(own.in_pictures for own in observations))
+            notes = numbering.check_numbering(results, any(own.in_bitmaps for own in observations))
         check_void_label(results)
         return notes
 

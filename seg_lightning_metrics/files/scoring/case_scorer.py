@@ -35,13 +35,13 @@ def _scan_on(grid: Grid, path: Path) -> np.ndarray:
         from PIL import Image
 
         with Image.open(path) as photograph:
-            values = np.asarray(photograph.convert("L"))
-        scan = Volume(values[None], Grid(values.shape, placed=False))
+            array = np.asarray(photograph.convert("L"))
+        scan = Volume(array[None], Grid(array.shape, placed=False))
     if scan.grid.placed and grid.placed and len(scan.grid.shape) == len(grid.shape):
-        return on_grid(Volume(scan.values[:1], scan.grid), grid).filled(0)
+        return on_grid(Volume(scan.array[:1], scan.grid), grid).filled(0)
     if scan.grid.shape != grid.shape:
         raise InputError(f"{path.name} does not have the size of the masks.")
-    return scan.values[:1]
+    return scan.array[:1]
 
 
 class CaseScorer:
@@ -117,7 +117,7 @@ class CaseScorer:
                 reference = read_parts(case.reference)
                 if not isinstance(reference, Volume):
                     return None
-                label = mask_label(self.rules.labels_or_scores(reference, "reference", False, Observations()).values)
+                label = mask_label(self.rules.labels_or_scores(reference, "reference", False, Observations()).array)
             except InputError:
                 continue
             if label != 0:

@@ -10,29 +10,29 @@ import numpy as np
 from ...errors import InputError, listed
 from ...options import Settings
 from ..volume import Volume, grid_without_position
-from .greys import greys_in, is_grey_picture, mask_label, stray_greys
+from .greys import greys_in, is_grey_bitmap, mask_label, stray_greys
 from .observations import Observations, Role
 
 
-def relabelled(values: np.ndarray, labels: Mapping[int, int]) -> np.ndarray:
+def relabelled(array: np.ndarray, labels: Mapping[int, int]) -> np.ndarray:
     """All labels are replaced at once, so two of them can be swapped."""
-    if len(values) > 1:
+    if len(array) > 1:
         raise InputError("`pred_labels` maps label values, but the prediction has channels. Leave it out.")
-    dtype = np.promote_types(values.dtype, np.min_scalar_type(max(labels.values())))
-    if values.dtype == np.uint8 and len(labels) > 2:
-        table = np.arange(256, dtype=dtype)
+    dtype = np.promote_types(array.dtype, np.min_scalar_type(max(labels.values())))
+    if array.dtype == np.uint8 and len(labels) > 2:
+        lookup = np.arange(256, dtype=dtype)
         for old, new in labels.items():
-            table[old : old + 1] = new
-        return table[values]
-    mapped = values.astype(dtype)
+            lookup[old : old + 1] = new
+        return lookup[array]
+    mapped = array.astype(dtype)
     for old, new in labels.items():
-        mapped[values == old] = new
+        mapped[array == old] = new
     return mapped
 
 
 def _as_channels(volume: Volume) -> Volume:
     grid = grid_without_position(volume.grid.shape[1:], volume.pixel_size)
-    return replace(volume, values=volume.values[0], grid=grid, stack_of="slices")
+    return replace(volume, array=volume.array[0], grid=grid, stack_of="slices")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class ValueRules:
 
     def with_known_axes(self, volume: Volume, other: Volume | None, role: Role) -> Volume:
         """Decide whether the pages of a TIFF are slices or channels. Writers often name that axis wrongly."""
-        if not volume.picture or len(volume.grid.shape) != 3 or len(volume.values) > 1:
+        if not volume.is_bitmap or len(volume.grid.shape) != 3 or len(volume.array) > 1:
             return volume
         dims = self.settings.options["spatial_dims"]
         other_shape = other.grid.shape if other and other.stack_of == "slices" else ()
@@ -61,12 +61,12 @@ class ValueRules:
             return _as_channels(volume)
         if dims == 3 or volume.stack_of == "slices" or len(other_shape) == 3:
             return volume
-        if volume.stack_of == "frames":
+        if volume.stack_of == "times":
             raise InputError(
                 f"The {role} is a TIFF of {volume.grid.shape[0]} time frames. Save each frame in a file of its own. "
                 "If they are in fact slices, set spatial_dims=3."
             )
-        pages = [own.values for own in (volume, other) if own]
+        pages = [own.array for own in (volume, other) if own]
         if any(own.dtype.kind != "f" and mask_label(own) is None for own in pages):  # channels would be masks
             return volume
         raise InputError(
@@ -77,40 +77,40 @@ class ValueRules:
     def labels_or_scores(self, volume: Volume, role: Role, beside_scores: bool, observations: Observations) -> Volume:
         """`beside_scores` means that the prediction holds scores, to which the threshold then belongs."""
         observations.notes.update(volume.notes)
-        observations.in_pictures |= volume.picture
-        if len(volume.values) > 1:
+        observations.in_bitmaps |= volume.is_bitmap
+        if len(volume.array) > 1:
             return self._channels(volume, role, observations)
         if role == "prediction" and self.settings.options["pred_type"] == "probabilities":
             return self._probabilities(volume, observations)
-        if is_grey_picture(volume) and (volume.lossy or not self.settings.has_ids):
+        if is_grey_bitmap(volume) and (volume.lossy or not self.settings.has_ids):
             return self._greys(volume, role, beside_scores, observations)
         return volume
 
     def _probabilities(self, volume: Volume, observations: Observations) -> Volume:
-        values = volume.values
-        if values.dtype.kind != "u" or values.itemsize > (2 if volume.picture else 1):
+        array = volume.array
+        if array.dtype.kind != "u" or array.itemsize > (2 if volume.is_bitmap else 1):
             return volume
-        highest = np.iinfo(values.dtype).max
+        highest = np.iinfo(array.dtype).max
         observations.notes.add(f"The prediction's values were divided by {highest}, to give probabilities")
-        if top := values.max():
+        if top := array.max():
             observations.kinds.add(("prediction", "erased" if top == 1 else "soft"))
-        return replace(volume, values=values / np.float32(highest))
+        return replace(volume, array=array / np.float32(highest))
 
     def _channels(self, volume: Volume, role: Role, observations: Observations) -> Volume:
-        values = volume.values
+        array = volume.array
         if role == "prediction" and self.wants_scores:
             return (
                 self._probabilities(volume, observations) if self.settings.options["pred_type"] != "logits" else volume
             )
-        if role == "prediction" and values.dtype.kind == "f":
+        if role == "prediction" and array.dtype.kind == "f":
             return volume
-        highest = values.max()
+        highest = array.max()
         if highest <= 1 or highest in self.settings.ignored_labels or highest != np.rint(highest):
             return volume
-        if highest == 255 and mask_label(values.reshape(1, -1)) == 255:
-            return replace(volume, values=(values > 0).view(np.uint8))
+        if highest == 255 and mask_label(array.reshape(1, -1)) == 255:
+            return replace(volume, array=(array > 0).view(np.uint8))
         raise InputError(
-            f"The {role} has {len(values)} volumes with labels up to {highest:g}, like the frames of a time series. "
+            f"The {role} has {len(array)} volumes with labels up to {highest:g}, like the frames of a time series. "
             "A fourth axis must hold a mask or a probability for each class. Save each frame in a file of its own."
         )
 
@@ -136,7 +136,7 @@ class ValueRules:
         if not self.threshold_given or beside_scores or not has_one_class:
             return volume
         observations.used_threshold = True
-        if mask_label(volume.values) is not None or (classes and declared.issuperset(greys_in(volume))):
+        if mask_label(volume.array) is not None or (classes and declared.issuperset(greys_in(volume))):
             return volume
         return self._above_threshold(volume, role, observations, is_soft)
 
@@ -146,37 +146,37 @@ class ValueRules:
         if greys != sorted(greys) or self.declared_labels != set(range(len(greys))):
             return volume
         observations.notes.add("The labels are the indices of a palette of greys, as `classes` has them")
-        return replace(volume, values=relabelled(volume.values, {grey: index for index, grey in enumerate(greys)}))
+        return replace(volume, array=relabelled(volume.array, {grey: index for index, grey in enumerate(greys)}))
 
     def _above_threshold(self, volume: Volume, role: Role, observations: Observations, is_soft: bool) -> Volume:
         """The result is black and white, like the clean masks among the other files."""
         threshold = self.settings.threshold
-        mask = volume.values > threshold * 255
-        ignored = np.isin(volume.values, self.settings.ignored_labels) if not is_soft else False
+        mask = volume.array > threshold * 255
+        ignored = np.isin(volume.array, self.settings.ignored_labels) if not is_soft else False
         observations.used_threshold = True
         observations.notes.add(f"The {role}'s greys above {threshold * 255:g} of 255 were taken as its mask")
         observations.kinds.add((role, "soft" if is_soft or mask.any() else "erased"))
-        return replace(volume, values=np.where(ignored, volume.values, mask * np.uint8(255)), lossy=False)
+        return replace(volume, array=np.where(ignored, volume.array, mask * np.uint8(255)), lossy=False)
 
     def mask(self, volume: Volume, role: Role, observations: Observations) -> Volume:
         """The file of one structure, with any fractions in it compared with the threshold."""
         volume = self.labels_or_scores(volume, role, False, observations)
         is_wanted = self.threshold_given or (role == "prediction" and self.wants_scores)
-        if volume.values.dtype.kind != "f" or not (volume.fractional or is_wanted):
+        if volume.array.dtype.kind != "f" or not (volume.fractional or is_wanted):
             return volume
         observations.used_threshold = True
         threshold = self.settings.threshold
-        if mask_label(volume.values) is None:
-            if volume.values.min() < 0 or volume.values.max() > 1.001:
+        if mask_label(volume.array) is None:
+            if volume.array.min() < 0 or volume.array.max() > 1.001:
                 return volume  # labels or logits, for which there is an error later
             observations.notes.add(f"The {role}'s fractions above {threshold:g} were taken as its masks")
-        return replace(volume, values=volume.values > threshold)
+        return replace(volume, array=volume.array > threshold)
 
     def mask_beside_ids(self, pred: Volume, has_scores: bool, observations: Observations) -> Volume:
         """With instances='ids', a threshold says that no prediction holds ids. Booleans tell that to the engine."""
         if not (self.settings.has_ids and self.threshold_given):
             return pred
-        label = mask_label(pred.values)
+        label = mask_label(pred.array)
         if has_scores and (self.wants_scores or not label):  # floats of only 0 and 1 are a mask too
             return pred
         if label is None:
@@ -185,11 +185,11 @@ class ValueRules:
                 "ids. Leave `threshold` out."
             )
         observations.used_threshold = True
-        return replace(pred, values=pred.values > 0)
+        return replace(pred, array=pred.array > 0)
 
-    def as_declared(self, values: np.ndarray) -> np.ndarray:
+    def as_declared(self, array: np.ndarray) -> np.ndarray:
         """A mask of 0 and 255 is the one foreground class, if one is declared and 255 means nothing else."""
         classes = self.settings.classes
         if not classes or len(classes.foreground.names) != 1 or 255 in self.declared_labels or self.settings.has_ids:
-            return values
-        return relabelled(values, {255: classes.foreground.labels[0][0]}) if mask_label(values) == 255 else values
+            return array
+        return relabelled(array, {255: classes.foreground.labels[0][0]}) if mask_label(array) == 255 else array

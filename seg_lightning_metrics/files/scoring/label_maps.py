@@ -40,21 +40,21 @@ def background_label(settings: Settings) -> int:
 
 def _empty_prediction(reference: Volume, settings: Settings) -> np.ndarray:
     """As floats, zeros are an empty mask or a probability of 0, whichever the other predictions are."""
-    values = np.zeros(reference.values.shape, np.float32)
-    if len(values) == 1:
-        return values + background_label(settings)
-    if settings.options["activation"] != "sigmoid" and (reference.values.sum(axis=0) == 1).all():
-        values[0] = 1  # one-hot, so channel 0 is the background
-    return values
+    array = np.zeros(reference.array.shape, np.float32)
+    if len(array) == 1:
+        return array + background_label(settings)
+    if settings.options["activation"] != "sigmoid" and (reference.array.sum(axis=0) == 1).all():
+        array[0] = 1  # one-hot, so channel 0 is the background
+    return array
 
 
 def _holds_scores(pred: Volume | None, rules: ValueRules) -> bool:
     if pred is None or rules.wants_scores:
         return rules.wants_scores
-    return len(pred.values) > 1 or (pred.values.dtype.kind == "f" and (pred.values.max() <= 1 or pred.values.min() < 0))
+    return len(pred.array) > 1 or (pred.array.dtype.kind == "f" and (pred.array.max() <= 1 or pred.array.min() < 0))
 
 
-def _onto_table(pred_names: Mapping[int, str], names: Mapping[int, str]) -> dict[int, int]:
+def _onto_header(pred_names: Mapping[int, str], names: Mapping[int, str]) -> dict[int, int]:
     """From the prediction's labels to the reference's of the same name. Any other name gets a new label."""
     labels = {name_key(name): label for label, name in names.items()}
     if labels.keys().isdisjoint(map(name_key, pred_names.values())):
@@ -116,8 +116,8 @@ class LabelMapReader:
         reader = self._reader_of_masks if observations.used_threshold and not has_scores else self.reader
 
         if self.settings.classes:
-            reference = replace(reference, values=self.rules.as_declared(reference.values))
-            pred = pred and replace(pred, values=self.rules.as_declared(pred.values))
+            reference = replace(reference, array=self.rules.as_declared(reference.array))
+            pred = pred and replace(pred, array=self.rules.as_declared(pred.array))
         elif 255 not in self.settings.ignored_labels and not names:
             pred, reference, reader = self._with_1_and_255_matched(pred, reference, has_scores, reader, observations)
 
@@ -139,7 +139,7 @@ class LabelMapReader:
     def _packed(self, pred: Aligned, reference: Volume, cases: Cases, reader: ArrayReader) -> CaseBatch:
         spacing = spacing_of(reference, self.settings)
         dims = len(reference.grid.shape)
-        arrays = ArrayBatch(pred.values[None], reference.values[None], cases, spacing, None, dims, pred.outside)
+        arrays = ArrayBatch(pred.array[None], reference.array[None], cases, spacing, None, dims, pred.outside)
         return reader.read_one_shape(arrays)
 
     def _numbered_as_the_reference(
@@ -148,33 +148,33 @@ class LabelMapReader:
         """The prediction after `pred_labels` or after matching the names in its header, and the name of each label."""
         names = reference.label_names
         if self.pred_labels:
-            return replace(pred, values=relabelled(pred.values, self.pred_labels)), names
+            return replace(pred, array=relabelled(pred.array, self.pred_labels)), names
         if not pred.label_names or self.settings.has_ids:
             return pred, names
         if names:
-            mapping = _onto_table(pred.label_names, names)
+            mapping = _onto_header(pred.label_names, names)
             names = {mapping[label]: name for label, name in pred.label_names.items()} | names
             observations.matched_by_name = True
         else:
             mapping = _onto_classes(pred.label_names, self.settings)
         if changed := {old: new for old, new in mapping.items() if old != new}:
             observations.notes.add("The prediction's labels were matched by the names in its header")
-            pred = replace(pred, values=relabelled(pred.values, changed))
+            pred = replace(pred, array=relabelled(pred.array, changed))
         return pred, names
 
     def _with_1_and_255_matched(
         self, pred: Volume | None, reference: Volume, has_scores: bool, reader: ArrayReader, observations: Observations
     ) -> tuple[Volume | None, Volume, ArrayReader]:
         """Without `classes`, a mask of 1 and a mask of 255 show one class, which has the reference's label."""
-        label = mask_label(reference.values)
+        label = mask_label(reference.array)
         _note_kind(observations, "reference", label)
         if pred is None:
             return pred, reference, reader
-        if len(pred.values) > 1:
-            if label == 255 and len(pred.values) == 2:
-                reference = replace(reference, values=relabelled(reference.values, {255: 1}))
+        if len(pred.array) > 1:
+            if label == 255 and len(pred.array) == 2:
+                reference = replace(reference, array=relabelled(reference.array, {255: 1}))
             return pred, reference, reader
-        pred_label = None if self.rules.wants_scores else mask_label(pred.values)
+        pred_label = None if self.rules.wants_scores else mask_label(pred.array)
         if has_scores and pred_label is None:
             if label == 255 or (label == 0 and self.label_of_references() == 255):
                 reader = self._reader_of_scores_for_255
@@ -184,7 +184,7 @@ class LabelMapReader:
             label = self.label_of_references()
         if pred_label and label and pred_label != label:
             observations.matched_1_with_255 = True
-            pred = replace(pred, values=np.where(pred.values != 0, np.uint8(label), np.uint8(0)))
+            pred = replace(pred, array=np.where(pred.array != 0, np.uint8(label), np.uint8(0)))
             observations.notes.add(f"The prediction's label {pred_label} was taken as the reference's {label}")
         return pred, reference, reader
 
@@ -192,7 +192,7 @@ class LabelMapReader:
     def _may_take_names(self) -> bool:
         """Options that are given by label need the classes to keep their numbers as names."""
         by_class = (self.settings.tolerance.value, self.settings.class_weights.value)
-        return not any(isinstance(values, dict) and all(map(str.isdecimal, values)) for values in by_class)
+        return not any(isinstance(given, dict) and all(map(str.isdecimal, given)) for given in by_class)
 
     def _name_the_classes(self, batch: CaseBatch, names: Mapping[int, str], observations: Observations) -> None:
         classes = batch.classes

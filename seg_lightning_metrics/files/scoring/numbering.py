@@ -93,7 +93,7 @@ def _as_option(mapping: Mapping[int, int]) -> str:
     return f"pred_labels={dict(mapping)} (--pred-labels {flag})"
 
 
-def check_numbering(results: Results, in_pictures: bool) -> list[str]:
+def check_numbering(results: Results, in_bitmaps: bool) -> list[str]:
     """Refuse labels that seem to be renumbered. If both sides use the same labels in other places, give a note."""
     predicted = _labels_in(results, results.counts.predicted)
     reference = _labels_in(results, results.counts.reference)
@@ -103,7 +103,7 @@ def check_numbering(results: Results, in_pictures: bool) -> list[str]:
         f"The references hold the labels {listed([0, *sorted(reference)], 30)}, "
         f"but the predictions {listed([0, *sorted(predicted)], 30)}."
     )
-    are_greys = in_pictures and 255 in predicted | reference
+    are_greys = in_bitmaps and 255 in predicted | reference
     if are_greys and len(only_predicted) > _MOST_UNKNOWN_GREYS and len(reference) == 1:
         raise InputError(
             f"{both} For soft or smoothed masks, set threshold=0.5 or pred_type='probabilities'. "

@@ -21,7 +21,7 @@ class Observations:
     notes: set[str] = field(default_factory=set)  # each is followed by the names of its cases in the report
     kinds: set[tuple[Role, ValueKind]] = field(default_factory=set)
     lacking: set[tuple[Role, str]] = field(default_factory=set)  # structures that only the other side has
-    in_pictures: bool = False
+    in_bitmaps: bool = False
     by_name: bool = False  # the classes are structures, or are named by a header
     used_threshold: bool = False
     matched_1_with_255: bool = False

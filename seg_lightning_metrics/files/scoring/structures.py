@@ -86,11 +86,11 @@ class _Packer:
             partner = None
         aligned, partner = align(volume, partner or self.first, self.geometry_choice)
         self.observations.notes.update(partner.notes)
-        values = aligned.filled(0)
+        array = aligned.filled(0)
         if self.grid.placed and not relations.is_same(partner.grid, self.grid):
             self.needed = relations.holding(self.needed, partner.grid)
-            values = on_grid(Volume(values, partner.grid), self.grid).filled(0)
-        return np.asarray(self.geometry.arrange(values[None])) if self.needed is self.grid else None
+            array = on_grid(Volume(array, partner.grid), self.grid).filled(0)
+        return np.asarray(self.geometry.arrange(array[None])) if self.needed is self.grid else None
 
 
 @dataclass
@@ -108,7 +108,7 @@ class StructureReader:
         if self.rules.settings.has_ids:
             raise InputError("instances='ids' needs one map of ids for each case, but these are named structures.")
         if isinstance(pred, Volume) and self.pred_labels:
-            pred = replace(pred, values=relabelled(pred.values, self.pred_labels), label_names={})
+            pred = replace(pred, array=relabelled(pred.array, self.pred_labels), label_names={})
         elif pred and self.pred_labels:
             raise InputError("`pred_labels` maps label values, but the prediction has named structures. Leave it out.")
         pred = self._named(pred, reference, "prediction", observations)
@@ -148,17 +148,17 @@ class StructureReader:
         if not isinstance(side, Volume):
             return {name_key(name): read for name, read in side.items()}
         side = self.rules.mask(side, role, observations)
-        if len(side.values) > 1:
+        if len(side.array) > 1:
             raise InputError(f"The {role} has channels, but the other side has named structures. Give one mask each.")
         if is_blank(side):
             return {}
         if self.rules.settings.classes or side.label_names:
-            return replace(side, values=self.rules.as_declared(side.values))
+            return replace(side, array=self.rules.as_declared(side.array))
         names = list(self.spellings.values())
         if len(names) == 1 and not has_several_labels(side):
             observations.notes.add(f"The {role}'s only label was taken as the structure {names[0]!r}")
             return {name_key(names[0]): partial(_only_mask, side)}
-        if not side.values.any():
+        if not side.array.any():
             return replace(side, label_names=dict(enumerate(names, start=1)))
         example = ",".join(f"{name}={label}" for label, name in enumerate(names[:3], start=1))
         raise InputError(
@@ -181,7 +181,7 @@ class StructureReader:
                     )
                 if side is reference or not self.skip_missing:
                     found = pack_labels(
-                        cpu_backend(), "label map", side.values.reshape(1, 1, 1, -1, side.grid.shape[-1])
+                        cpu_backend(), "label map", side.array.reshape(1, 1, 1, -1, side.grid.shape[-1])
                     )
                     held = [side.label_names[label] for label in found.found if label in side.label_names]
                     names = {name_key(name): name for name in held} | names
@@ -236,18 +236,18 @@ class StructureReader:
 
     def _mask(self, structures: Structures, name: str, role: Role, observations: Observations) -> Volume:
         volume = self.rules.mask(structures[name_key(name)](), role, observations)
-        if len(volume.values) > 1:
+        if len(volume.array) > 1:
             raise InputError(f"The {role}'s file for {name} has channels. Save one mask in it.")
         return volume
 
     def _pack_label_map(self, side: Masks, role: Role, classes: Classes, packer: _Packer) -> Sequence[host.Mask | None]:
-        values = packer.values(side) if isinstance(side, Volume) else None
-        if values is None or not isinstance(side, Volume):
+        array = packer.values(side) if isinstance(side, Volume) else None
+        if array is None or not isinstance(side, Volume):
             return [None] * len(classes.names)
         backend = cpu_backend()
         declared = self.rules.settings.classes
         members = _label_of_each(side, classes, declared)
-        packed = pack_labels(backend, role, values, with_zero=any(0 in labels for labels in members))
+        packed = pack_labels(backend, role, array, with_zero=any(0 in labels for labels in members))
         known: Collection[int] = {0, *side.label_names, *(declared.all_labels if declared else ())}
         if unknown := [label for label in packed.found if label not in known]:
             raise InputError(f"The {role} holds unknown labels: {listed(unknown)}. Add them to `classes`.")
@@ -260,11 +260,11 @@ def _has(side: Masks, name: str, declared: Classes | None) -> bool:
     return name_key(name) in side
 
 
-def _one_mask(values: np.ndarray | None, role: Role, name: str) -> host.Mask | None:
-    if values is None:
+def _one_mask(array: np.ndarray | None, role: Role, name: str) -> host.Mask | None:
+    if array is None:
         return None
     backend = cpu_backend()
-    packed = pack_labels(backend, f"{role}'s mask {name}", values)
+    packed = pack_labels(backend, f"{role}'s mask {name}", array)
     labels = [label for label in packed.found if label]
     if len(labels) > 1:
         raise InputError(f"The {role}'s mask {name} holds the labels {listed(labels)}. Save a binary mask.")

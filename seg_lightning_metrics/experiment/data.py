@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, cast
@@ -18,7 +18,6 @@ from pytorch_lightning import LightningDataModule
 from ..errors import InputError, listed
 from .data_sets import Cases, DataSet, Split, read_datalist, read_folders, scans_in
 from .splits import SplitSettings, make_split, names_in
-from .white_masks import are_black_and_white, white_to_one
 
 SetName = Literal["train", "val", "test"]
 _KEYS = ["image", "label"]
@@ -186,7 +185,7 @@ class FolderData(LightningDataModule):
         cases = sorted(self.cases(name).values(), key=lambda case: str(case.label))
         steps = [transforms.LoadImaged(_KEYS, ensure_channel_first=True)]
         if self._labels_are_black_and_white:
-            steps.append(transforms.Lambdad("label", white_to_one, track_meta=False))
+            steps.append(transforms.Lambdad("label", _white_to_one, track_meta=False))
         steps += self._preparation()
         is_training = name == "train"
         if is_training:
@@ -227,7 +226,7 @@ class FolderData(LightningDataModule):
     @cached_property
     def _labels_are_black_and_white(self) -> bool:
         cases = [*self.data.training.values(), *self.data.test.values()]
-        return are_black_and_white(_load(case.label) for case in cases)
+        return _are_black_and_white(_load(case.label) for case in cases)
 
 
 def _load(file: str | None) -> torch.Tensor:
@@ -236,3 +235,20 @@ def _load(file: str | None) -> torch.Tensor:
 
 def _add_empty_label(item: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {**item, "label": torch.zeros_like(item["image"][:1])}
+
+
+def _are_black_and_white(labels: Iterable[torch.Tensor]) -> bool:
+    """Whether a data set's labels hold only 0 and 255. It stops at the first that holds another value.
+
+    One label cannot tell: where other cases have the label 1, 255 marks voxels to ignore.
+    """
+    for label in labels:
+        values = label.as_subclass(torch.Tensor)
+        is_grey = bool((values == values[:1]).all())  # a picture may have three equal channels
+        if not is_grey or not ((values == 0) | (values == 255)).all():
+            return False
+    return True
+
+
+def _white_to_one(label: torch.Tensor) -> torch.Tensor:
+    return label[:1].clamp(max=1)

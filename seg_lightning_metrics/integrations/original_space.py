@@ -10,8 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..files.formats.pillow import large_bitmaps
 from ..files.grids.align import Aligned, resample
-from ..files.grids.file_coordinates import frame_on
-from ..files.grids.relations import index_map
+from ..files.grids.relations import frame_on, index_map
 from ..files.read import read_volume
 from ..files.volume import Grid, Volume
 from ..inputs.array_batch import SPACING_OPTION, ArrayBatch, batch_array

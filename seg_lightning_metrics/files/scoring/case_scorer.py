@@ -15,7 +15,7 @@ from ...inputs.case_batch import CaseBatch, Cases, Sources
 from ...kernels.types import Array
 from ..formats.colours import ColourError
 from ..grids.align import EXTENDED, is_blank, on_grid
-from ..grids.file_coordinates import frame_on
+from ..grids.relations import frame_on
 from ..layout.case_files import CaseFiles
 from ..parts import read_both, read_parts
 from ..read import read_image

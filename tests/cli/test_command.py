@@ -21,11 +21,12 @@ from seg_lightning_metrics.cli import main
 
 
 @pytest.fixture(autouse=True)
-def five_cases(in_a_scratch_folder):
+def five_cases(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for item in scenes.with_ids(scenes.cases()):
         for folder, labels in (("pred", item["image"].argmax(0)), ("ref", item["label"][0])):
             image = nibabel.Nifti1Image(labels.byte().numpy(), np.diag([*item["spacing"], 1]))
-            nibabel.save(image, f"{folder}/{item['case_id']}.nii.gz")
+            nibabel.save(image, new_path(f"{folder}/{item['case_id']}.nii.gz"))
 
 
 def test_files_score_as_the_arrays_did(capsys):

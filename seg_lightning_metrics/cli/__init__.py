@@ -19,7 +19,7 @@ from ..errors import InputError, listed
 from ..metrics import METRICS
 from ..version import __version__
 from .flags import add_flags, read_options
-from .report_commands import add_report_commands, run_report_command
+from .report_commands import add_report_commands
 from .starting import import_for_scoring
 
 if TYPE_CHECKING:
@@ -51,20 +51,10 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("reference", metavar="REFERENCE", nargs="?", help="The references, in the same forms.")
     evaluate.add_argument("--out", metavar="DIR", type=Path, help="Where to save the tables and the report.")
     evaluate.add_argument("--config", metavar="FILE", type=Path, help="Options in YAML or JSON. Flags win over it.")
+    evaluate.set_defaults(run=_evaluate)
     add_flags(evaluate)
     add_report_commands(commands.add_parser)
     return parser
-
-
-def _parse(argv: list[str]) -> argparse.Namespace:
-    """argparse fills both optional paths at once, so it takes a second path that follows a flag for an unknown word."""
-    parser = _parser()
-    arguments, unknown = parser.parse_known_args(argv)
-    if unknown and not unknown[0].startswith("-") and arguments.command == "evaluate" and not arguments.reference:
-        arguments.reference = unknown.pop(0)
-    if unknown:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    return arguments
 
 
 @contextmanager
@@ -154,12 +144,10 @@ def main(argv: list[str] | None = None) -> int:
 
             commands.demo(argv[1:]) if argv[0] == "demo" else commands.run(argv)
             return 0
-        arguments = _parse(argv)
-        if arguments.command != "evaluate":
-            return run_report_command(arguments)
-        if owns_the_process:
+        arguments = _parser().parse_args(argv)
+        if arguments.command == "evaluate" and owns_the_process:
             import_for_scoring()
-        return _evaluate(arguments)
+        return arguments.run(arguments) or 0
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

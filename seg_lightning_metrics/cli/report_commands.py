@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..errors import InputError
 
-_TABLE_SUFFIXES = (".csv", ".txt", ".tsv")
+_CSV_SUFFIXES = (".csv", ".txt", ".tsv")
 _METADATA_HELP = "A CSV file with the column `case`. With a column `patient`, statistics are over patients."
 
 
@@ -38,32 +38,23 @@ def add_report_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> N
     )
     compare.add_argument("--digits", metavar="N", type=int, choices=range(18), help="After the decimal point.")
     compare.add_argument("--metadata", metavar="FILE", type=Path, help=_METADATA_HELP)
+    compare.set_defaults(run=_compare)
 
     merge = add_parser("merge", help="Join saved reports of different cases, such as folds, into one.")
     merge.add_argument("reports", metavar="DIR", nargs="+", help="A report's folder.")
     merge.add_argument("--out", metavar="DIR", type=Path, help="Where to save the merged report.")
     merge.add_argument("--metadata", metavar="FILE", type=Path, help=_METADATA_HELP)
-
-
-def run_report_command(arguments: argparse.Namespace) -> int:
-    if arguments.command == "merge":
-        _merge(arguments)
-    else:
-        _compare(arguments)
-    return 0
+    merge.set_defaults(run=_merge)
 
 
 def _merge(arguments: argparse.Namespace) -> None:
     from ..report.report import Report
 
     out = arguments.out
-    if out:
-        _check_folder(out)
-        inputs = [Path(path).resolve() for path in arguments.reports]
-        if len(inputs) > 1 and (out.resolve() in inputs or out.resolve() / "report.json" in inputs):
-            raise InputError(
-                f"{out} holds one of the reports to merge, which would be lost. Give --out another folder."
-            )
+    _check_folder(out)
+    inputs = [Path(path).resolve() for path in arguments.reports]
+    if out and len(inputs) > 1 and (out.resolve() in inputs or out.resolve() / "report.json" in inputs):
+        raise InputError(f"{out} holds one of the reports to merge, which would be lost. Give --out another folder.")
     report = Report.merge(arguments.reports)
     if arguments.metadata:
         report = report.with_metadata(arguments.metadata)
@@ -84,8 +75,8 @@ def _compare(arguments: argparse.Namespace) -> None:
     if len(models) < 2:
         raise InputError("There is only one model. Give the reports of two or more, under different names.")
     out = arguments.out
-    to_file = bool(out) and out.suffix.lower() in _TABLE_SUFFIXES
-    if out and not to_file:
+    to_file = bool(out) and out.suffix.lower() in _CSV_SUFFIXES
+    if not to_file:
         _check_folder(out)
     study = Study(
         models, metrics=arguments.metrics, classes=arguments.classes, metadata=arguments.metadata, test=arguments.test
@@ -144,6 +135,6 @@ def _short_names(paths: list[str]) -> list[str]:
     return ["/".join(parts) for parts in all_parts]
 
 
-def _check_folder(out: Path) -> None:
-    if out.exists() and not out.is_dir():
+def _check_folder(out: Path | None) -> None:
+    if out and out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")

@@ -36,6 +36,11 @@ def test_files_score_as_the_arrays_did(capsys):
     assert repr(expected) in capsys.readouterr().out
 
 
+def test_a_flag_may_stand_between_the_two_paths():
+    assert main(["evaluate", "pred", "--out", "a", "ref"]) == 0
+    brute.assert_same_report(Report.load("a"), evaluate_files("pred", "ref"))
+
+
 def test_flags_win_over_the_config(tmp_path):
     (tmp_path / "settings").mkdir()
     (tmp_path / "settings/names.yml").write_text("- background\n- a\n- b\n")

@@ -14,7 +14,8 @@ from ..errors import InputError, listed
 def find_checkpoint(which: str, trainer: Trainer) -> str:
     """The best or the last checkpoint of the one run that has checkpoints where this Trainer would put them."""
     pattern = _folder_pattern(trainer)
-    folders = [folder for folder in _matching(pattern) if any(folder.rglob("*.ckpt"))]
+    folders = sorted(pattern.parents[1].glob("*/checkpoints")) if pattern.parent.name == "*" else [pattern]
+    folders = [folder for folder in folders if any(folder.rglob("*.ckpt"))]
     if not folders:
         raise InputError(f"--ckpt_path {which} finds no checkpoint in {pattern}. Give the path of a .ckpt file.")
     found = [_best_in(folder) if which == "best" else _last_in(folder) for folder in folders]
@@ -35,12 +36,6 @@ def _folder_pattern(trainer: Trainer) -> Path:
     version = logger.version if isinstance(logger.version, str) else f"version_{logger.version}"
     own = runs / version / "checkpoints"
     return own if own.is_dir() else runs / "*" / "checkpoints"
-
-
-def _matching(pattern: Path) -> list[Path]:
-    if pattern.parent.name == "*":
-        return sorted(pattern.parents[1].glob("*/checkpoints"))
-    return [pattern]
 
 
 def _last_in(folder: Path) -> Path:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, cast
@@ -225,8 +225,13 @@ class FolderData(LightningDataModule):
 
     @cached_property
     def _labels_are_black_and_white(self) -> bool:
-        cases = [*self.data.training.values(), *self.data.test.values()]
-        return _are_black_and_white(_load(case.label) for case in cases)
+        """Whether all label files hold only 0 and 255. If any file has the label 1, then 255 marks voxels to ignore."""
+        for case in [*self.data.training.values(), *self.data.test.values()]:
+            labels = _load(case.label).as_subclass(torch.Tensor)
+            is_grey = bool((labels == labels[:1]).all())  # a bitmap may have three equal channels
+            if not is_grey or not ((labels == 0) | (labels == 255)).all():
+                return False
+        return True
 
 
 def _load(file: str | None) -> torch.Tensor:
@@ -235,19 +240,6 @@ def _load(file: str | None) -> torch.Tensor:
 
 def _add_empty_label(item: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {**item, "label": torch.zeros_like(item["image"][:1])}
-
-
-def _are_black_and_white(labels: Iterable[torch.Tensor]) -> bool:
-    """Whether a data set's labels hold only 0 and 255. It stops at the first that holds another value.
-
-    One label cannot tell: where other cases have the label 1, 255 marks voxels to ignore.
-    """
-    for label in labels:
-        values = label.as_subclass(torch.Tensor)
-        is_grey = bool((values == values[:1]).all())  # a picture may have three equal channels
-        if not is_grey or not ((values == 0) | (values == 255)).all():
-            return False
-    return True
 
 
 def _white_to_one(label: torch.Tensor) -> torch.Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import NamedTuple, TypedDict
 
 from ..errors import InputError, listed
 from ..files.case_names import case_name, is_image, stem
+from ..files.option_files import read_settings
 
 
 class DataSetCase(NamedTuple):
@@ -57,7 +57,7 @@ def scans_in(folder: Path, known_names: Collection[str] = ()) -> Cases:
 
 def read_datalist(path: Path, root: Path) -> DataSet:
     """The paths in the list start at `root`."""
-    content = read_json(path)
+    content = read_settings(path)
     if not isinstance(content, dict) or not content.get("training"):
         raise InputError(f"{path} has no list 'training'. Give a Decathlon datalist, or leave out `datalist`.")
     entries = content["training"]
@@ -71,19 +71,12 @@ def read_datalist(path: Path, root: Path) -> DataSet:
     if len(names) > len(entries):
         splits = [Split(train=names[: len(entries)], val=names[len(entries) :], test=[])]
     elif all("fold" in entry for entry in entries):
-        splits = _listed_folds({name: int(entry["fold"]) for name, entry in zip(names, entries, strict=True)})
+        splits = splits_of_folds({name: int(entry["fold"]) for name, entry in zip(names, entries, strict=True)})
 
     test = _listed_cases(content.get("test") or content.get("testing") or [], root, path)
     labelled_test = {name: case for name, case in test.items() if case.label}
     unlabelled_test = {name: case for name, case in test.items() if not case.label}
     return DataSet(training, labelled_test, unlabelled_test, splits)
-
-
-def read_json(path: Path) -> object:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}). Correct it.") from None
 
 
 def _images_in(folder: Path) -> list[Path]:
@@ -125,10 +118,10 @@ def _listed_cases(entries: Sequence[str | Mapping[str, str | list[str]]], root: 
     return cases
 
 
-def _listed_folds(fold_by_name: Mapping[str, int]) -> list[Split]:
+def splits_of_folds(fold_by_name: Mapping[str, int], test: Sequence[str] = ()) -> list[Split]:
     splits = []
     for fold in range(max(fold_by_name.values()) + 1):
         train = [name for name, own in fold_by_name.items() if own != fold]
         val = [name for name, own in fold_by_name.items() if own == fold]
-        splits.append(Split(train=train, val=val, test=[]))
+        splits.append(Split(train=train, val=val, test=list(test)))
     return splits

@@ -6,10 +6,11 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from ..errors import InputError, listed
-from .data_sets import DataSet, Split, read_json
+from ..files.option_files import read_settings
+from .data_sets import DataSet, Split, splits_of_folds
 
 _VAL_FRACTION = 0.2
 _TEST_FRACTION = 0.1
@@ -74,11 +75,7 @@ def _share(fraction: float | None, cases: int, name: str) -> int:
 def _folds(names: list[str], count: int, test: list[str]) -> list[Split]:
     if not 2 <= count <= len(names):
         raise InputError(f"folds={count} is not valid for {len(names)} cases. Give a number from 2 to {len(names)}.")
-    splits = []
-    for fold in range(count):
-        train = [name for place, name in enumerate(names) if place % count != fold]
-        splits.append(Split(train=train, val=names[fold::count], test=test))
-    return splits
+    return splits_of_folds({name: place % count for place, name in enumerate(names)}, test)
 
 
 def _chosen_fold(splits: Sequence[Split], fold: int | None) -> Split:
@@ -91,10 +88,8 @@ def _chosen_fold(splits: Sequence[Split], fold: int | None) -> Split:
 
 def _read_splits(path: Path, data: DataSet) -> list[Split]:
     """nnU-Net's `splits_final.json` is a list of splits. The `split.json` of a run is a single one."""
-    content = read_json(path)
-    entries: list[dict[str, list[str]]] = (
-        content if isinstance(content, list) else [cast(dict[str, list[str]], content)]
-    )
+    content = read_settings(path)
+    entries = content if isinstance(content, list) else [content]
     if not entries or not all(isinstance(entry, dict) and {"train", "val"} <= entry.keys() for entry in entries):
         raise InputError(f"{path} does not hold splits with 'train' and 'val'. Give nnU-Net's splits_final.json.")
     splits = []

@@ -35,9 +35,8 @@ def _stacked(parts: Parts) -> Volume:
             raise InputError(f"The slices {parts[0].path.name} and {part.path.name} differ in size. Save them alike.")
         slices.append(volume)
         check_size([len(parts), *volume.array.shape])
-    plane = (
-        [size for size in slices[0].grid.shape if size > 1] if len(slices[0].grid.shape) > 2 else slices[0].grid.shape
-    )
+    shape = slices[0].grid.shape
+    plane = [size for size in shape if size > 1] if len(shape) > 2 else shape
     array = np.stack([volume.array.reshape(len(volume.array), *plane) for volume in slices], axis=1)
     grid = Grid(array.shape[1:], placed=False)
     return replace(slices[0], array=array, grid=grid, lossy=any(volume.lossy for volume in slices))

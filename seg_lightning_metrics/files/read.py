@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 from ..errors import InputError, listed
 from .case_names import ending
@@ -18,15 +19,16 @@ from .volume import KnownGrid, Structures, Volume
 
 # By ending: the format's name, and its reader. A reader is imported on first use, because some libraries load slowly.
 _FORMATS = {
-    r"\.nii(\.gz)?": ("NIfTI", "nifti.read_nifti"),
-    r"\.(nrrd|nhdr)": ("NRRD", "itk.read_nrrd"),
-    r"\.mh[ad]": ("MetaImage", "itk.read_metaimage"),
-    r"\.mg[hz]": ("MGH", "mgh.read_mgh"),
-    r"\.(img(\.gz)?|hdr)": ("Analyze", "analyze.read_pair"),
-    r"\.tiff?": ("TIFF", "tiff.read_tiff"),
-    r"\.(png|bmp|gif|jpe?g)": ("a picture", "pillow.read_bitmap"),
-    r"\.np[yz]": ("NumPy", "numpy.read_numpy"),
+    r"\.nii(\.gz)?": ("NIfTI", "nifti:read_nifti"),
+    r"\.(nrrd|nhdr)": ("NRRD", "itk:read_nrrd"),
+    r"\.mh[ad]": ("MetaImage", "itk:read_metaimage"),
+    r"\.mg[hz]": ("MGH", "mgh:read_mgh"),
+    r"\.(img(\.gz)?|hdr)": ("Analyze", "analyze:read_pair"),
+    r"\.tiff?": ("TIFF", "tiff:read_tiff"),
+    r"\.(png|bmp|gif|jpe?g)": ("a picture", "pillow:read_bitmap"),
+    r"\.np[yz]": ("NumPy", "numpy:read_numpy"),
 }
+_STRUCTURE_READERS = {"RTSTRUCT": ".formats.rtstruct", "DICOM SEG": ".formats.dicom_seg"}
 _OTHER_ENDING = re.compile(r"\.(?!dcm$|ima$|dicom$)[a-z][a-z0-9]{0,4}", re.IGNORECASE)
 FORMAT_NAMES = "NIfTI, NRRD, MetaImage, MGH, Analyze, DICOM, TIFF, PNG, BMP, GIF, JPEG or NumPy"
 # What a file is, from its first bytes. This is only for messages about files that have the wrong ending.
@@ -58,7 +60,7 @@ def may_be_dicom(path: Path) -> bool:
     return not _OTHER_ENDING.fullmatch(path.suffix) and path.is_file()
 
 
-def dicom_files(folder: Path) -> dict[Path, Kind]:
+def _dicom_files(folder: Path) -> dict[Path, Kind]:
     return {path: kind for path in visible(folder) if may_be_dicom(path) and (kind := dicom_kind(path))}
 
 
@@ -102,26 +104,21 @@ def _naming_the_file(path: Path, format_name: str) -> Iterator[None]:
         ) from None
 
 
-def _read_series(folder: Path) -> Volume:
-    from .formats.itk import read_series
-
-    with _naming_the_file(folder, "a DICOM series"):
-        return read_series(folder, [path for path, kind in dicom_files(folder).items() if kind == "image"])
-
-
 @cache
 def _reader_for(own_ending: str) -> tuple[str, Callable[[Path], Volume]] | None:
     for endings, (format_name, reader) in _FORMATS.items():
         if re.search(f"{endings}$", own_ending):
-            module, function = reader.split(".")
-            return format_name, getattr(import_module(f".formats.{module}", __package__), function)
+            return format_name, resolve_name(f"{__package__}.formats.{reader}")
     return None
 
 
 def read_image(path: Path) -> Volume:
     """Read one file or one DICOM series as it is stored, whether it is a mask or a scan."""
     if path.is_dir():
-        return _read_series(path)
+        from .formats.itk import read_series
+
+        with _naming_the_file(path, "a DICOM series"):
+            return read_series(path, [file for file, kind in _dicom_files(path).items() if kind == "image"])
     if found := _reader_for(ending(path).lower()):
         format_name, read = found
         with _naming_the_file(path, format_name):
@@ -158,28 +155,17 @@ def structure_kind(path: Path) -> Kind | None:
     return kind if holds_structures(kind) else None
 
 
-def _read_later(read: Callable[[], Volume], path: Path, kind: Kind) -> Volume:
-    with _naming_the_file(path, kind):
-        return read()
-
-
 def _read_dicom_structures(path: Path, kind: Kind, known: KnownGrid | None) -> Structures:
     with _naming_the_file(path, kind):
         require_extra(kind)
-        if kind == "RTSTRUCT":
-            from .formats.rtstruct import read_rtstruct
-
-            structures = read_rtstruct(path, known)
-        else:
-            from .formats.dicom_seg import read_seg
-
-            structures = read_seg(path, known)
-    return {name: partial(_read_later, read, path, kind) for name, read in structures.items()}
+        structures = import_module(_STRUCTURE_READERS[kind], __package__).read_structures(path, known)
+    # A mask is read later, so each function that reads one is wrapped to name the file in its errors.
+    return {name: _naming_the_file(path, kind)(read) for name, read in structures.items()}
 
 
 def _read_dicom_folder(folder: Path, known: KnownGrid | None) -> Volume | Structures:
     """A series is the mask itself, unless a DICOM SEG or RTSTRUCT lies beside its slices."""
-    masks = {path: kind for path, kind in dicom_files(folder).items() if holds_structures(kind)}
+    masks = {path: kind for path, kind in _dicom_files(folder).items() if holds_structures(kind)}
     if not masks:
         return read_image(folder)
     if len(masks) > 1:
@@ -209,18 +195,14 @@ def read_masks(path: Path, known: KnownGrid | None = None) -> Volume | Structure
 
 def stored_structure_names(path: Path) -> list[str]:
     """The names of the structures in a file, without reading its masks. An error is left for when they are read."""
-    try:
-        with _naming_the_file(path, "DICOM"):
-            if path.is_dir():
-                masks = [file for file, kind in dicom_files(path).items() if holds_structures(kind)]
-                return [name for file in masks for name in stored_structure_names(file)]
-            if path.suffix.lower() in (".nrrd", ".nhdr"):
-                from .formats.itk import segment_names
+    with suppress(InputError), _naming_the_file(path, "DICOM"):
+        if path.is_dir():
+            masks = [file for file, kind in _dicom_files(path).items() if holds_structures(kind)]
+            return [name for file in masks for name in stored_structure_names(file)]
+        if path.suffix.lower() in (".nrrd", ".nhdr"):
+            from .formats.itk import segment_names
 
-                return segment_names(path)
-            if kind := structure_kind(path):
-                reader = import_module(".formats.rtstruct" if kind == "RTSTRUCT" else ".formats.dicom_seg", __package__)
-                return reader.structure_names(path)
-    except InputError:
-        pass
+            return segment_names(path)
+        if kind := structure_kind(path):
+            return import_module(_STRUCTURE_READERS[kind], __package__).structure_names(path)
     return []

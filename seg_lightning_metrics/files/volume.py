@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..inputs.space.geometry import MOST_VOXELS
 
 LPS_TO_RAS = np.array([-1.0, -1.0, 1.0])  # DICOM and ITK count x and y in the other direction than NIfTI
+StackOf = Literal["slices", "channels", "times"]
 _MM_PER_UNIT = {
     **dict.fromkeys(["", "unknown", "mm", "millimeter"], 1.0),
     **dict.fromkeys(["cm", "centimeter"], 10.0),
@@ -68,7 +69,7 @@ class Volume:
     fractional: bool = False  # the file says that its values are fractions of one structure
     palette: tuple[int, ...] = ()  # the greys of a palette, in the order of their indices
     label_names: dict[int, str] = field(default_factory=dict)  # from a table in the header
-    stack_of: Literal["slices", "channels", "times"] = "slices"  # what a TIFF calls the first of three axes
+    stack_of: StackOf = "slices"  # what a TIFF calls the first of three axes
     pixel_size: tuple[float, ...] = ()  # x and y in mm, for when that axis turns out to hold channels
     spacing_source: str = "header"
     notes: tuple[str, ...] = ()  # for the report

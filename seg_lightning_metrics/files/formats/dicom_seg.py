@@ -114,7 +114,7 @@ def structure_names(path: Path) -> list[str]:
     return list(_segment_numbers(pydicom.dcmread(path, stop_before_pixels=True, force=True)))
 
 
-def read_seg(path: Path, known: KnownGrid | None) -> Structures:
+def read_structures(path: Path, known: KnownGrid | None) -> Structures:
     segmentation = _open(path, known)
     grid = _grid(segmentation)
     numbers = _segment_numbers(segmentation)

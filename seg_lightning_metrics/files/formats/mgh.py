@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import nibabel
 import numpy as np
 from isal import igzip
+from nibabel.freesurfer import mghformat
 
 from ..volume import Grid, Volume, affine_of, check_size
 from .nifti import with_one_channel_axis
@@ -16,8 +16,8 @@ _CHUNK = 1 << 20
 
 def read_mgh(path: Path) -> Volume:
     with igzip.open(path) if path.suffix.lower() == ".mgz" else path.open("rb") as file:
-        start = file.read(nibabel.freesurfer.mghformat.DATA_OFFSET)
-        header = nibabel.freesurfer.mghformat.MGHHeader(start[: nibabel.freesurfer.mghformat.header_dtype.itemsize])
+        start = file.read(mghformat.DATA_OFFSET)
+        header = mghformat.MGHHeader(start[: mghformat.header_dtype.itemsize])
         shape = tuple(map(int, header.get_data_shape()))[::-1]
         check_size(shape)
         stored = np.frombuffer(file.read(int(header.get_data_size())), header.get_data_dtype()).reshape(shape)

@@ -104,7 +104,7 @@ def _mask(contours: dict[int, list[np.ndarray]], numbers: list[int], grid: Grid,
     return Volume(mask[None], grid, notes=(*joined_note(numbers), *filter(None, [note])))
 
 
-def read_rtstruct(path: Path, known: KnownGrid | None) -> Structures:
+def read_structures(path: Path, known: KnownGrid | None) -> Structures:
     dataset = pydicom.dcmread(path, force=True)
     if "StructureSetROISequence" not in dataset or "ROIContourSequence" not in dataset:
         raise InputError("It is an RTSTRUCT that holds no structures. Export it again with its contours.")

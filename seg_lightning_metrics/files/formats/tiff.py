@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import math
 from pathlib import Path
-from typing import Literal
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,7 +15,7 @@ import tifffile
 
 from ...errors import InputError
 from ..case_names import stem
-from ..volume import Volume, check_size, grid_without_position, mm_per
+from ..volume import StackOf, Volume, check_size, grid_without_position, mm_per
 from .colours import Greys, from_colours, from_palette
 
 _PRINT_RESOLUTIONS = {1, 72, 96, 100, 120, 144, 150, 200, 300, 600, 1200}  # in dots per inch
@@ -68,7 +67,7 @@ def _without_colours(tiff: tifffile.TiffFile, array: np.ndarray, axes: str) -> t
     return from_colours(np.moveaxis(array, axes.index("S"), -1), has_alpha), axes.replace("S", "")
 
 
-def _arranged(array: np.ndarray, axes: str) -> tuple[np.ndarray, Literal["slices", "channels", "times"]]:
+def _arranged(array: np.ndarray, axes: str) -> tuple[np.ndarray, StackOf]:
     """The values as `(channels, *shape)`, and what the file calls the first axis of a 3D shape."""
     array = np.moveaxis(array, [axes.index("Y"), axes.index("X")], [-2, -1])
     names = axes.replace("Y", "").replace("X", "")

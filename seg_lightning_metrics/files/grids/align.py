@@ -157,10 +157,6 @@ def is_blank(volume: Volume) -> bool:
     return math.prod(volume.grid.shape) == 1 and not volume.array.any()
 
 
-def _blank_on(volume: Volume, grid: Grid) -> Volume:
-    return replace(volume, array=np.zeros((1, *grid.shape), np.uint8), grid=grid)
-
-
 def _foreground(array: np.ndarray, background: int) -> np.ndarray:
     """Roughly where the structures are. This is only for checking headers, and never for a metric."""
     if len(array) > 1:
@@ -198,7 +194,7 @@ def _was_resized(pred: Volume, reference: Volume, background: int) -> bool:
     return _fits_better_when_stretched(pred, reference, background)
 
 
-def _check_headers(pred: Volume, reference: Volume, geometry: str, background: int) -> None:
+def _check_headers(pred: Volume, reference: Volume, geometry: GeometryChoice, background: int) -> None:
     """Refuse two different grids if one of the headers is probably wrong."""
     both = f"\n  prediction: {pred.grid}\n  reference:  {reference.grid}\n"
     if geometry == "index":
@@ -252,7 +248,7 @@ def _grid_for_both(pred: Volume, reference: Grid, background: int) -> Grid:
     return relations.holding(reference, pred.grid if is_affordable else occupied)
 
 
-def extended(reference: Volume, grid: Grid, background: int = 0) -> Volume:
+def _extended(reference: Volume, grid: Grid, background: int = 0) -> Volume:
     """The reference on a larger grid with the same voxels. It is background in the new part."""
     if grid.shape == reference.grid.shape:
         return reference
@@ -263,7 +259,7 @@ def extended(reference: Volume, grid: Grid, background: int = 0) -> Volume:
     return replace(reference, array=array, grid=grid, notes=(*reference.notes, EXTENDED))
 
 
-def align(pred: Volume, reference: Volume, geometry: str, background: int = 0) -> tuple[Aligned, Volume]:
+def align(pred: Volume, reference: Volume, geometry: GeometryChoice, background: int = 0) -> tuple[Aligned, Volume]:
     """Both files on one grid. The `notes` of the reference that is returned tell what was done.
 
     `background` is the label of the voxels that lie outside a file's own grid.
@@ -271,9 +267,9 @@ def align(pred: Volume, reference: Volume, geometry: str, background: int = 0) -
     if geometry == "index" and pred.grid.shape == reference.grid.shape:
         return Aligned(pred.array), reference
     if is_blank(pred):
-        return Aligned(_blank_on(pred, reference.grid).array), reference
+        return Aligned(np.zeros((1, *reference.grid.shape), np.uint8)), reference
     if is_blank(reference):
-        return Aligned(pred.array), _blank_on(reference, pred.grid)
+        return Aligned(pred.array), replace(reference, array=np.zeros((1, *pred.grid.shape), np.uint8), grid=pred.grid)
     if not (pred.grid.placed and reference.grid.placed) or len(pred.grid.shape) != len(reference.grid.shape):
         return _by_shape(pred, reference)
     if relations.is_same(pred.grid, reference.grid):
@@ -288,5 +284,5 @@ def align(pred: Volume, reference: Volume, geometry: str, background: int = 0) -
     if not is_cropped and (place or not relations.same_field_of_view(pred.grid, reference.grid)):
         notes.append(OTHER_FIELD_OF_VIEW)
     grid = _grid_for_both(pred, reference.grid, background)
-    reference = extended(replace(reference, notes=(*reference.notes, *notes)), grid, background)
+    reference = _extended(replace(reference, notes=(*reference.notes, *notes)), grid, background)
     return on_grid(pred, grid, background), reference

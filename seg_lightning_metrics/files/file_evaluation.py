@@ -27,6 +27,7 @@ from .nnunet import write_summary
 from .option_files import read_classes
 from .scoring.case_loop import CaseLoop
 from .scoring.case_scorer import CaseScorer
+from .scoring.decoding import FileRules
 from .scoring.numbering import parse_labels
 
 MissingStructureChoice = Literal["empty", "skip"]
@@ -52,10 +53,9 @@ class IncompleteError(InputError):
         self.report = report
 
 
-def _check_choices(**given: tuple[object, object]) -> None:
-    for name, (value, kind) in given.items():
-        if value not in get_args(kind):
-            raise InputError(f"{name}={value!r} is not valid. {suggestion(str(value), get_args(kind))}")
+def _check_choice(name: str, given: object, choices: object) -> None:
+    if given not in get_args(choices):
+        raise InputError(f"{name}={given!r} is not valid. {suggestion(str(given), get_args(choices))}")
 
 
 def _path(name: str, given: object) -> Path | None:
@@ -151,14 +151,13 @@ def evaluate_files(
     Example:
         >>> report = evaluate_files("predictions", "labels", metrics=["dice", "nsd"], tolerance=2)  # doctest: +SKIP
     """
-    _check_choices(
-        missing=(missing, MissingChoice),
-        missing_structure=(missing_structure, MissingStructureChoice),
-        geometry=(geometry, GeometryChoice),
-    )
+    _check_choice("missing", missing, MissingChoice)
+    _check_choice("missing_structure", missing_structure, MissingStructureChoice)
+    _check_choice("geometry", geometry, GeometryChoice)
     declared = read_classes(Path(classes).expanduser()) if isinstance(classes, str | PathLike) else classes
     settings = Settings.of({**options, "classes": declared})
-    labels = parse_labels(pred_labels or {})
+    threshold_given = options.get("threshold") is not None
+    rules = FileRules(settings, threshold_given, geometry, parse_labels(pred_labels or {}), missing_structure == "skip")
     summary_path = _path("nnunet_summary", nnunet_summary)
     paths = _path("pred", pred), _path("reference", reference), _path("manifest", manifest), _path("images", images)
     processes = Processes.current() if distributed else ALONE
@@ -166,15 +165,9 @@ def evaluate_files(
 
     shows_progress = progress and processes.rank == 0
     announce = partial(tqdm.write, file=sys.stderr) if shows_progress else None
-    scorer = CaseScorer(
-        Evaluator(settings, settings.worst_cases_to_show, with_confusion=True, announce=announce),
-        found.cases,
-        Sources(_without_parents(found.pred_source), _without_parents(found.reference_source), "", found.case_source),
-        geometry=geometry,
-        pred_labels=labels,
-        threshold_given=options.get("threshold") is not None,
-        skip_missing_structures=missing_structure == "skip",
-    )
+    evaluator = Evaluator(settings, settings.worst_cases_to_show, with_confusion=True, announce=announce)
+    origins = _without_parents(found.pred_source), _without_parents(found.reference_source)
+    scorer = CaseScorer(evaluator, found.cases, Sources(*origins, "", found.case_source), rules)
     loop = CaseLoop(scorer, range(processes.rank, len(found.cases), processes.size), found.notes)
     processes.gather_results(lambda: loop.score_all(shows_progress, keep))
     report = loop.report(processes)

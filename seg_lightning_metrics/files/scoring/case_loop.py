@@ -134,12 +134,12 @@ class CaseLoop:
         for text, names in sorted(cases_by_note.items()):
             notes += [f"{text}, in all cases."] if len(names) == len(observations) > 1 else note(text, names)
         notes += note("Scored as empty where the prediction does not have them", sorted(lacking["prediction"]))
-        if self.scorer.structures.skip_missing:
+        if self.scorer.rules.skip_missing:
             notes += note("Left out where the reference does not have them", sorted(lacking["reference"]))
         else:
             text = "Scored as empty where the reference does not have them (see `missing_structure`)"
             notes += note(text, sorted(lacking["reference"]))
-        mapped = self.scorer.label_maps.pred_labels
+        mapped = self.scorer.rules.pred_labels
         return notes + note("The prediction's labels were mapped", (f"{old} to {new}" for old, new in mapped.items()))
 
     def _check(self, results: Results, observations: list[Observations], is_complete: bool) -> list[str]:
@@ -153,7 +153,7 @@ class CaseLoop:
         numbering.check_class_names(results, observations)
         numbering.check_1_and_255(results, observations)
         notes = []
-        is_matched = self.scorer.label_maps.pred_labels or any(own.matched_by_name for own in observations)
+        is_matched = self.scorer.rules.pred_labels or any(own.matched_by_name for own in observations)
         if results.records.discovered and not is_matched:
             notes = numbering.check_numbering(results, any(own.in_bitmaps for own in observations))
         check_void_label(results)
@@ -161,7 +161,7 @@ class CaseLoop:
 
     def _check_options_were_used(self, observations: list[Observations]) -> None:
         structures = [own for own in observations if own.has_structures]
-        if self.scorer.structures.skip_missing and not structures:
+        if self.scorer.rules.skip_missing and not structures:
             raise InputError(
                 "missing_structure='skip' needs a mask for each structure, but these are label maps. Leave it out."
             )

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from ...engine.collector import ScoredBatch
 from ...engine.evaluator import Evaluator
@@ -17,11 +17,10 @@ from ..formats.colours import ColourError
 from ..grids.align import EXTENDED, is_blank, on_grid
 from ..grids.relations import frame_on
 from ..layout.case_files import CaseFiles
-from ..parts import read_both, read_parts
+from ..parts import read_both
 from ..read import read_image
 from ..volume import Grid, Volume
-from .decoding import ValueRules
-from .greys import mask_label
+from .decoding import FileRules
 from .label_maps import LabelMapReader
 from .observations import UNUSABLE_SCAN, Observations
 from .structures import StructureReader, structure_spellings
@@ -32,8 +31,6 @@ def _scan_on(grid: Grid, path: Path) -> np.ndarray:
     try:
         scan = read_image(path)
     except ColourError:
-        from PIL import Image
-
         with Image.open(path) as photograph:
             array = np.asarray(photograph.convert("L"))
         scan = Volume(array[None], Grid(array.shape, placed=False))
@@ -47,26 +44,13 @@ def _scan_on(grid: Grid, path: Path) -> np.ndarray:
 class CaseScorer:
     """Several threads may call `score` at once."""
 
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        cases: Sequence[CaseFiles],
-        sources: Sources,
-        *,
-        geometry: str,
-        pred_labels: Mapping[int, int],
-        threshold_given: bool,
-        skip_missing_structures: bool,
-    ) -> None:
+    def __init__(self, evaluator: Evaluator, cases: Sequence[CaseFiles], sources: Sources, rules: FileRules) -> None:
         self.evaluator = evaluator
         self.cases = cases
         self.sources = sources
-        self.rules = ValueRules(evaluator.settings, threshold_given)
-        spellings = structure_spellings(cases, evaluator.settings.classes, skip_missing_structures)
-        self.structures = StructureReader(self.rules, geometry, pred_labels, spellings, skip_missing_structures)
-        self.label_maps = LabelMapReader(
-            evaluator.reader, self.rules, geometry, pred_labels, lambda: self._label_of_references
-        )
+        self.rules = rules
+        self.structures = StructureReader(rules, structure_spellings(cases, rules))
+        self.label_maps = LabelMapReader(evaluator.reader, rules, cases)
 
     def score(self, order: int) -> tuple[ScoredBatch, Observations]:
         case = self.cases[order]
@@ -100,26 +84,6 @@ class CaseScorer:
 
     def _refuse_options_of_label_maps(self) -> None:
         settings = self.evaluator.settings
-        wants_logits = settings.options["pred_type"] == "logits"
-        if (
-            self.evaluator.plan.needs.scores_for
-            or wants_logits
-            or settings.ignored_labels
-            or settings.include_background
-        ):
+        needs_scores = self.evaluator.plan.needs.scores_for or settings.options["pred_type"] == "logits"
+        if needs_scores or settings.ignored_labels or settings.include_background:
             raise InputError("Named structures have no scores, background or ignore label. Leave out those options.")
-
-    @cached_property
-    def _label_of_references(self) -> int | None:
-        """Whether masks are saved as 1 or as 255. A case with an empty reference cannot tell, so look at the others."""
-        for case in self.cases:
-            try:
-                reference = read_parts(case.reference)
-                if not isinstance(reference, Volume):
-                    return None
-                label = mask_label(self.rules.labels_or_scores(reference, "reference", False, Observations()).array)
-            except InputError:
-                continue
-            if label != 0:
-                return label
-        return 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...errors import InputError, listed
 from ...options import Settings
+from ..grids.align import GeometryChoice
 from ..volume import Volume, grid_without_position
 from .greys import greys_in, is_grey_bitmap, mask_label, stray_greys
 from .observations import Observations, Role
@@ -30,17 +31,15 @@ def relabelled(array: np.ndarray, labels: Mapping[int, int]) -> np.ndarray:
     return mapped
 
 
-def _as_channels(volume: Volume) -> Volume:
-    grid = grid_without_position(volume.grid.shape[1:], volume.pixel_size)
-    return replace(volume, array=volume.array[0], grid=grid, stack_of="slices")
-
-
 @dataclass(frozen=True)
-class ValueRules:
-    """The options that say what values mean."""
+class FileRules:
+    """The options that say how the files of a case are read, and what their arrays mean."""
 
     settings: Settings
     threshold_given: bool
+    geometry: GeometryChoice
+    pred_labels: Mapping[int, int]
+    skip_missing: bool  # a structure that the reference lacks was not annotated
 
     @property
     def declared_labels(self) -> frozenset[int]:
@@ -58,7 +57,8 @@ class ValueRules:
         dims = self.settings.options["spatial_dims"]
         other_shape = other.grid.shape if other and other.stack_of == "slices" else ()
         if dims == 2 or other_shape == volume.grid.shape[1:]:
-            return _as_channels(volume)
+            grid = grid_without_position(volume.grid.shape[1:], volume.pixel_size)
+            return replace(volume, array=volume.array[0], grid=grid, stack_of="slices")
         if dims == 3 or volume.stack_of == "slices" or len(other_shape) == 3:
             return volume
         if volume.stack_of == "times":
@@ -78,10 +78,10 @@ class ValueRules:
         """`beside_scores` means that the prediction holds scores, to which the threshold then belongs."""
         observations.notes.update(volume.notes)
         observations.in_bitmaps |= volume.is_bitmap
-        if len(volume.array) > 1:
-            return self._channels(volume, role, observations)
         if role == "prediction" and self.settings.options["pred_type"] == "probabilities":
             return self._probabilities(volume, observations)
+        if len(volume.array) > 1:
+            return self._channels(volume, role)
         if is_grey_bitmap(volume) and (volume.lossy or not self.settings.has_ids):
             return self._greys(volume, role, beside_scores, observations)
         return volume
@@ -96,13 +96,9 @@ class ValueRules:
             observations.kinds.add(("prediction", "erased" if top == 1 else "soft"))
         return replace(volume, array=array / np.float32(highest))
 
-    def _channels(self, volume: Volume, role: Role, observations: Observations) -> Volume:
+    def _channels(self, volume: Volume, role: Role) -> Volume:
         array = volume.array
-        if role == "prediction" and self.wants_scores:
-            return (
-                self._probabilities(volume, observations) if self.settings.options["pred_type"] != "logits" else volume
-            )
-        if role == "prediction" and array.dtype.kind == "f":
+        if role == "prediction" and (self.wants_scores or array.dtype.kind == "f"):
             return volume
         highest = array.max()
         if highest <= 1 or highest in self.settings.ignored_labels or highest != np.rint(highest):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from PIL import Image
 
 from ..volume import Volume
 
@@ -13,8 +14,6 @@ _MOST_SAMPLED_ROWS = 512
 
 def _counts(array: np.ndarray) -> np.ndarray:
     """How often each of the 256 greys occurs. Pillow counts bytes several times faster than NumPy does."""
-    from PIL import Image
-
     rows = np.ascontiguousarray(array).reshape(-1, array.shape[-1])
     return np.array(Image.fromarray(rows).histogram()) if rows.size else np.zeros(256, int)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,12 +18,15 @@ from ...inputs.space.spacing import NO_SPACING, Spacing, parse_spacing
 from ...options import Settings
 from ..case_names import name_key
 from ..grids.align import Aligned, align
+from ..layout.case_files import CaseFiles
+from ..parts import read_parts
 from ..volume import Grid, Volume
-from .decoding import ValueRules, relabelled
+from .decoding import FileRules, relabelled
 from .greys import looks_like_a_scan, mask_label
-from .observations import Observations, Role
+from .observations import ArrayKind, Observations
 
 _MANY_CLASSES = 200
+_KIND_BY_LABEL: dict[int | None, ArrayKind] = {0: "empty", 1: "mask of 1", 255: "mask of 255", None: "other labels"}
 
 
 def spacing_of(reference: Volume, settings: Settings) -> Spacing:
@@ -48,7 +51,7 @@ def _empty_prediction(reference: Volume, settings: Settings) -> np.ndarray:
     return array
 
 
-def _holds_scores(pred: Volume | None, rules: ValueRules) -> bool:
+def _holds_scores(pred: Volume | None, rules: FileRules) -> bool:
     if pred is None or rules.wants_scores:
         return rules.wants_scores
     return len(pred.array) > 1 or (pred.array.dtype.kind == "f" and (pred.array.max() <= 1 or pred.array.min() < 0))
@@ -82,10 +85,8 @@ def _onto_classes(pred_names: Mapping[int, str], settings: Settings) -> dict[int
 @dataclass
 class LabelMapReader:
     reader: ArrayReader
-    rules: ValueRules
-    geometry: str
-    pred_labels: Mapping[int, int]
-    label_of_references: Callable[[], int | None]  # 1 or 255, if the first reference that is not empty is such a mask
+    rules: FileRules
+    all_cases: Sequence[CaseFiles]
 
     @property
     def settings(self) -> Settings:
@@ -99,6 +100,21 @@ class LabelMapReader:
     @cached_property
     def _reader_of_scores_for_255(self) -> ArrayReader:
         return self.reader._replace(settings=self.settings.replace(classes=Classes.numbered([0, 255])))
+
+    @cached_property
+    def _label_of_references(self) -> int | None:
+        """The `mask_label` of the first reference that is not empty. An empty one could be a mask of 1 or of 255."""
+        for case in self.all_cases:
+            try:
+                reference = read_parts(case.reference)
+                if not isinstance(reference, Volume):
+                    return None
+                label = mask_label(self.rules.labels_or_scores(reference, "reference", False, Observations()).array)
+            except InputError:
+                continue
+            if label != 0:
+                return label
+        return 0
 
     def read(
         self, pred: Volume | None, reference: Volume, cases: Cases, observations: Observations
@@ -122,12 +138,15 @@ class LabelMapReader:
             pred, reference, reader = self._with_1_and_255_matched(pred, reference, has_scores, reader, observations)
 
         if pred:
-            aligned, reference = align(pred, reference, self.geometry, background_label(self.settings))
+            aligned, reference = align(pred, reference, self.rules.geometry, background_label(self.settings))
             observations.notes.update(reference.notes)
         else:
             aligned = Aligned(_empty_prediction(reference, self.settings))
             reader = reader._replace(settings=reader.settings.replace(pred_type=None))
-        batch = self._packed(aligned, reference, cases, reader)
+        spacing = spacing_of(reference, self.settings)
+        dims = len(reference.grid.shape)
+        arrays = ArrayBatch(aligned.array[None], reference.array[None], cases, spacing, None, dims, aligned.outside)
+        batch = reader.read_one_shape(arrays)
         if batch.mapping.discovered and len(batch.classes.names) > _MANY_CLASSES:
             _refuse_scans(pred, reference)
         if pred is None:
@@ -136,19 +155,13 @@ class LabelMapReader:
             self._name_the_classes(batch, names, observations)
         return batch, reference.grid
 
-    def _packed(self, pred: Aligned, reference: Volume, cases: Cases, reader: ArrayReader) -> CaseBatch:
-        spacing = spacing_of(reference, self.settings)
-        dims = len(reference.grid.shape)
-        arrays = ArrayBatch(pred.array[None], reference.array[None], cases, spacing, None, dims, pred.outside)
-        return reader.read_one_shape(arrays)
-
     def _numbered_as_the_reference(
         self, pred: Volume, reference: Volume, observations: Observations
     ) -> tuple[Volume, Mapping[int, str]]:
         """The prediction after `pred_labels` or after matching the names in its header, and the name of each label."""
         names = reference.label_names
-        if self.pred_labels:
-            return replace(pred, array=relabelled(pred.array, self.pred_labels)), names
+        if self.rules.pred_labels:
+            return replace(pred, array=relabelled(pred.array, self.rules.pred_labels)), names
         if not pred.label_names or self.settings.has_ids:
             return pred, names
         if names:
@@ -167,7 +180,7 @@ class LabelMapReader:
     ) -> tuple[Volume | None, Volume, ArrayReader]:
         """Without `classes`, a mask of 1 and a mask of 255 show one class, which has the reference's label."""
         label = mask_label(reference.array)
-        _note_kind(observations, "reference", label)
+        observations.kinds.add(("reference", _KIND_BY_LABEL[label]))
         if pred is None:
             return pred, reference, reader
         if len(pred.array) > 1:
@@ -176,12 +189,12 @@ class LabelMapReader:
             return pred, reference, reader
         pred_label = None if self.rules.wants_scores else mask_label(pred.array)
         if has_scores and pred_label is None:
-            if label == 255 or (label == 0 and self.label_of_references() == 255):
+            if label == 255 or (label == 0 and self._label_of_references == 255):
                 reader = self._reader_of_scores_for_255
             return pred, reference, reader
-        _note_kind(observations, "prediction", pred_label)
+        observations.kinds.add(("prediction", _KIND_BY_LABEL[pred_label]))
         if pred_label and label == 0:
-            label = self.label_of_references()
+            label = self._label_of_references
         if pred_label and label and pred_label != label:
             observations.matched_1_with_255 = True
             pred = replace(pred, array=np.where(pred.array != 0, np.uint8(label), np.uint8(0)))
@@ -208,10 +221,3 @@ def _refuse_scans(pred: Volume | None, reference: Volume) -> None:
                 f"The {role} looks like a scan, with hundreds of values that change from voxel to voxel. Give the "
                 "masks in its place. If these are labels, give `classes`."
             )
-
-
-def _note_kind(observations: Observations, role: Role, label: int | None) -> None:
-    if label != 0:
-        observations.kinds.add(
-            (role, "other labels" if label is None else "mask of 1" if label == 1 else "mask of 255")
-        )

@@ -11,7 +11,7 @@ from ...engine.results import Results
 from ...errors import InputError, listed
 from ...kernels.types import MAX_LABEL
 from ..case_names import name_key
-from .observations import Observations, Role, ValueKind
+from .observations import Observations
 
 _MOST_UNKNOWN_GREYS = 8
 _ONE_CLASS = "If they are one class, give classes=['background', 'foreground'] (--classes background,foreground)."
@@ -48,11 +48,8 @@ def check_class_names(results: Results, observations: Sequence[Observations]) ->
         raise InputError(
             f"The headers give {repeated[0]!r} different labels or spellings in different cases. Give `classes`."
         )
-    if (
-        len({own.by_name for own in observations}) > 1
-        and any(map(str.isdecimal, names))
-        and not all(map(str.isdecimal, names))
-    ):
+    has_numbers_and_names = len(set(map(str.isdecimal, names))) > 1
+    if has_numbers_and_names and len({own.by_name for own in observations}) > 1:
         raise InputError(
             f"Some cases name their classes and others only number them: {listed(names)}. "
             "Give `classes` with the label of each name."
@@ -60,8 +57,7 @@ def check_class_names(results: Results, observations: Sequence[Observations]) ->
 
 
 def check_1_and_255(results: Results, observations: Sequence[Observations]) -> None:
-    kinds: set[tuple[Role, ValueKind]] = {kind for own in observations for kind in own.kinds}
-    has_other_labels = any(kind == "other labels" for _, kind in kinds)
+    has_other_labels = any(kind == "other labels" for own in observations for _, kind in own.kinds)
     if has_other_labels and any(own.matched_1_with_255 for own in observations):
         raise InputError(
             "In some cases a mask of 1 stands against a mask of 255, but other cases hold more labels "

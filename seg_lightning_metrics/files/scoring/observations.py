@@ -7,7 +7,8 @@ from typing import Literal
 
 UNUSABLE_SCAN = "The scan could not be read, or does not fit the masks, so the picture does not show it"
 Role = Literal["prediction", "reference"]
-ValueKind = Literal[
+ArrayKind = Literal[
+    "empty",
     "mask of 1",
     "mask of 255",
     "other labels",
@@ -19,7 +20,7 @@ ValueKind = Literal[
 @dataclass
 class Observations:
     notes: set[str] = field(default_factory=set)  # each is followed by the names of its cases in the report
-    kinds: set[tuple[Role, ValueKind]] = field(default_factory=set)
+    kinds: set[tuple[Role, ArrayKind]] = field(default_factory=set)
     lacking: set[tuple[Role, str]] = field(default_factory=set)  # structures that only the other side has
     in_bitmaps: bool = False
     by_name: bool = False  # the classes are structures, or are named by a header

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
@@ -21,12 +20,12 @@ from ...kernels.backend import cpu_backend
 from ...kernels.types import MAX_LABEL, Members
 from ..case_names import name_key
 from ..grids import relations
-from ..grids.align import EXTENDED, align, is_blank, on_grid
+from ..grids.align import EXTENDED, GeometryChoice, align, is_blank, on_grid
 from ..layout.case_files import CaseFiles, Parts
 from ..parts import Masks
 from ..read import stored_structure_names
 from ..volume import Grid, KnownGrid, Structures, Volume
-from .decoding import ValueRules, relabelled
+from .decoding import FileRules, relabelled
 from .greys import has_several_labels
 from .label_maps import spacing_of
 from .observations import Observations, Role
@@ -38,22 +37,23 @@ def _names_in(parts: Parts) -> list[str]:
     ]
 
 
-def structure_spellings(cases: Sequence[CaseFiles], declared: Classes | None, skip_missing: bool) -> dict[str, str]:
+def structure_spellings(cases: Sequence[CaseFiles], rules: FileRules) -> dict[str, str]:
     """The structures of all cases by `name_key`, each as the first reference spells it. Only headers are read."""
     references = {name_key(name): name for case in reversed(cases) for name in _names_in(case.reference)}
     preds = {name_key(name): name for case in reversed(cases) for name in _names_in(case.pred)}
+    declared = rules.settings.classes
     classes = {name_key(name): name for name in declared.foreground.names} if declared else {}
-    for first, second in [(classes, preds | references)] if classes else [(preds, references)]:
-        if first and second and first.keys().isdisjoint(second):
-            raise InputError(
-                f"No structure's name is in both of {listed(first.values())} and {listed(second.values())}. Name them "
-                "alike. If these files are not structures, give the masks with a pattern such as '{case}/mask.nii.gz'."
-            )
-    return references if skip_missing and references else preds | references
+    first, second = (classes, preds | references) if classes else (preds, references)
+    if first and second and first.keys().isdisjoint(second):
+        raise InputError(
+            f"No structure's name is in both of {listed(first.values())} and {listed(second.values())}. Name them "
+            "alike. If these files are not structures, give the masks with a pattern such as '{case}/mask.nii.gz'."
+        )
+    return references if rules.skip_missing and references else preds | references
 
 
-def _only_mask(volume: Volume) -> Volume:
-    return volume
+def _already_read(volume: Volume) -> Callable[[], Volume]:
+    return lambda: volume
 
 
 def _label_of_each(volume: Volume, classes: Classes, declared: Classes | None) -> Members:
@@ -70,7 +70,7 @@ class _Packer:
     grid: Grid
     first: Volume  # the mask whose voxels the grid has
     geometry: Geometry
-    geometry_choice: str
+    geometry_choice: GeometryChoice
     observations: Observations
     needed: Grid = field(init=False)
 
@@ -95,11 +95,8 @@ class _Packer:
 
 @dataclass
 class StructureReader:
-    rules: ValueRules
-    geometry: str
-    pred_labels: Mapping[int, int]
+    rules: FileRules
     spellings: Mapping[str, str]
-    skip_missing: bool  # a structure that the reference lacks was not annotated
 
     def read(
         self, pred: Masks, reference: Masks, scan: KnownGrid | None, cases: Cases, observations: Observations
@@ -107,16 +104,16 @@ class StructureReader:
         """Each mask is packed as soon as it is read, so memory does not grow with the number of structures."""
         if self.rules.settings.has_ids:
             raise InputError("instances='ids' needs one map of ids for each case, but these are named structures.")
-        if isinstance(pred, Volume) and self.pred_labels:
-            pred = replace(pred, array=relabelled(pred.array, self.pred_labels), label_names={})
-        elif pred and self.pred_labels:
+        if isinstance(pred, Volume) and self.rules.pred_labels:
+            pred = replace(pred, array=relabelled(pred.array, self.rules.pred_labels), label_names={})
+        elif pred and self.rules.pred_labels:
             raise InputError("`pred_labels` maps label values, but the prediction has named structures. Leave it out.")
         pred = self._named(pred, reference, "prediction", observations)
         reference = self._named(reference, pred, "reference", observations)
         observations.by_name = True
         observations.has_structures = True
         classes = self._classes(pred, reference)
-        first = self._first_mask(pred, reference, observations)
+        first = _first_mask(pred, reference)
         spacing = spacing_of(first, self.rules.settings)
         grid = first.grid
         if scan and grid.cropped and scan.grid.placed and relations.overlap(scan.grid, grid) > 0.5:
@@ -125,7 +122,7 @@ class StructureReader:
         # the masks of one file share a grid. The second finds the grid that holds all, so a third is the last.
         for attempt in itertools.count():
             geometry = Geometry.of(np.broadcast_to(0, (1, 1, *grid.shape)), spacing)
-            packer = _Packer(grid, first, geometry, self.geometry, observations)
+            packer = _Packer(grid, first, geometry, self.rules.geometry, observations)
             pred_masks, reference_masks, annotated = self._pack(pred, reference, classes, packer, attempt == 0)
             if packer.needed is grid:
                 break
@@ -139,7 +136,7 @@ class StructureReader:
             pred=host.join_masks(pred_masks, geometry.shape),
             reference=host.join_masks(reference_masks, geometry.shape),
             voxels=np.array([math.prod(grid.shape)]),
-            annotated=np.array([annotated]) if self.skip_missing else None,
+            annotated=np.array([annotated]) if self.rules.skip_missing else None,
         )
         return batch, grid
 
@@ -157,7 +154,7 @@ class StructureReader:
         names = list(self.spellings.values())
         if len(names) == 1 and not has_several_labels(side):
             observations.notes.add(f"The {role}'s only label was taken as the structure {names[0]!r}")
-            return {name_key(names[0]): partial(_only_mask, side)}
+            return {name_key(names[0]): _already_read(side)}
         if not side.array.any():
             return replace(side, label_names=dict(enumerate(names, start=1)))
         example = ",".join(f"{name}={label}" for label, name in enumerate(names[:3], start=1))
@@ -179,29 +176,12 @@ class StructureReader:
                         f"No structure's name is in both of {listed(names.values())} and {listed(by_key.values())}. "
                         "Name them alike, or give `classes` with the label of each structure."
                     )
-                if side is reference or not self.skip_missing:
-                    found = pack_labels(
-                        cpu_backend(), "label map", side.array.reshape(1, 1, 1, -1, side.grid.shape[-1])
-                    )
-                    held = [side.label_names[label] for label in found.found if label in side.label_names]
+                if side is reference or not self.rules.skip_missing:
+                    rows = side.array.reshape(1, 1, 1, -1, side.grid.shape[-1])
+                    labels = pack_labels(cpu_backend(), "label map", rows).found
+                    held = [side.label_names[label] for label in labels if label in side.label_names]
                     names = {name_key(name): name for name in held} | names
-        if not names:
-            raise InputError("Neither file holds a structure. Draw one, or leave the case out.")
         return Classes(tuple(sorted(names.values())), ((1,),) * len(names))
-
-    def _first_mask(self, pred: Masks, reference: Masks, observations: Observations) -> Volume:
-        """The first mask of the reference gives the voxels. If the reference is blank, the prediction does."""
-        volume = None
-        for side in (reference, pred):
-            for key in [""] if isinstance(side, Volume) else list(side):
-                volume = side if isinstance(side, Volume) else side[key]()
-                if not isinstance(side, Volume):
-                    side[key] = partial(_only_mask, volume)  # so that it is not read again
-                if not is_blank(volume):
-                    return volume
-        if volume is None:
-            raise InputError("Neither file holds a structure. Draw one, or leave the case out.")
-        return volume
 
     def _pack(
         self, pred: Masks, reference: Masks, classes: Classes, packer: _Packer, stop_at_growth: bool
@@ -215,7 +195,7 @@ class StructureReader:
         for index, name in enumerate(classes.names):
             has_reference = _has(reference, name, self.rules.settings.classes)
             has_pred = _has(pred, name, self.rules.settings.classes)
-            annotated.append(has_reference or not self.skip_missing)
+            annotated.append(has_reference or not self.rules.skip_missing)
             if has_pred != has_reference and (pred or has_pred):
                 packer.observations.lacking.add(("reference" if has_pred else "prediction", name))
             partner = None
@@ -252,6 +232,21 @@ class StructureReader:
         if unknown := [label for label in packed.found if label not in known]:
             raise InputError(f"The {role} holds unknown labels: {listed(unknown)}. Add them to `classes`.")
         return host.split_masks(backend.to_host(backend.select_masks(packed, members)))
+
+
+def _first_mask(pred: Masks, reference: Masks) -> Volume:
+    """The mask whose grid is scored: the reference's first that is not blank, or else the prediction's."""
+    volume = None
+    for side in (reference, pred):
+        readers = {"": _already_read(side)} if isinstance(side, Volume) else side
+        for key, read in readers.items():
+            volume = read()
+            readers[key] = _already_read(volume)
+            if not is_blank(volume):
+                return volume
+    if volume is None:
+        raise InputError("Neither file holds a structure. Draw one, or leave the case out.")
+    return volume
 
 
 def _has(side: Masks, name: str, declared: Classes | None) -> bool:

@@ -88,11 +88,6 @@ def _needs_repair(header: nibabel.Nifti1Header) -> bool:
     return handedness not in (-1, 1) or not all(size > 0 for size in sizes) or not codes <= _FORM_CODES
 
 
-def _default_of_itk(header: nibabel.Nifti1Header) -> np.ndarray:
-    """The affine that ITK gives to a header that has none."""
-    return np.diag([*(header["pixdim"][1:4] * [-1, -1, 1]), 1])
-
-
 def nifti_grid(header: nibabel.Nifti1Header, shape: tuple[int, ...]) -> Grid:
     """The grid after nibabel's repairs, such as of a negative `pixdim`."""
     sizes = header["pixdim"][1 : 1 + len(shape)]
@@ -102,7 +97,8 @@ def nifti_grid(header: nibabel.Nifti1Header, shape: tuple[int, ...]) -> Grid:
     if lacks_a_size and not header["sform_code"]:
         return Grid(shape, placed=False)  # nibabel's repair is 1, but nothing says that this is true
     oriented = bool(header["sform_code"] or header["qform_code"])
-    matrix = header.get_best_affine() if oriented else _default_of_itk(header)
+    # A header without an affine gets ITK's default.
+    matrix = header.get_best_affine() if oriented else np.diag([*(header["pixdim"][1:4] * [-1, -1, 1]), 1])
     matrix = matrix[:3] * mm_per(_UNITS.get(int(header["xyzt_units"]) & 7, "mm"))
     return Grid(shape, affine_of(matrix[:, : len(shape)], matrix[:, 3]), oriented=oriented)
 

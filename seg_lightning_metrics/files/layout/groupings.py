@@ -35,8 +35,12 @@ class Grouping:
     """Files by case. At `depth` 0, each file is a case. Otherwise each folder at that depth is one."""
 
     root: Path
-    groups: dict[str, list[Entry]]
+    cases: dict[str, list[Entry]]
     depth: int
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for entries in self.cases.values() for entry in entries]
 
     def in_own_folder(self, entry: Entry) -> bool:
         return 0 < self.depth <= len(entry.folders)
@@ -44,7 +48,7 @@ class Grouping:
     @cached_property
     def inner_names(self) -> dict[str, list[str]]:
         """For the cases that are folders: the names of their files, with `{case}` for the name of the case."""
-        folders = {case: entries for case, entries in self.groups.items() if self.in_own_folder(entries[0])}
+        folders = {case: entries for case, entries in self.cases.items() if self.in_own_folder(entries[0])}
         return {case: [with_case_field(entry.name, case) for entry in entries] for case, entries in folders.items()}
 
     @cached_property
@@ -64,7 +68,7 @@ class Grouping:
 
     @property
     def fullest(self) -> list[Entry]:
-        return max((self.groups[case] for case in self.inner_names), key=len)
+        return max((self.cases[case] for case in self.inner_names), key=len)
 
     def holds_slices(self, samples: Samples) -> bool:
         return self.is_numbered and samples.content(self.fullest[0].path).is_flat
@@ -72,7 +76,7 @@ class Grouping:
     def pattern(self, names: dict[Path, str] | None = None) -> str:
         """`names` gives the form of each file's name. Without it, the names are taken as they are."""
         templates = []
-        for case, entries in self.groups.items():
+        for case, entries in self.cases.items():
             for entry in entries:
                 if names is not None and entry.path not in names:
                     continue
@@ -84,12 +88,6 @@ class Grouping:
                     name = names[entry.path] if names else with_case_field(entry.name, case)
                 templates.append((*folders, name, entry.ending))
         return merged_pattern(self.root, templates)
-
-
-def _by_file(root: Path, entries: Sequence[Entry]) -> Grouping | None:
-    if len({name_key(entry.name) for entry in entries}) < len(entries):
-        return None
-    return Grouping(root, {entry.name: [entry] for entry in entries}, 0)
 
 
 def _by_folder(root: Path, entries: Sequence[Entry], depth: int) -> Grouping:
@@ -110,12 +108,11 @@ def groupings(root: Path, entries: Sequence[Entry]) -> Iterator[Grouping]:
     """In the order in which they are preferred."""
     deepest = max((len(entry.folders) for entry in entries), default=0)
     for depth in range(1, max(deepest, 1) + 1):
-        if depth == 1 or not all(
-            is_role_word(entry.folders[depth - 1]) for entry in entries if entry.folders[depth - 1 :]
-        ):
+        names = [entry.folders[depth - 1] for entry in entries if len(entry.folders) >= depth]
+        if depth == 1 or not all(map(is_role_word, names)):
             yield _by_folder(root, entries, depth)
-    if deepest and (by_file := _by_file(root, entries)):
-        yield by_file
+    if deepest and len({name_key(entry.name) for entry in entries}) == len(entries):
+        yield Grouping(root, {entry.name: [entry] for entry in entries}, 0)
 
 
 def files_are_cases(grouping: Grouping, classes: Collection[str], samples: Samples) -> bool:
@@ -129,17 +126,13 @@ def files_are_cases(grouping: Grouping, classes: Collection[str], samples: Sampl
             return True
         if len(groups) == 1 or grouping.names_repeat:
             return False
-        by_file = merged_pattern(grouping.root, [(*one.folders, "{case}", one.ending) for one in _all(grouping)])
+        by_file = merged_pattern(grouping.root, [(*one.folders, "{case}", one.ending) for one in grouping.entries])
         patterns = [grouping.pattern(_slice_forms(grouping)), by_file]
         raise SeveralPatternsError(f"The files in {grouping.root} could be slices, or 2D cases.", patterns)
     if len(groups) > 1 and not grouping.names_repeat:
         return True
     forms = [set(map(skeleton, names)) for names in groups.values()]
     return all(len(own) == 1 and "{case}" in own.pop() for own in forms)
-
-
-def _all(grouping: Grouping) -> list[Entry]:
-    return [entry for entries in grouping.groups.values() for entry in entries]
 
 
 def _structure_name(inner_name: str) -> str:
@@ -155,15 +148,14 @@ def _slice_number(name: str) -> int:
     return int(_LAST_NUMBER.findall(name)[0])
 
 
-def _named_entries(grouping: Grouping) -> Iterator[tuple[str, Entry, str]]:
-    """The case, the file and its inner name, for the cases that are folders."""
+def _named_entries(grouping: Grouping) -> Iterator[tuple[Entry, str]]:
+    """Each file in the folder of a case, with its name from `inner_names`."""
     for case, names in grouping.inner_names.items():
-        for entry, name in zip(grouping.groups[case], names, strict=True):
-            yield case, entry, name
+        yield from zip(grouping.cases[case], names, strict=True)
 
 
 def _slice_forms(grouping: Grouping) -> dict[Path, str]:
-    forms = {entry.path: _LAST_NUMBER.sub("{slice}", name) for _, entry, name in _named_entries(grouping)}
+    forms = {entry.path: _LAST_NUMBER.sub("{slice}", name) for entry, name in _named_entries(grouping)}
     return forms if len(set(forms.values())) == 1 else dict.fromkeys(forms, "*{slice}")
 
 
@@ -182,7 +174,7 @@ def _is_one_label_file(grouping: Grouping, classes: Collection[str], samples: Sa
 def _require_folders_of_cases(grouping: Grouping) -> None:
     """Refuse `liver/case_1.nii` and `spleen/case_1.nii`, where the files and not the folders look like cases."""
     entry = grouping.fullest[0]
-    has_named_folders = len(grouping.groups) > 1 and not any("#" in skeleton(case) for case in grouping.groups)
+    has_named_folders = len(grouping.cases) > 1 and not any("#" in skeleton(case) for case in grouping.cases)
     if grouping.is_numbered and has_named_folders and _LIKE_A_CASE.fullmatch(entry.name):
         forms = (f"{{case}}/{{class}}{entry.ending}", f"{{class}}/{{case}}{entry.ending}")
         patterns = [str(grouping.root / form) for form in forms]
@@ -191,7 +183,7 @@ def _require_folders_of_cases(grouping: Grouping) -> None:
 
 def _require_slices_of_cases(grouping: Grouping) -> None:
     """Refuse `case_1/liver/0.png` and `case_1/spleen/0.png`, where the inner folders look like structures."""
-    inner = {entry.folders[-1] for entry in _all(grouping) if len(entry.folders) > 1}
+    inner = {entry.folders[-1] for entry in grouping.entries if len(entry.folders) > 1}
     if len(inner) > 1 and not any("#" in skeleton(name) for name in inner):
         above = ["*"] * (len(grouping.fullest[0].folders) - 2)
         name = f"*{{slice}}{grouping.fullest[0].ending}"
@@ -205,7 +197,7 @@ def _require_structures(grouping: Grouping, samples: Samples) -> None:
     fullest = grouping.fullest
     if len(fullest) == 1 or all(structure_kind(entry.path) for entry in fullest):
         return
-    case = next(case for case, entries in grouping.groups.items() if entries is fullest)
+    case = next(case for case, entries in grouping.cases.items() if entries is fullest)
     names = [_structure_name(name) for name in grouping.inner_names[case]]
     only_roles = any(is_role_word(re.sub(r"[\W\d_]", "", name)) for name in names)  # such as mask1 and mask2
     in_one_folder = len({entry.folders for entry in fullest}) == 1
@@ -218,19 +210,19 @@ def _require_structures(grouping: Grouping, samples: Samples) -> None:
 
 def layout_of(grouping: Grouping, classes: Collection[str], samples: Samples) -> FoundCases:
     """Decide for all cases alike whether a file in the folder of a case is a label map, a structure or a slice."""
-    parts = {entry.path: PartFile(entry.path) for entry in _all(grouping)}
+    parts = {entry.path: PartFile(entry.path) for entry in grouping.entries}
     forms = dict.fromkeys(parts, "{case}")
     if not grouping.inner_names or _is_one_label_file(grouping, classes, samples):
-        forms |= {entry.path: name for _, entry, name in _named_entries(grouping)}
+        forms |= {entry.path: name for entry, name in _named_entries(grouping)}
     elif not _names_a_class(grouping, classes) and grouping.holds_slices(samples):
         _require_slices_of_cases(grouping)
         forms |= _slice_forms(grouping)
-        parts |= {one.path: PartFile(one.path, slice=_slice_number(name)) for _, one, name in _named_entries(grouping)}
+        parts |= {one.path: PartFile(one.path, slice=_slice_number(name)) for one, name in _named_entries(grouping)}
     else:
         if not _names_a_class(grouping, classes):
             _require_folders_of_cases(grouping)
             _require_structures(grouping, samples)
-        for _, entry, name in _named_entries(grouping):
+        for entry, name in _named_entries(grouping):
             structure = _structure_name(name)
             forms[entry.path] = name
             if structure_kind(entry.path):  # it names its own structures
@@ -238,7 +230,7 @@ def layout_of(grouping: Grouping, classes: Collection[str], samples: Samples) ->
             elif structure and not is_role_word(structure):
                 parts[entry.path] = PartFile(entry.path, class_name(structure))
                 forms[entry.path] = "{class}".join(name.rsplit(structure, 1))
-    cases = {case: tuple(parts[entry.path] for entry in entries) for case, entries in grouping.groups.items()}
+    cases = {case: tuple(parts[entry.path] for entry in entries) for case, entries in grouping.cases.items()}
     for case, own in cases.items():
         require_distinct(case, own)
     return FoundCases(grouping.pattern(forms), cases)

@@ -46,7 +46,7 @@ def without_companions(paths: Sequence[Path]) -> list[Path]:
     return [path for path in paths if path.suffix != ".npz" or counts[path.parent, name_key(stem(path))] == 1]
 
 
-def _walk(folder: Path, folders: tuple[str, ...]) -> Iterator[Entry]:
+def entries_in(folder: Path, folders: tuple[str, ...] = ()) -> Iterator[Entry]:
     children = visible(folder)
     files = [path for path in children if is_image(path)]
     if _has_slices(children):
@@ -60,16 +60,12 @@ def _walk(folder: Path, folders: tuple[str, ...]) -> Iterator[Entry]:
     for path in without_companions(files):
         yield Entry(path, folders, stem(path), ending(path))
     for path in subfolders([path for path in children if not is_image(path)]) if len(folders) < _DEEPEST else ():
-        yield from _walk(path, (*folders, stem(path)))
+        yield from entries_in(path, (*folders, stem(path)))
 
 
 def subfolders(paths: Sequence[Path]) -> list[Path]:
     """A saved report is passed over, because its figures are no masks."""
     return [path for path in paths if path.is_dir() and not (path / "report.json").exists()]
-
-
-def entries_in(folder: Path) -> list[Entry]:
-    return list(_walk(folder, ()))
 
 
 def with_case_field(name: str, case: str) -> str:

@@ -84,8 +84,7 @@ def read_manifest(manifest: Path, missing: MissingChoice, classes: Collection[st
             raise InputError(f"{manifest}, line {row.line}: {name!r} has the same files as {earlier!r}. Remove one.")
         cells = zip(headings, roles, row.cells, strict=True)
         metadata = {heading: cell for heading, role, cell in cells if heading and role not in (*_REQUIRED, "image")}
-        cases.append(
-            CaseFiles(name, preds[name], references[name], tuple(part.path for part in images[name]), metadata)
-        )
+        scans = tuple(part.path for part in images[name])
+        cases.append(CaseFiles(name, preds[name], references[name], scans, metadata))
     sources = [f"the column {role!r} of {manifest.name}" for role in ("prediction", "reference", "case")]
     return apply_missing(CaseList(cases, sources[0], sources[1], sources[2]), missing)

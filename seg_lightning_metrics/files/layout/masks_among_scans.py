@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,12 +43,7 @@ class Samples:
     """Reads a file at most once, to see what it holds."""
 
     def __init__(self) -> None:
-        self._contents: dict[Path, Content] = {}
-
-    def content(self, path: Path) -> Content:
-        if path not in self._contents:
-            self._contents[path] = _content(path)
-        return self._contents[path]
+        self.content = cache(_content)
 
 
 def _content(path: Path) -> Content:
@@ -111,9 +107,7 @@ def _without_previews(entries: Sequence[Entry]) -> list[Entry]:
     """In the folder of a case, a picture beside volumes only shows them."""
     with_volumes = {entry.folders for entry in entries if entry.ending.lower().startswith((".nii", ".nrrd", ".mh"))}
     with_volumes.discard(())
-    return [
-        entry for entry in entries if entry.folders not in with_volumes or entry.ending.lower() not in _PREVIEW_ENDINGS
-    ]
+    return [one for one in entries if one.folders not in with_volumes or one.ending.lower() not in _PREVIEW_ENDINGS]
 
 
 def _kinds(entries: Sequence[Entry]) -> list[list[Entry]]:

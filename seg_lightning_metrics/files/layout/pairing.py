@@ -17,7 +17,7 @@ from .case_files import CaseFiles, CaseList, FoundCases, MissingChoice, PartFile
 from .groupings import Grouping, SeveralPatternsError, files_are_cases, layout_of
 from .listing import Entry, skeleton, subfolders
 from .masks_among_scans import FEW_KINDS, Samples, masks_among, on_both_sides
-from .sides import Candidate, Side, case_names, no_images_error, open_side, with_folders_opened
+from .sides import Candidate, Side, no_images_error, open_side, with_folders_opened
 
 
 class Pairing(NamedTuple):
@@ -33,10 +33,9 @@ class Pairing(NamedTuple):
 def _pairing(pred: Candidate, reference: Candidate) -> Pairing:
     # The user has said what {case} is in a pattern, so nothing more is removed from it.
     may_trim = [isinstance(side, Grouping) or "{case}" not in side.pattern for side in (pred, reference)]
-    pred_affixes, affixes = best_affixes(case_names(pred), case_names(reference), *may_trim)
-    keys = {name_key(pred_affixes.remove(name)) for name in case_names(pred)}
-    files = reference.cases if isinstance(reference, FoundCases) else reference.groups
-    paired = sum(len(own) for name, own in files.items() if name_key(affixes.remove(name)) in keys)
+    pred_affixes, affixes = best_affixes(list(pred.cases), list(reference.cases), *may_trim)
+    keys = {name_key(pred_affixes.remove(name)) for name in pred.cases}
+    paired = sum(len(files) for name, files in reference.cases.items() if name_key(affixes.remove(name)) in keys)
     return Pairing(pred, reference, pred_affixes, affixes, paired)
 
 
@@ -144,9 +143,7 @@ def _folders_without_masks(side: Side, layout: FoundCases) -> list[str]:
     is_by_folder = len(Path(below).parts) > 1 and re.search(r"\{case\}|\*", Path(below).parts[0])
     if not (side.is_plain_folder and is_by_folder):
         return []
-    return [
-        path.name for path in subfolders(visible(side.path)) if case_name(path) not in used and path.name not in used
-    ]
+    return [path.name for path in subfolders(visible(side.path)) if used.isdisjoint([case_name(path), path.name])]
 
 
 def _shows_only_structures(side: Side, classes: Collection[str]) -> bool:
@@ -156,27 +153,25 @@ def _shows_only_structures(side: Side, classes: Collection[str]) -> bool:
     return side.is_plain_folder and in_one_folder and not names.isdisjoint(map(name_key, classes))
 
 
-def _as_one_case(side: Side, classes: Collection[str], samples: Samples) -> Side:
+def _as_one_case(side: Side, classes: Collection[str], samples: Samples) -> FoundCases:
     name = without_role(case_name(side.path.absolute()))
     parts = with_folders_opened({name: (PartFile(side.path),)}, classes, samples)[name]
     first = parts[0]
     form = "*{slice}" if first.slice is not None else "{class}" if first.structure else stem(first.path)
     pattern = first.path.with_name(form + ending(first.path))
-    return Side(side.path, [FoundCases(str(pattern), {name: parts})], is_one_case=True)
+    return FoundCases(str(pattern), {name: parts})
 
 
 def _one_case(side: Side, other: Side, classes: Collection[str], samples: Samples) -> FoundCases:
     """The other side is one case, so a folder must be the files of that case."""
-    if side.is_one_case:
-        assert isinstance(side.candidates[0], FoundCases)
-        return side.candidates[0]
-    names = [name for candidate in side.candidates for name in case_names(candidate)]
-    wanted = name_key(case_names(other.candidates[0])[0])
-    if isinstance(side.candidates[0], FoundCases) or wanted in (name_key(without_role(name)) for name in names):
-        if isinstance(side.candidates[0], FoundCases) and len(names) == 1:
-            return side.candidates[0]
+    first = side.candidates[0]
+    if isinstance(first, FoundCases) and len(first.cases) == 1:
+        return first
+    names = {name_key(without_role(name)) for candidate in side.candidates for name in candidate.cases}
+    wanted = name_key(next(iter(other.candidates[0].cases)))
+    if isinstance(first, FoundCases) or wanted in names:
         raise InputError(f"{other.path} is one case, but {side.path} holds cases. Give two files or two folders.")
-    return _one_case(_as_one_case(side, classes, samples), other, classes, samples)
+    return _as_one_case(side, classes, samples)
 
 
 def _without_the_other_side(layout: FoundCases, other: FoundCases) -> FoundCases:
@@ -207,7 +202,7 @@ def _open_sides(pred: Path, reference: Path, classes: Collection[str], samples: 
 
     # A prediction of a structure is never a scan, even if it holds probabilities.
     structures = known | references.structure_names()
-    cases = [name for candidate in references.candidates for name in case_names(candidate)]
+    cases = [name for candidate in references.candidates for name in candidate.cases]
     preds = listed_preds or open_side(pred, structures, cases, samples)
     if preds.is_plain_folder:
         _without_folder(preds, reference)
@@ -260,7 +255,7 @@ def pair_files(pred: Path, reference: Path, missing: MissingChoice, classes: Col
     samples = Samples()
     preds, references = _open_sides(pred, reference, classes, samples)
     if _shows_only_structures(references, classes):
-        references = _as_one_case(references, classes, samples)
+        references = Side(reference, [_as_one_case(references, classes, samples)], is_one_case=True)
     if preds.is_one_case or references.is_one_case:
         pred_layout = _one_case(preds, references, classes, samples)
         layout = _one_case(references, preds, classes, samples)

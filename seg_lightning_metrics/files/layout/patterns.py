@@ -7,7 +7,6 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from ...classes import class_name
 from ...errors import InputError, listed, suggestion
@@ -19,11 +18,6 @@ from .listing import is_entry, without_companions
 _FIELDS = ("{case}", "{class}", "{slice}")
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*+)")
 Fields = dict[str, str]  # the text that each field stands for
-
-
-class Match(NamedTuple):
-    path: Path
-    choices: list[Fields]  # a name such as `case_1_left_lung` fits `{case}_{class}` in several ways
 
 
 def is_pattern(path: Path) -> bool:
@@ -68,9 +62,10 @@ def _fits_of(path: Path, tokens: list[str], choices: list[Fields]) -> list[Field
     return fits
 
 
-def _walk(path: Path, parts: tuple[str, ...], choices: list[Fields]) -> Iterator[Match]:
+def _walk(path: Path, parts: tuple[str, ...], choices: list[Fields]) -> Iterator[tuple[Path, list[Fields]]]:
+    """Each path that fits, with all the ways in which it does. `case_1_left_lung` fits `{case}_{class}` in three."""
     if not parts:
-        yield Match(path, choices)
+        yield path, choices
     elif not _TOKEN.search(parts[0]) or (path / parts[0]).exists():
         if (path / parts[0]).exists() or (path / parts[0]).is_symlink():
             yield from _walk(path / parts[0], parts[1:], choices)
@@ -81,15 +76,15 @@ def _walk(path: Path, parts: tuple[str, ...], choices: list[Fields]) -> Iterator
                 yield from _walk(child, parts[1:], fits)
 
 
-def find_matches(pattern: Path) -> list[Match]:
-    """The images and the folders that fit the pattern."""
+def _matches(pattern: Path, classes: Collection[str], cases: Collection[str]) -> dict[Path, Fields]:
+    """The images and the folders that fit the pattern, each with the text of its fields."""
     for part in pattern.parts:
         for token in _TOKEN.findall(part):
             if token not in (*_FIELDS, "*") and not any(part == parent.name for parent in _existing_parents(pattern)):
                 raise InputError(f"The pattern {pattern} has the unknown field {token}. {suggestion(token, _FIELDS)}")
-    matches = [match for match in _walk(Path(), pattern.parts, [{}]) if match.path.is_dir() or is_entry(match.path)]
-    kept = set(without_companions([match.path for match in matches]))
-    return [match for match in matches if match.path in kept]
+    choices = dict(_walk(Path(), pattern.parts, [{}]))
+    paths = without_companions([path for path in choices if path.is_dir() or is_entry(path)])
+    return dict(zip(paths, _choose_fields([choices[path] for path in paths], classes, cases), strict=True))
 
 
 def _existing_parents(pattern: Path) -> list[Path]:
@@ -102,9 +97,8 @@ def _irregularity(chosen: list[Fields]) -> tuple[int, int]:
     return collisions, sum(len({fields.get(field) for fields in chosen}) for field in ("{case}", "{class}"))
 
 
-def choose_fields(matches: list[Match], classes: Collection[str], cases: Collection[str]) -> list[Fields]:
-    """One way for each match. The names of the `classes`, and the `cases` of the other side, decide first."""
-    choices = [match.choices for match in matches]
+def _choose_fields(choices: list[list[Fields]], classes: Collection[str], cases: Collection[str]) -> list[Fields]:
+    """One way to split each path. The names of the `classes`, and the `cases` of the other side, decide first."""
     for field, names in (("{class}", classes), ("{case}", cases)):
         keys = set(map(name_key, names))
         choices = [[fit for fit in fits if name_key(fit.get(field, "")) in keys] or fits for fits in choices]
@@ -125,22 +119,21 @@ def _own_names(paths: list[Path]) -> list[str]:
     return ["_".join([*(path.parts[level] for level in levels), *[stem(path)] * with_file_name]) for path in paths]
 
 
-def part_of(path: Path, fields: Fields) -> PartFile:
+def _part_of(path: Path, fields: Fields) -> PartFile:
     structure = class_name(fields["{class}"]) if "{class}" in fields else None
     return PartFile(path, structure, int(fields["{slice}"]) if "{slice}" in fields else None)
 
 
 def pattern_layout(pattern: Path, classes: Collection[str] = (), other_cases: Collection[str] = ()) -> FoundCases:
     """Without `{case}`, a pattern with `{class}` or `{slice}` is one case. Otherwise each match is a case."""
-    matches = find_matches(pattern)
+    matches = _matches(pattern, classes, other_cases)
     if not matches:
         folder = (_existing_parents(pattern) or [Path()])[0]
         names = listed((path.name for path in visible(folder)), 5) if folder.is_dir() else "nothing"
         raise InputError(f"No file fits the pattern {pattern}. The folder {folder} holds {names}. Correct the pattern.")
     cases: dict[str, list[PartFile]] = defaultdict(list)
     spellings: dict[str, str] = {}
-    own_names = _own_names([match.path for match in matches])
-    for match, fields, own_name in zip(matches, choose_fields(matches, classes, other_cases), own_names, strict=True):
+    for (path, fields), own_name in zip(matches.items(), _own_names(list(matches)), strict=True):
         if "{case}" in fields:
             name = fields["{case}"]
         elif fields and any("*" in part for part in pattern.parts[:-1]):
@@ -149,12 +142,10 @@ def pattern_layout(pattern: Path, classes: Collection[str] = (), other_cases: Co
             name = without_role(_existing_parents(pattern)[0].absolute().name)
         else:
             name = own_name
-        cases[spellings.setdefault(name_key(name), name)].append(part_of(match.path, fields))
+        cases[spellings.setdefault(name_key(name), name)].append(_part_of(path, fields))
     return FoundCases(str(pattern), {name: tuple(parts) for name, parts in cases.items()})
 
 
 def pattern_parts(pattern: Path, classes: Collection[str] = ()) -> Parts:
     """The files of one case."""
-    matches = find_matches(pattern)
-    chosen = choose_fields(matches, classes, ())
-    return tuple(part_of(match.path, fields) for match, fields in zip(matches, chosen, strict=True))
+    return tuple(_part_of(path, fields) for path, fields in _matches(pattern, classes, ()).items())

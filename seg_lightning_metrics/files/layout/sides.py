@@ -40,10 +40,6 @@ class Side:
         return Side(self.path, list(groupings(self.path, masks)), False, self.entries, list(masks))
 
 
-def case_names(candidate: Candidate) -> list[str]:
-    return list(candidate.cases if isinstance(candidate, FoundCases) else candidate.groups)
-
-
 def no_images_error(folder: Path) -> InputError:
     endings = Counter("".join(path.suffixes[-2:]) for path in folder.rglob("[!.]*.*") if path.is_file())
     found = f" Its files end in {listed((ending for ending, _ in endings.most_common()), 5)}." if endings else ""
@@ -66,9 +62,10 @@ def with_folders_opened(cases: dict[str, Parts], classes: Collection[str], sampl
     groups: dict[str, list[Entry]] = {}
     for entry in masks_among(entries, classes, samples):
         groups.setdefault(entry.folders[0], []).append(entry)
-    opened = (
-        layout_of(Grouping(next(iter(folders.values())).parent, groups, 1), classes, samples).cases if groups else {}
-    )
+    opened: dict[str, Parts] = {}
+    if groups:
+        root = next(iter(folders.values())).parent
+        opened = layout_of(Grouping(root, groups, 1), classes, samples).cases
     return {name: opened.get(name, ()) if name in folders else parts for name, parts in cases.items()}
 
 
@@ -103,4 +100,4 @@ def open_side(path: Path, classes: Collection[str], other_cases: Collection[str]
     if not path.is_dir() or is_series(path):
         name = without_role(case_name(path.absolute()))
         return Side(path, [FoundCases(str(path), {name: (PartFile(path),)})], is_one_case=True)
-    return Side(path, [], entries=entries_in(path))
+    return Side(path, [], entries=list(entries_in(path)))

@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ..errors import InputError, listed
 from ..files.option_files import read_settings
@@ -17,7 +17,7 @@ _TEST_FRACTION = 0.1
 
 
 class SplitSettings(NamedTuple):
-    """The arguments of `FolderData` that decide the split. None means that one is not given."""
+    """The arguments of `FolderData` that decide the split. None stands for an argument that is not given."""
 
     val_fraction: float | None
     test_fraction: float | None
@@ -27,7 +27,7 @@ class SplitSettings(NamedTuple):
     split_file: str | None
 
     def with_defaults(self) -> SplitSettings:
-        """So that a default equals the same value when it is written out."""
+        """The settings with defaults filled in, so that `val_fraction=0.2` compares equal to no `val_fraction`."""
         if self.folds is not None:
             return self._replace(test_fraction=self.test_fraction or 0.0)
         return self._replace(
@@ -37,7 +37,7 @@ class SplitSettings(NamedTuple):
 
 
 def make_split(data: DataSet, settings: SplitSettings) -> Split:
-    """It divides only the training cases. A data set's own test cases are not in it."""
+    """Divide the training cases into the sets. A data set's own test cases are not in the split."""
     listed_splits = _read_splits(Path(settings.split_file), data) if settings.split_file else data.splits
     if listed_splits:
         _refuse(settings, ["val_fraction", "test_fraction"], "a file gives the split")
@@ -87,9 +87,9 @@ def _chosen_fold(splits: Sequence[Split], fold: int | None) -> Split:
 
 
 def _read_splits(path: Path, data: DataSet) -> list[Split]:
-    """nnU-Net's `splits_final.json` is a list of splits. The `split.json` of a run is a single one."""
+    """nnU-Net's `splits_final.json` is a list of splits. Our own `split.json` holds a single split."""
     content = read_settings(path)
-    entries = content if isinstance(content, list) else [content]
+    entries = cast(list[dict[str, list[str]]], content if isinstance(content, list) else [content])
     if not entries or not all(isinstance(entry, dict) and {"train", "val"} <= entry.keys() for entry in entries):
         raise InputError(f"{path} does not hold splits with 'train' and 'val'. Give nnU-Net's splits_final.json.")
     splits = []

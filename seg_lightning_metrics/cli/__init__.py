@@ -59,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
 
 @contextmanager
 def _rank() -> Iterator[int | None]:
-    """Under torchrun, this process's rank in a group that is open meanwhile."""
+    """Under torchrun, open the process group and give this process's rank. Otherwise give None."""
     if int(os.environ.get("WORLD_SIZE", "1")) < 2 or "RANK" not in os.environ:
         yield None
         return
@@ -77,14 +77,14 @@ def _rank() -> Iterator[int | None]:
 
 
 def _check_writable(folder: Path, flag: str) -> None:
-    """Before any work, so that none is lost."""
+    """Refuse a folder that cannot be written. The check comes before the scoring, so that no work is lost."""
     nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"{folder} cannot be written. Give {flag} a path that can.")
 
 
 def _summary_path(given: object, out: Path | None) -> Path | None:
-    """The flag without a path is True."""
+    """Where to write nnU-Net's summary. `given` is True if the flag has no path."""
     if given is True and out is None:
         raise InputError("--nnunet-summary needs a place to write to. Give it a path, or give --out.")
     if not given:

@@ -48,7 +48,7 @@ _LIKE_A_PATH = re.compile(r"[^,=\[{]*([/\\][^,=]*|\.[a-z]\w*)", re.IGNORECASE)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """A flag for each option. They take text, so that --help needs no slow import."""
+    """A flag for each option. The flags take text, so that --help needs no slow import."""
     for name, description in (descriptions() | _FILE_OPTIONS).items():
         flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
         description += _MORE_HELP.get(name, "")
@@ -76,13 +76,13 @@ def _as_yaml(name: str, words: list[str]) -> str:
 
 
 def _quoted(word: str) -> str:
-    """So that YAML reads no name, such as `no` or `007`, as something else."""
+    """Put a name in quotes. Without them, YAML would read `no` as False and `007` as 7."""
     is_number = re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e-?[0-9]+)?", word)
     return word if is_number else json.dumps(word, ensure_ascii=False)
 
 
 def _is_class_file(text: str) -> bool:
-    """Text that looks like a path is one even if there is no such file, so that a typing error is no class name."""
+    """Whether the text is a path. The file need not exist, so that a mistyped path is not taken for a class name."""
     return bool(_CLASS_FILE.fullmatch(text) or _LIKE_A_PATH.fullmatch(text)) or os.path.isfile(text)
 
 
@@ -111,7 +111,7 @@ def _value(name: str, given: str | list[str]) -> object:
 
 
 def read_options(arguments: argparse.Namespace) -> dict[str, object]:
-    """Those of the configuration file, and then those of the flags."""
+    """The options of the configuration file and of the flags. A flag wins over the file."""
     from_flags = {name: _value(name, given) for name in _TYPES if (given := getattr(arguments, name)) is not None}
     return (_read_config(arguments.config) if arguments.config else {}) | from_flags
 

@@ -126,7 +126,7 @@ def _models(words: list[str]) -> dict[str, list[str]]:
 
 
 def _short_names(paths: list[str]) -> list[str]:
-    """Without the folders that all paths share at their start and at their end, as in `runs/<name>/reports/test`."""
+    """The part in which the paths differ: `runs/a/test` and `runs/b/test` are named `a` and `b`."""
     all_parts = [list(Path(os.path.abspath(path)).parts) for path in paths]
     for end in (0, -1):
         while all(len(parts) > 1 for parts in all_parts) and len({parts[end] for parts in all_parts}) == 1:

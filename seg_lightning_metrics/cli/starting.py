@@ -12,7 +12,7 @@ _NOT_NEEDED_BY = {"nibabel": "pydicom", "numba.np.arraymath": "scipy.linalg.cyth
 
 
 def import_for_scoring() -> None:
-    """Only for a process that ends with the command.
+    """Import what scoring needs, quickly. Call this only in a process that ends with the command.
 
     Modules live as long as the process does, so the garbage collector need not search them, now or at the exit.
     """
@@ -26,7 +26,7 @@ def import_for_scoring() -> None:
 
 
 def _import_without(library: str, unused: str) -> None:
-    """To `library`, `unused` seems not to be installed. Others can still import it later."""
+    """Import `library` as if `unused` were not installed. Other code can still import `unused` later."""
     if unused in sys.modules:
         return
     sys.modules[unused] = None  # type: ignore[assignment]

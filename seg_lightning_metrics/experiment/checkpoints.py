@@ -1,4 +1,4 @@
-"""Finds `--ckpt_path best` and `last`. Lightning itself knows them only in the process that trained."""
+"""Finds `--ckpt_path best` and `last`. Lightning knows these checkpoints only in the process that trained."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..errors import InputError, listed
 
 
 def find_checkpoint(which: str, trainer: Trainer) -> str:
-    """The best or the last checkpoint of the one run that has checkpoints where this Trainer would put them."""
+    """The best or the last checkpoint of the one training that has checkpoints where this Trainer would put them."""
     pattern = _folder_pattern(trainer)
     folders = sorted(pattern.parents[1].glob("*/checkpoints")) if pattern.parent.name == "*" else [pattern]
     folders = [folder for folder in folders if any(folder.rglob("*.ckpt"))]
@@ -25,7 +25,7 @@ def find_checkpoint(which: str, trainer: Trainer) -> str:
 
 
 def _folder_pattern(trainer: Trainer) -> Path:
-    """As `ModelCheckpoint` chooses its folder, with `*` in place of the version of a new run."""
+    """The folder that `ModelCheckpoint` would choose, with `*` in place of a version that does not exist yet."""
     callback = trainer.checkpoint_callback
     if isinstance(callback, ModelCheckpoint) and callback.dirpath:
         return Path(callback.dirpath)
@@ -43,13 +43,13 @@ def _last_in(folder: Path) -> Path:
 
 
 def _best_in(folder: Path) -> Path:
-    """The last checkpoint records which one was the best. The run's folder may have moved since."""
+    """The last checkpoint records the path of the best. Only its name is used, because the folder may have moved."""
     last = _last_in(folder)
     states = torch.load(last, map_location="cpu", weights_only=True).get("callbacks", {}).values()
     recorded = [state["best_model_path"] for state in states if state.get("best_model_path") and state.get("monitor")]
     if not recorded and len(list(folder.rglob("*.ckpt"))) == 1:
         return last
-    names = {PureWindowsPath(path).name for path in recorded}  # it splits at both kinds of slash
+    names = {PureWindowsPath(path).name for path in recorded}  # this class splits at both kinds of slash
     candidates = [path for path in folder.rglob("*.ckpt") if path.name in names]
     if len(candidates) != 1:
         raise InputError(f"The checkpoints in {folder} do not tell which one is the best. Give the path of one.")

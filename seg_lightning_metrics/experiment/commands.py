@@ -27,7 +27,7 @@ _IGNORED_WARNINGS = (
     "LightningCLI's args parameter",
 )
 
-# The `keys` of MONAI's transforms have this type. Without this, jsonargparse cannot write them to config.yaml.
+# The `keys` of MONAI's transforms have this type. jsonargparse must know the type to write config.yaml.
 register_type(Hashable, serializer=lambda key: key, deserializer=lambda key: key)
 
 
@@ -54,7 +54,7 @@ class _Experiment(LightningCLI):
 
     def before_fit(self) -> None:
         arguments = self.config_init["fit"]
-        if arguments["ckpt_path"] == "best":  # for `last`, Lightning starts a new run if there is no checkpoint yet
+        if arguments["ckpt_path"] == "best":  # for `last`, Lightning starts afresh if there is no checkpoint yet
             arguments["ckpt_path"] = find_checkpoint("best", self.trainer)
 
     def before_validate(self) -> None:
@@ -72,7 +72,7 @@ class _Experiment(LightningCLI):
     def before_predict(self) -> None:
         self.before_validate()
         arguments = self.config_init["predict"]
-        arguments["return_predictions"] = False  # they would fill the memory
+        arguments["return_predictions"] = False  # the logits of all scans would fill the memory
         vars(self.trainer)["callbacks"].append(PredictionWriter(self.metrics.settings, arguments["out"]))
 
 
@@ -90,7 +90,7 @@ def run(arguments: list[str]) -> _Experiment:
             parser_kwargs={"prog": "seg-lightning-metrics"},
         )
     except ValueError as error:
-        # jsonargparse wraps our error in a long one of its own. The command shows ours as one line.
+        # jsonargparse wraps an InputError in a long error of its own. The command shows the InputError, as one line.
         cause: BaseException | None = error
         while cause and not isinstance(cause, InputError):
             cause = cause.__cause__

@@ -88,7 +88,7 @@ class FolderData(LightningDataModule):
 
     @cached_property
     def data(self) -> DataSet:
-        """It is read when it is first needed, so that `predict` works without the training data."""
+        """The files of all cases. They are listed on first use, so that `predict` works without the training data."""
         return read_datalist(Path(self.datalist), self.root) if self.datalist else read_folders(self.root)
 
     @property
@@ -112,7 +112,7 @@ class FolderData(LightningDataModule):
 
     def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
         self.trained_earlier = set(cast(list[str], state_dict["trained"]))
-        # Other settings ask for another split. `cases` then checks that it scores no training case.
+        # Other settings ask for another split. `cases` then refuses to score a training case.
         same_settings = state_dict["settings"] == self.settings.with_defaults()._asdict()
         self._checkpoints_split = cast(Split, state_dict["split"]) if same_settings else None
 
@@ -152,7 +152,7 @@ class FolderData(LightningDataModule):
 
     def predict_dataloader(self) -> DataLoader:
         items = [{"image": case.images, "case_id": name} for name, case in self.scans_to_predict().items()]
-        # An empty label goes through the transforms, so that those which name both keys work as they are.
+        # An empty label goes through the transforms, so that a transform that names both keys works unchanged.
         steps = [transforms.LoadImaged("image", ensure_channel_first=True), _add_empty_label, *self._preparation()]
         dataset = CacheDataset(items, transforms.Compose(steps), cache_rate=0, progress=False)
         return DataLoader(dataset, batch_size=1, num_workers=self.workers)
@@ -162,13 +162,13 @@ class FolderData(LightningDataModule):
 
     def _split_of_training_cases(self) -> Split:
         saved = self._checkpoints_split
-        if saved and self.data.training.keys() & names_in(saved):  # with no case in common, it is another data set
+        if saved and self.data.training.keys() & names_in(saved):  # another data set has no case in common
             return saved
         return self._split_by_settings
 
     @cached_property
     def _split_by_settings(self) -> Split:
-        """It is made once, so that a split file that changes during training cannot change it."""
+        """The split is made only once, because the split file may change during training."""
         return make_split(self.data, self.settings)
 
     def _refuse_training_cases(self, name: SetName, cases: Cases) -> None:

@@ -29,10 +29,10 @@ class Split(TypedDict):
 
 
 class DataSet(NamedTuple):
-    training: Cases  # these are divided into the sets
+    training: Cases  # the cases that are divided into the sets
     test: Cases  # the data set's own test cases, if it has labels for them
-    unlabelled: Cases  # its test cases with no label
-    splits: Sequence[Split] = ()  # those that a datalist gives: one, or one for each fold
+    unlabelled: Cases  # the data set's test cases with no label
+    splits: Sequence[Split] = ()  # from a datalist: one split, or one for each fold
 
 
 def read_folders(root: Path) -> DataSet:
@@ -44,7 +44,7 @@ def read_folders(root: Path) -> DataSet:
 
 
 def scans_in(folder: Path, known_names: Collection[str] = ()) -> Cases:
-    """nnU-Net has a file for each channel, such as `case_0000`. A known name may itself end in four digits."""
+    """The scans of each case. nnU-Net's `case_0000` is a channel of `case`, unless it is one of the `known_names`."""
     cases: Cases = {}
     for path in _images_in(folder):
         name = stem(path)
@@ -56,7 +56,7 @@ def scans_in(folder: Path, known_names: Collection[str] = ()) -> Cases:
 
 
 def read_datalist(path: Path, root: Path) -> DataSet:
-    """The paths in the list start at `root`."""
+    """The cases of a Decathlon datalist, whose paths start at `root`."""
     content = read_settings(path)
     if not isinstance(content, dict) or not content.get("training"):
         raise InputError(f"{path} has no list 'training'. Give a Decathlon datalist, or leave out `datalist`.")

@@ -92,12 +92,12 @@ class SegmentationModule(LightningModule):
         return {"pred": logits}
 
     def on_validation_epoch_end(self) -> None:
-        """Lightning's own mean would round down the number of cases, where the processes have different numbers."""
+        """Log the mean loss. Lightning's own mean is wrong if the processes have different numbers of cases."""
         if not self.validation_loss:
             return
         own = torch.tensor([self._loss_sum, self._loss_cases], dtype=torch.float32, device=self.device)
         total, cases = self.trainer.strategy.reduce(own, reduce_op="sum")
-        self.log("val/loss", total / cases, sync_dist=True, reduce_fx="max")  # all have the same value
+        self.log("val/loss", total / cases, sync_dist=True, reduce_fx="max")  # equal in all processes
 
     def test_step(self, batch: Batch, batch_idx: int) -> dict[str, torch.Tensor]:
         return {"pred": self(batch["image"])}
@@ -150,7 +150,7 @@ class SegmentationModule(LightningModule):
 
 
 def _rows_before_padding(shard: Shard | None, batch_idx: int, rows: int) -> int:
-    """On several processes, the sampler repeats cases so that each gets as many. An item may give several rows."""
+    """The rows of a batch that are not repeats. A sampler repeats items to give all processes equally many."""
     if shard is None or not shard.padded:
         return rows
     first = batch_idx * shard.batch_size
@@ -171,7 +171,7 @@ def _default_loss(channels: int, label: torch.Tensor) -> torch.nn.Module:
 
 
 def _plain(tensor: torch.Tensor) -> torch.Tensor:
-    """Without MONAI's metadata, which slows every operation."""
+    """The tensor without MONAI's metadata, which slows every operation."""
     return tensor.as_subclass(torch.Tensor)
 
 

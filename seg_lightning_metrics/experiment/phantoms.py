@@ -46,7 +46,7 @@ def phantom(seed: int) -> Phantom:
 
 
 def _as_if_scanned(case: Phantom) -> Phantom:
-    """With a scanner's blur, and an affine whose axes run towards the patient's head, back and left."""
+    """The phantom with a scanner's blur, and an affine whose axes point to the patient's head, back and left."""
     image = torch.from_numpy(gaussian_filter(case["image"].numpy(), (0, 0.6, 1, 1)))
     affine = torch.eye(4, dtype=torch.float64)
     affine[:3, :3] = torch.tensor([[0, 0, -1], [0, -1, 0], [1, 0, 0]]) * case["spacing"]

@@ -17,13 +17,13 @@ _ROLE_SUFFIX = re.compile(rf"[-_. ]({ROLE_WORD})$", re.IGNORECASE)
 
 
 def ending(path: PurePath) -> str:
-    """Such as `.nii.gz`. It is empty if the file has no known format."""
+    """The ending of a known format, such as `.nii.gz`. For any other file, the ending is empty."""
     found = _ENDING.search(path.name)
     return found[0] if found else ""
 
 
 def is_image(path: PurePath) -> bool:
-    """An Analyze image is two files. Only its `.img` file counts, so that the image is listed once."""
+    """Whether the file has a known format. Of an Analyze image's two files, only the `.img` file counts."""
     return ending(path).lower() not in ("", ".hdr")
 
 
@@ -50,5 +50,5 @@ def case_name(path: PurePath) -> str:
 
 
 def name_key(name: str) -> str:
-    """Two cases or two structures are the same if their keys are equal."""
+    """The form in which names of cases and structures are compared. `Liver` and `liver` have one key."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -1,4 +1,4 @@
-"""Classes from a text file: ITK-SNAP's labels, a colour table of Slicer or FreeSurfer, a CSV, or a list of names."""
+"""Classes from a text file: ITK-SNAP's labels, a colour file of Slicer or FreeSurfer, a CSV, or a list of names."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from .case_names import name_key
 
 _NUMBER = r"(?P<label>\d+)(?:\.00?)?"  # not 1.000, which may be a thousand
 _COMMENT = re.compile(r"^[ \t]*#(?![A-Z/0]*[!?]?[,;]).*", re.MULTILINE)  # not a spreadsheet's cell, such as #N/A
-# The forms of a line, for files without a header. All lines of a file must have the same form.
+# The forms of a line, for files without a header. All lines of a file must have one form.
 _LINE_FORMS = (
     rf'{_NUMBER}(?:\s+[\d.]+){{6}}\s+"(?P<name>.*)"',  # ITK-SNAP: label, colour, three flags, name
     rf"{_NUMBER}\s+(?P<name>\S.*?)(?:\s+\d+){{4}}(?:\s+#.*)?",  # Slicer and FreeSurfer: label, name, colour
     rf'"?{_NUMBER}"?\s*[,;:=|\s]\s*(?:"(?P<quoted>[^"]+)"|(?P<name>[^,;|"\t]*[^\W\d][^,;|"\t]*))[,;\s]*',
     rf'(?:"(?P<quoted>[^"]+)"|(?P<name>[^,;|"\t]+?))\s*[,;:=|\t]\s*"?{_NUMBER}"?[,;\s]*',
 )
-# Either column may be headed `label` or `class`. Their cells tell which is which.
+# Either column may be headed `label` or `class`. The column with numbers holds the labels.
 _EITHER = ("label", "class", "structure", "organ")
 _LABEL_HEADINGS = ("labelvalue", "value", "labelid", "classid", "id", "index", "idx", "number", *_EITHER)
 _NAME_HEADINGS = ("name", "labelname", "classname", "structurename", *_EITHER)
@@ -63,7 +63,7 @@ def _from_columns(path: Path, headings: list[str], rows: list[Row]) -> list[_Ent
 
 
 def _from_lines(path: Path, lines: dict[int, str]) -> list[_Entry] | None:
-    """None if no line has a label."""
+    """The classes of a file without a header, or None if no line has a label."""
     matches = [{number: re.fullmatch(form, text) for number, text in lines.items()} for form in _LINE_FORMS]
     best = max(matches, key=lambda found: sum(map(bool, found.values())))
     if not any(best.values()):

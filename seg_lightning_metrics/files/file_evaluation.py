@@ -87,7 +87,7 @@ def _find_cases(
 
 
 def _without_parents(source: str) -> str:
-    """A report may be passed on, so it keeps only the last fixed folder of an absolute path."""
+    """`/home/ann/data/{case}.nii` becomes `data/{case}.nii`, because a report may be passed on to others."""
     shortened = []
     for pattern in map(Path, source.split(" and ")):
         fixed = len(list(itertools.takewhile(lambda part: not re.search(r"[{*]", part), pattern.parts)))
@@ -126,7 +126,7 @@ def evaluate_files(
         images: The scans, as a folder or a pattern. They are drawn in the pictures of the worst cases, and give an
             RTSTRUCT its grid.
         classes: A count, a list of names, or a mapping from a name to one label or several. Or the path of a file
-            with them: YAML or JSON such as nnU-Net's dataset.json, a table of ITK-SNAP or Slicer, a CSV, or a list of
+            of classes: YAML or JSON such as nnU-Net's dataset.json, ITK-SNAP's or Slicer's labels, a CSV, or a list of
             names. By default, the labels or the structures that are found.
         missing: For a reference without a prediction: 'error', 'empty' to score it as a miss, or 'skip' to leave it
             out and name it in the report.
@@ -137,12 +137,12 @@ def evaluate_files(
         pred_labels: From the prediction's label values to the reference's.
         nnunet_summary: A path at which to write nnU-Net's summary.json, with the other metrics added.
         progress: Whether to show which files were taken, and a progress bar.
-        distributed: Whether to share the cases among the processes of torch.distributed. All must then call this.
-        keep: Is called with the report so far, once a minute and on an interruption.
-        **options: See `Options`. For pictures, a `threshold` that is given also turns stray greys into one mask.
+        distributed: Whether to share the cases among the processes of torch.distributed. Each must call this function.
+        keep: A function that is called with the report so far, once a minute and on an interruption.
+        **options: See `Options`. A `threshold` that is given also turns stray greys, as in a JPEG, into one mask.
 
     Returns:
-        The scores of each case and class, with their means, intervals and figures.
+        The values of each case and class, with their means, intervals and figures.
 
     Raises:
         IncompleteError: If some cases could not be scored. It carries the report of the others.
@@ -171,7 +171,7 @@ def evaluate_files(
     loop = CaseLoop(scorer, range(processes.rank, len(found.cases), processes.size), found.notes)
     processes.gather_results(lambda: loop.score_all(shows_progress, keep))
     report = loop.report(processes)
-    if report.failures:  # nnU-Net's summary could not show that cases are missing, so it is not written
+    if report.failures:  # nnU-Net's summary could not show that cases are missing, so none is written
         causes = [f"\n{case}: {cause}" for case, cause in report.failures.items()]
         start = f"{len(causes)} of {len(found.cases)} cases could not be scored."
         raise IncompleteError(start + "".join(causes[:_MOST_CAUSES_SHOWN]), report)

@@ -33,7 +33,7 @@ def _class_keys(report: Report, given_classes: object) -> list[str]:
 
 
 def _columns(report: Report) -> dict[str, np.ndarray]:
-    """By case and class. nnU-Net's own columns follow its rules, whatever the options for empty masks are."""
+    """Each column as `(cases, classes)`. nnU-Net's own columns follow nnU-Net's rules for empty masks, not ours."""
     counts = report.results.counts
     union = counts.predicted + counts.reference - counts.tp
     columns = {

@@ -16,7 +16,7 @@ _MOST_REPEATED_VALUES = 10_000
 
 
 def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """Both parsers would silently keep the last of two equal keys."""
+    """Refuse a key that is given twice. The parsers of JSON and YAML would silently keep the last value."""
     if twice := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
         raise ValueError(f"{twice[0]!r} is given twice")
     return dict(pairs)
@@ -39,7 +39,7 @@ def _expanded_size(node: yaml.Node, sizes: dict[int, int | None]) -> int:
 
 class _Loader(yaml.SafeLoader):
     def construct_document(self, node: yaml.Node) -> object:
-        """A few lines of nested aliases can stand for billions of values, so count them first."""
+        """A few lines of nested aliases can stand for billions of values, so the values are counted first."""
         sizes: dict[int, int | None] = {}
         if _expanded_size(node, sizes) - len(sizes) > _MOST_REPEATED_VALUES:
             raise ValueError(f"its aliases repeat more than {_MOST_REPEATED_VALUES:,} values")
@@ -51,7 +51,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def parse_yaml(source: str | bytes) -> object:
-    """Raises a ValueError of one line if the text is not valid."""
+    """The content of YAML text. Text that is not valid raises a ValueError of one line."""
     try:
         return yaml.load(source, _Loader)
     except RecursionError:
@@ -74,9 +74,9 @@ def read_settings(path: Path) -> object:
 
 
 def read_classes(path: Path) -> object:
-    """A value for the option `classes`, from a table of labels or from a YAML or JSON file.
+    """A value for the option `classes`, from a list of labels or from a YAML or JSON file.
 
-    In YAML or JSON, it is the whole file, or the entry `labels` (as in nnU-Net's dataset.json) or `classes`.
+    In YAML or JSON, the classes are the whole file, or the entry `labels` (as in nnU-Net's dataset.json) or `classes`.
     """
     if path.suffix.lower() not in (".yaml", ".yml", ".json"):
         return read_class_list(path)

@@ -58,7 +58,7 @@ def _one_structure(name: str, parts: Parts, known: KnownGrid | None) -> Volume:
 
 
 def _joined(parts: Parts, known: KnownGrid | None) -> Structures:
-    """The structures of several files, each of which names its own."""
+    """The structures of several files that name their own structures, as DICOM SEG files do."""
     structures: Structures = {}
     for part in parts:
         masks = read_masks(part.path, known)
@@ -98,13 +98,13 @@ def _grid_of_scans(images: Sequence[Path]) -> KnownGrid:
 
 
 def _need_for_a_grid(parts: Parts) -> int:
-    """An RTSTRUCT always needs the grid of another file, and a DICOM SEG sometimes does."""
+    """2 for an RTSTRUCT, which always needs the grid of another file, and 1 for a DICOM SEG, which sometimes does."""
     kinds = {structure_kind(part.path) for part in parts}
     return 2 if "RTSTRUCT" in kinds else 1 if "DICOM SEG" in kinds else 0
 
 
 def _check_slice_numbers(case: CaseFiles) -> None:
-    """A missing slice at one end would shift all the others."""
+    """Refuse sides with different slice numbers. A missing slice at one end would shift all other slices."""
     predicted = {part.slice for part in case.pred}
     reference = {part.slice for part in case.reference}
     if predicted and None not in predicted | reference and predicted != reference:
@@ -115,7 +115,7 @@ def _check_slice_numbers(case: CaseFiles) -> None:
 
 
 def read_both(case: CaseFiles) -> tuple[Masks | None, Masks, KnownGrid | None]:
-    """The prediction, the reference and, if a DICOM object was given one, the grid of the scan."""
+    """The prediction, the reference and the grid of the scan. The scan is read only for a DICOM SEG or an RTSTRUCT."""
     _check_slice_numbers(case)
     pred_need = _need_for_a_grid(case.pred)
     reference_need = _need_for_a_grid(case.reference)

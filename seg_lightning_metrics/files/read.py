@@ -31,7 +31,7 @@ _FORMATS = {
 _STRUCTURE_READERS = {"RTSTRUCT": ".formats.rtstruct", "DICOM SEG": ".formats.dicom_seg"}
 _OTHER_ENDING = re.compile(r"\.(?!dcm$|ima$|dicom$)[a-z][a-z0-9]{0,4}", re.IGNORECASE)
 FORMAT_NAMES = "NIfTI, NRRD, MetaImage, MGH, Analyze, DICOM, TIFF, PNG, BMP, GIF, JPEG or NumPy"
-# What a file is, from its first bytes. This is only for messages about files that have the wrong ending.
+# What a file is, from its first bytes. Signatures are only for messages about files that have the wrong ending.
 _SIGNATURES = {
     rb"version https://git-lfs": "a Git LFS pointer, and not the image. Run `git lfs pull`",
     rb"\S*/annex/objects/": "a git-annex pointer, and not the image. Run `datalad get` or `git annex get`",
@@ -65,7 +65,7 @@ def _dicom_files(folder: Path) -> dict[Path, Kind]:
 
 
 def _what_it_is(path: Path) -> str | None:
-    """For a file that is sound, but is not what its ending says."""
+    """What a file is, if its first bytes show that it is not what its ending says."""
     if not path.is_file():
         return None
     with path.open("rb") as file:
@@ -82,7 +82,7 @@ def _what_it_is(path: Path) -> str | None:
 
 @contextmanager
 def _naming_the_file(path: Path, format_name: str) -> Iterator[None]:
-    """An error names the file, but not its folders, because it may be shown in a report."""
+    """Turn any error into an InputError that names the file. Folders are left out, because reports show errors."""
     try:
         yield
     except InputError as error:
@@ -194,7 +194,7 @@ def read_masks(path: Path, known: KnownGrid | None = None) -> Volume | Structure
 
 
 def stored_structure_names(path: Path) -> list[str]:
-    """The names of the structures in a file, without reading its masks. An error is left for when they are read."""
+    """The names of the structures in a file, without reading its masks. A damaged file has no names here."""
     with suppress(InputError), _naming_the_file(path, "DICOM"):
         if path.is_dir():
             masks = [file for file, kind in _dicom_files(path).items() if holds_structures(kind)]

@@ -1,4 +1,4 @@
-"""An image as it was read: its values, and where they lie."""
+"""An image as it was read: its voxels, and where they lie."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Grid(NamedTuple):
 
     shape: tuple[int, ...]
     affine: np.ndarray | None = None  # from an array index to RAS mm: 4 rows, and a column for each axis and the origin
-    placed: bool = True  # false if the file gives no position. It may still give a pixel size
+    placed: bool = True  # false if the file gives no position. It may give a pixel size
     ordered: bool = True  # false if the file does not tell which axis is which
     cropped: bool = False  # true for formats that may store only the part of the scan that holds a mask
     oriented: bool = True  # false if the affine is only a reader's default, which says nothing about the patient
@@ -59,18 +59,18 @@ def _rounded(numbers: np.ndarray) -> str:
 
 @dataclass
 class Volume:
-    """The values of one file, and what the file says about them."""
+    """The array of one file, and what the file says about its voxels."""
 
     array: np.ndarray  # (channels, *shape)
     grid: Grid
     segments: dict[str, tuple[int, int]] = field(default_factory=dict)  # Slicer's names, each with channel and label
-    is_bitmap: bool = False  # the labels are grey levels
-    lossy: bool = False  # compression has changed the values, as in a JPEG
-    fractional: bool = False  # the file says that its values are fractions of one structure
+    is_bitmap: bool = False  # a PNG, TIFF or the like, whose labels are grey levels
+    lossy: bool = False  # compression has changed the voxels, as in a JPEG
+    fractional: bool = False  # the file says that its voxels are fractions of one structure
     palette: tuple[int, ...] = ()  # the greys of a palette, in the order of their indices
-    label_names: dict[int, str] = field(default_factory=dict)  # from a table in the header
+    label_names: dict[int, str] = field(default_factory=dict)  # as the header names the labels
     stack_of: StackOf = "slices"  # what a TIFF calls the first of three axes
-    pixel_size: tuple[float, ...] = ()  # x and y in mm, for when that axis turns out to hold channels
+    pixel_size: tuple[float, ...] = ()  # x and y in mm, for a stack that turns out to hold channels
     spacing_source: str = "header"
     notes: tuple[str, ...] = ()  # for the report
 
@@ -80,7 +80,7 @@ Structures = dict[str, Callable[[], Volume]]
 
 
 class KnownGrid(NamedTuple):
-    """A grid from another file, for the DICOM objects that do not describe theirs."""
+    """A grid from another file, for the DICOM objects that do not describe their own grid."""
 
     grid: Grid
     is_scan: bool  # false for the grid of the other mask, which may have been resampled
@@ -98,7 +98,7 @@ def affine_of(columns: np.ndarray, origin: Sequence[float] | np.ndarray) -> np.n
 
 
 def grid_without_position(shape: tuple[int, ...], sizes: Sequence[float] | None) -> Grid:
-    """`sizes` are in mm, with x first. They are used only if there is one for every axis."""
+    """`sizes` are in mm, with x first. The grid gets a spacing only if every axis has a size."""
     if sizes is None or len(sizes) < len(shape):
         return Grid(shape, placed=False)
     return Grid(shape, affine_of(np.diag(sizes[: len(shape)]), [0]), placed=False)
@@ -112,7 +112,7 @@ def mm_per(unit: str) -> float:
 
 
 def check_size(shape: Sequence[int]) -> None:
-    """Call this before memory is allocated for the values."""
+    """Refuse an image that is empty or too large. Readers call this before they allocate the array."""
     if not 0 < math.prod(map(int, shape)) <= MOST_VOXELS:
         raise InputError(
             f"Its header claims the size {tuple(map(int, shape))}, and the limit is {MOST_VOXELS:,} values. "

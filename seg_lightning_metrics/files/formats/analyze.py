@@ -31,7 +31,7 @@ def read_pair(path: Path) -> Volume:
     shape = array.shape[1:]
     if is_nifti:
         return Volume(array, nifti_grid(header, shape))
-    if Path(files["mat"]).exists():  # SPM keeps the position there
+    if Path(files["mat"]).exists():  # SPM keeps the position in this file
         matrix = nibabel.load(path).affine
         return Volume(array, Grid(shape, affine_of(matrix[:3, : len(shape)], matrix[:3, 3])))
     # Analyze itself has no reliable orientation or origin.

@@ -1,4 +1,4 @@
-"""From the colours and palettes of a picture to its labels."""
+"""From the colours and palettes of a bitmap to its labels."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _MOST_TINT = 24  # of 255: how far lossy compression moves the red, green and bl
 
 
 class ColourError(InputError):
-    """The picture is in colour, as a photograph or a preview is."""
+    """The bitmap is in colour, as a photograph or a preview is."""
 
 
 class Greys(NamedTuple):
@@ -22,7 +22,7 @@ class Greys(NamedTuple):
 
 
 def from_colours(array: np.ndarray, has_alpha: bool) -> Greys:
-    """The last axis of `values` holds a grey or red, green and blue, and then perhaps alpha."""
+    """The last axis of `array` holds a grey or red, green and blue, and then perhaps alpha."""
     colours = array[..., :-1] if has_alpha else array
     grey = colours[..., 0]
     if any((colours[..., index] != grey).any() for index in range(1, colours.shape[-1])):
@@ -35,7 +35,7 @@ def from_colours(array: np.ndarray, has_alpha: bool) -> Greys:
 
 
 def from_palette(indices: np.ndarray, palette: np.ndarray) -> Greys:
-    """With a palette of colours, the indices are the labels. With a palette of greys, the greys are.
+    """With a palette of colours, the indices are the labels. With a palette of greys, the greys are the labels.
 
     Programs renumber a palette of greys when they save it, so its indices mean nothing.
     """

@@ -1,4 +1,4 @@
-"""Which kind of DICOM object a file holds. This needs no DICOM library, so it works without the `dicom` extra."""
+"""Which kind of DICOM object a file holds. This module works without the `dicom` extra."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _OTHER = re.compile(r"|11\.\d+|66(\.[12356])?|88\.\d+|481\.[24-9]")
 
 
 def dicom_kind(path: Path) -> Kind | None:
-    """None if the file is not DICOM. The first storage class in a file is its own."""
+    """None if the file is not DICOM. The first storage class counts, because later ones describe other files."""
     with path.open("rb") as file:
         start = file.read(_HEADER_BYTES)
     if start[128:132] != b"DICM" and path.suffix.lower() != ".dcm":

@@ -1,4 +1,4 @@
-"""DICOM SEG, through highdicom: binary, fractional and label map."""
+"""DICOM SEG, through highdicom: binary, fractional and label map. What DICOM calls a frame is a plane here."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from ...errors import InputError
 from ..volume import LPS_TO_RAS, Grid, KnownGrid, Structures, Volume, affine_of, check_size
 from .dicom import joined_note, numbers_by_name
 
-_ROUNDING = 0.05  # of a slice: how far a frame may lie from its place, because positions are stored as rounded text
+_ROUNDING = 0.05  # of a slice: how far a plane may lie from its place, because positions are stored as rounded text
 
 
 def _items(dataset: pydicom.Dataset, name: str) -> list[pydicom.Dataset]:
-    """A functional group is either shared by all frames, or given for each frame."""
+    """A functional group is either shared by all planes, or given for each plane."""
     groups = [*dataset.get("SharedFunctionalGroupsSequence", []), *dataset.get("PerFrameFunctionalGroupsSequence", [])]
     return [group[name][0] for group in groups if group.get(name)]
 
@@ -28,7 +28,7 @@ def _divides(step: float, gaps: np.ndarray) -> bool:
 
 
 def _step_along(normal: np.ndarray, known: KnownGrid | None) -> float | None:
-    """The distance between the slices of the known grid, if they are parallel to the frames."""
+    """The distance between the slices of the known grid, if they are parallel to the SEG's planes."""
     if known is None or known.grid.spacing is None:
         return None
     steps = np.abs((normal * LPS_TO_RAS) @ known.grid.matrix[:3, :-1])
@@ -39,7 +39,7 @@ def _step_along(normal: np.ndarray, known: KnownGrid | None) -> float | None:
 def _slice_step(dataset: pydicom.Dataset, known: KnownGrid | None) -> float:
     """The distance between slices, for a file that does not state it.
 
-    Empty slices have no frame, so the smallest gap between two frames may be several slices.
+    Empty slices have no plane, so the smallest gap between two planes may be several slices.
     """
     orientation = np.array(_items(dataset, "PlaneOrientationSequence")[0].ImageOrientationPatient, float)
     normal = np.cross(orientation[:3], orientation[3:])
@@ -52,7 +52,7 @@ def _slice_step(dataset: pydicom.Dataset, known: KnownGrid | None) -> float:
         is_confirmed = abs(other - thickness) < thickness / 2 or (np.rint(gaps / other) == 1).any()
         if known.is_scan or is_confirmed or not len(gaps):
             return other
-    if len(gaps) and gaps.min() < 1.5 * thickness:  # no slice fits between the nearest two frames
+    if len(gaps) and gaps.min() < 1.5 * thickness:  # no slice fits between the nearest two planes
         return float(gaps.sum() / np.rint(gaps / gaps.min()).sum())
     if thickness and _divides(thickness, gaps) and not (len(gaps) and _divides(gaps.min(), gaps)):
         return thickness
@@ -64,7 +64,7 @@ def _open(path: Path, known: KnownGrid | None) -> highdicom.seg.Segmentation:
     if "PixelData" not in dataset:
         raise EOFError
     measures = _items(dataset, "PixelMeasuresSequence")
-    if "TotalPixelMatrixRows" not in dataset:  # the frames of a slide are tiles of one plane
+    if "TotalPixelMatrixRows" not in dataset:  # a slide is stored as tiles, which have no slice step
         if not (measures and _items(dataset, "PlanePositionSequence") and _items(dataset, "PlaneOrientationSequence")):
             raise InputError("It is a DICOM SEG whose frames have no position in space. Convert it to PNG or NIfTI.")
         if not measures[0].get("SpacingBetweenSlices"):
@@ -118,7 +118,7 @@ def read_structures(path: Path, known: KnownGrid | None) -> Structures:
     segmentation = _open(path, known)
     grid = _grid(segmentation)
     numbers = _segment_numbers(segmentation)
-    # In one array of labels, a structure with the number 0 would also fill the slices that have no frame.
+    # In one array of labels, a structure with the number 0 would also fill the slices that have no plane.
     if segmentation.SegmentationType != "LABELMAP" or any(0 in own for own in numbers.values()):
         return {name: partial(_from_planes, segmentation, own, grid) for name, own in numbers.items()}
     labels = segmentation.get_volume(combine_segments=True, rtol=_ROUNDING).array

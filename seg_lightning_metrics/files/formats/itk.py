@@ -19,7 +19,7 @@ _HEADER_BYTES = 1 << 20
 
 
 class _SharedPixels:
-    """Lets NumPy use an image's memory without a copy, and keeps the image alive for as long."""
+    """Lets NumPy use an image's memory without a copy, and keeps the image alive while the array is in use."""
 
     def __init__(self, image: sitk.Image) -> None:
         self.image = image
@@ -59,7 +59,7 @@ def png_pixel_size(path: Path) -> tuple[float, ...]:
 
 
 def _nrrd_mm_per_unit(header: str) -> float:
-    """ITK does not apply the units. Only those of the axes in space count: a fourth axis may be in "ms" or "s"."""
+    """The unit of the axes in space, which ITK does not apply. A fourth axis, perhaps in "ms", does not count."""
     fields = dict(re.findall(r"^([a-z ]+): +(.*?)\r?$", header, re.MULTILINE))
     units = re.findall(r'"([^"]*)"', fields.get("space units", ""))[:3]
     if not any(units):
@@ -107,7 +107,7 @@ def read_nrrd(path: Path) -> Volume:
 
 
 def _check_compressed_metaimage(path: Path) -> None:
-    """ITK reads on after a wrong checksum, so the data is decompressed once more, which raises an error."""
+    """ITK reads on after a wrong checksum, so decompress the data once more to get an error."""
     found = re.search(rb"CompressedData *= *True.*?ElementDataFile *= *(.*?)\r?\n", _start_of(path), re.DOTALL)
     if not found:
         return

@@ -36,7 +36,7 @@ def _read_header(file: BinaryIO) -> nibabel.Nifti1Header:
 
 
 def _read_array(file: BinaryIO, header: nibabel.Nifti1Header) -> np.ndarray:
-    """The stored values, with x as the last axis."""
+    """The stored array, with x as the last axis."""
     shape = header.get_data_shape()[::-1]
     check_size(shape)
     array = np.empty(shape, header.get_data_dtype())
@@ -51,7 +51,7 @@ def _read_array(file: BinaryIO, header: nibabel.Nifti1Header) -> np.ndarray:
 
 
 def _label_names(extensions: bytes) -> dict[int, str]:
-    """The table of labels that TotalSegmentator and Connectome Workbench keep in a header extension."""
+    """The names of the labels, which TotalSegmentator and Connectome Workbench keep in a header extension."""
     start = extensions.find(b"<LabelTable")
     end = extensions.find(b"</LabelTable>", start)
     if start < 0 or end < 0:
@@ -82,7 +82,7 @@ def with_one_channel_axis(array: np.ndarray) -> np.ndarray:
 
 
 def _needs_repair(header: nibabel.Nifti1Header) -> bool:
-    """In a field that the grid depends on. nibabel's own checks take a third of the time to read a small file."""
+    """Whether a field of the grid is invalid. nibabel's own checks take a third of the time to read a small file."""
     handedness, *sizes = header["pixdim"][:4].tolist()
     codes = {int(header["qform_code"]), int(header["sform_code"])}
     return handedness not in (-1, 1) or not all(size > 0 for size in sizes) or not codes <= _FORM_CODES
@@ -95,7 +95,7 @@ def nifti_grid(header: nibabel.Nifti1Header, shape: tuple[int, ...]) -> Grid:
     if _needs_repair(header):
         header.check_fix(logger=_SILENT, error_level=math.inf)
     if lacks_a_size and not header["sform_code"]:
-        return Grid(shape, placed=False)  # nibabel's repair is 1, but nothing says that this is true
+        return Grid(shape, placed=False)  # nibabel's repair, a spacing of 1, is only a guess
     oriented = bool(header["sform_code"] or header["qform_code"])
     # A header without an affine gets ITK's default.
     matrix = header.get_best_affine() if oriented else np.diag([*(header["pixdim"][1:4] * [-1, -1, 1]), 1])

@@ -39,7 +39,7 @@ def _greys(page: Image.Image) -> Greys:
 
 
 def _pixel_size(path: Path, png: bytes) -> tuple[float, ...] | None:
-    """Only ITK's field counts. The usual resolution field of a PNG is for printing."""
+    """The pixel size that ITK saves in a PNG. The usual resolution field does not count, because it is for printing."""
     if b"sCAL" not in png[:_HEADER_BYTES].partition(b"IDAT")[0]:
         return None
     from .itk import png_pixel_size
@@ -48,7 +48,7 @@ def _pixel_size(path: Path, png: bytes) -> tuple[float, ...] | None:
 
 
 def _is_plain_png(image: ImageFile.ImageFile) -> bool:
-    """Whether it is one frame of 8-bit greys. With fewer bits, the raw mode of its tile would be such as `L;4`."""
+    """Whether the image is a PNG with one page of 8-bit greys. With 4 bits, the raw mode of its tile would be `L;4`."""
     if image.format != "PNG" or getattr(image, "is_animated", False) or "transparency" in image.info:
         return False
     return image.tile[0][3] == "L"

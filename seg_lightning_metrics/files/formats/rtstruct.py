@@ -21,7 +21,7 @@ _GIVE_THE_SCAN = "Give the scan that they were drawn on with `images` (--images)
 
 
 def _points(contour: pydicom.Dataset) -> np.ndarray:
-    """`(points, 3)` in RAS mm."""
+    """The points of a contour, as `(points, 3)` in RAS mm."""
     # The stored text is split here, because pydicom would make an object of every number, which is much slower.
     numbers = contour.get_item("ContourData").value
     points = np.array(numbers.rstrip(b"\0").split(b"\\") if isinstance(numbers, bytes) else numbers, float)
@@ -31,7 +31,7 @@ def _points(contour: pydicom.Dataset) -> np.ndarray:
 
 
 def _closed_contours(dataset: pydicom.Dataset) -> dict[int, list[np.ndarray]]:
-    """By the number of their structure."""
+    """The points of each closed contour, by the number of the contour's structure."""
     closed = {}
     for item in dataset.ROIContourSequence:
         contours = item.get("ContourSequence") or []
@@ -66,7 +66,7 @@ def _indices(points: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 def _slice_axis(contours: list[np.ndarray], known: KnownGrid) -> int:
-    """The axis of the grid across which the contours lie, each on one slice. They are given as indices."""
+    """The axis of the grid across which the contours lie, each on one slice. `contours` are in indices."""
     distances = np.max([np.abs(points - np.rint(points[0])).max(axis=0) for points in contours], axis=0)
     axis = int(distances.argmin())
     if distances[axis] > _ROUNDING:

@@ -1,4 +1,4 @@
-"""TIFF, through tifffile, which gives the stored values and the names of the axes.
+"""TIFF, through tifffile, which gives the stored array and the names of the axes.
 
 Pillow is not used: it inverts min-is-white files, and reads the channels of a hyperstack as slices.
 """
@@ -25,7 +25,7 @@ _ALPHA = {tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA}
 
 
 def _check_complete(tiff: tifffile.TiffFile) -> None:
-    """When a file was cut short, tifffile only logs a message and returns the pages that are left."""
+    """Refuse a file that was cut short. tifffile only logs a message, and returns the pages that are left."""
     file = tiff.filehandle
     file.seek(tiff.pages.next_page_offset or 0)
     if file.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
@@ -53,7 +53,7 @@ def _stored_array(tiff: tifffile.TiffFile) -> tuple[np.ndarray, str]:
 def _without_colours(tiff: tifffile.TiffFile, array: np.ndarray, axes: str) -> tuple[Greys, str]:
     """Resolve a palette, or the axis `S`, which holds the samples of a pixel."""
     page = tiff.series[0].keyframe
-    if page.colormap is not None and not tiff.is_imagej and array.dtype == np.uint8:  # ImageJ's is only for display
+    if page.colormap is not None and not tiff.is_imagej and array.dtype == np.uint8:  # ImageJ's colours are for display
         colours = page.colormap.T
         return from_palette(array, colours >> 8 if colours.max() > 255 else colours), axes
     if "S" not in axes:
@@ -68,7 +68,7 @@ def _without_colours(tiff: tifffile.TiffFile, array: np.ndarray, axes: str) -> t
 
 
 def _arranged(array: np.ndarray, axes: str) -> tuple[np.ndarray, StackOf]:
-    """The values as `(channels, *shape)`, and what the file calls the first axis of a 3D shape."""
+    """The array as `(channels, *shape)`, and what the file calls the first axis of a 3D shape."""
     array = np.moveaxis(array, [axes.index("Y"), axes.index("X")], [-2, -1])
     names = axes.replace("Y", "").replace("X", "")
     lengths = [length for length in array.shape[:-2] if length > 1]
@@ -145,7 +145,7 @@ def read_tiff(path: Path) -> Volume:
         _check_complete(tiff)
         greys, axes = _without_colours(tiff, *_stored_array(tiff))
         sizes = _header_sizes(tiff)
-        has_a_slice_step = "spacing" in (tiff.imagej_metadata or {})  # ImageJ writes one only for a stack of slices
+        has_a_slice_step = "spacing" in (tiff.imagej_metadata or {})  # ImageJ writes it only for a stack of slices
         lossy = greys.lossy or tiff.series[0].keyframe.compression in _LOSSY
     array, stack_of = _arranged(greys.array, axes)
     array = array.astype(np.uint8) if array.dtype == bool else array

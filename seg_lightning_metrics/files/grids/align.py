@@ -19,15 +19,15 @@ GeometryChoice = Literal["check", "index", "physical"]
 RESAMPLED = "Resampled to the reference's grid by nearest neighbours"
 EXTENDED = "The reference's grid was extended with background, to hold all of both masks"
 OTHER_FIELD_OF_VIEW = "The two files have different fields of view, and were aligned by their headers"
-_NUDGE = 1e-3  # voxels: a centre halfway between two others goes the same way, however the headers were rounded
+_NUDGE = 1e-3  # voxels: a centre halfway between two voxels takes the later one, however the headers were rounded
 
 
 class Aligned(NamedTuple):
     array: Array  # (channels, *shape)
-    outside: Array | None = None  # true where the scores' own grid does not reach
+    outside: Array | None = None  # for scores: true where their own grid does not reach
 
     def filled(self, value: float) -> np.ndarray:
-        """The values of a file, with the given value where its own grid does not reach."""
+        """The array of a file, with `value` where the file's own grid does not reach."""
         array = np.asarray(self.array)
         if self.outside is not None:
             array[:, self.outside] = value
@@ -35,10 +35,10 @@ class Aligned(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """Which voxels take part in resampling, where that is not simply those that both grids cover."""
+    """Which voxels take part in resampling, if transforms have cropped or padded the image."""
 
-    source: tuple[slice, ...]  # the values that are used
-    rim: np.ndarray  # (dims, 2): for how many voxels the outermost of them are repeated, before and after
+    source: tuple[slice, ...]  # the voxels of the old grid that are used
+    rim: np.ndarray  # (dims, 2): for how many voxels the border of `source` is repeated, before and after
     target: tuple[slice, ...]  # the voxels of the new grid that may get a value
 
 
@@ -72,7 +72,7 @@ def _is_label_map(array: Array) -> bool:
 def resample(
     array: Array, mapping: np.ndarray, shape: tuple[int, ...], background: int = 0, reach: Reach | None = None
 ) -> Aligned:
-    """Resample by nearest neighbours. This invents no label, and gives scores the same labels as their argmax."""
+    """Resample by nearest neighbours. No label is invented, and the argmax of scores moves with its voxel."""
     if _is_label_map(array):
         return Aligned(_nearest_within(reach, np.asarray(array[0]), mapping, shape, background)[None])
     count = math.prod(array.shape[1:])
@@ -87,7 +87,7 @@ def resample(
 
 
 def _pasted(array: np.ndarray, place: Placement, grid: Grid, background: int) -> Aligned:
-    """Copy the values into a grid whose voxels coincide with theirs."""
+    """Copy an array into a grid whose voxels coincide with the array's voxels."""
     turned = place.turn(array)
     if place.covers(grid):
         return Aligned(turned)
@@ -109,7 +109,7 @@ def _pasted(array: np.ndarray, place: Placement, grid: Grid, background: int) ->
 
 
 def on_grid(volume: Volume, grid: Grid, background: int = 0) -> Aligned:
-    """The values at the voxels of another grid. Both grids must have a position."""
+    """The volume's array on another grid. Both grids must have a position."""
     if relations.is_same(volume.grid, grid):
         return Aligned(volume.array)
     if place := relations.placement(volume.grid, grid):
@@ -118,7 +118,7 @@ def on_grid(volume: Volume, grid: Grid, background: int = 0) -> Aligned:
 
 
 def _in_the_shape_of(unplaced: Volume, other: Volume) -> np.ndarray:
-    """The values of a file that has no position in space, in the shape of the other file."""
+    """The array of a file that has no position in space, in the shape of the other file."""
     array = unplaced.array
     shape = other.grid.shape
     wanted = [size for size in shape if size > 1]
@@ -142,7 +142,7 @@ def _in_the_shape_of(unplaced: Volume, other: Volume) -> np.ndarray:
 
 
 def _by_shape(pred: Volume, reference: Volume) -> tuple[Aligned, Volume]:
-    """For files of which at least one has no position, or which have different numbers of axes."""
+    """Align two files by shape alone, because one has no position, or their numbers of axes differ."""
     pred_dims = len(pred.grid.shape)
     dims = len(reference.grid.shape)
     may_hold_channels = dims > pred_dims and not reference.grid.ordered
@@ -158,7 +158,7 @@ def is_blank(volume: Volume) -> bool:
 
 
 def _foreground(array: np.ndarray, background: int) -> np.ndarray:
-    """Roughly where the structures are. This is only for checking headers, and never for a metric."""
+    """Roughly where the structures are. The mask serves to check headers, and never enters a metric."""
     if len(array) > 1:
         return array.argmax(axis=0) > 0
     return array[0] > 0.5 if array.dtype.kind == "f" else array[0] != background
@@ -172,7 +172,7 @@ def _fits_better_when_stretched(pred: Volume, reference: Volume, background: int
     stretched = np.column_stack([np.diag(scale), (scale - 1) / 2])
 
     def dice(mapping: np.ndarray) -> float:
-        """Only where the prediction reaches, so that a prediction that is truly cropped loses nothing."""
+        """The Dice within the prediction's field of view, so that a truly cropped prediction loses nothing."""
         moved = _nearest(predicted, mapping, reference.grid.shape, fill=2)
         sizes = int(np.count_nonzero(moved == 1) + np.count_nonzero(target & (moved != 2)))
         return 2 * int(np.count_nonzero(target & (moved == 1))) / max(sizes, 1)
@@ -222,7 +222,7 @@ def _check_headers(pred: Volume, reference: Volume, geometry: GeometryChoice, ba
 
 
 def _occupied_part(volume: Volume, background: int) -> Grid | None:
-    """The smallest part of the grid that holds all predicted voxels. With channels, that is the whole grid."""
+    """The smallest part of the grid that holds all predicted voxels. A volume with channels needs its whole grid."""
     if len(volume.array) > 1:
         return volume.grid
     occupied = volume.array[0] != background
@@ -249,7 +249,7 @@ def _grid_for_both(pred: Volume, reference: Grid, background: int) -> Grid:
 
 
 def _extended(reference: Volume, grid: Grid, background: int = 0) -> Volume:
-    """The reference on a larger grid with the same voxels. It is background in the new part."""
+    """The reference on its extended grid. The new voxels are background."""
     if grid.shape == reference.grid.shape:
         return reference
     aligned = on_grid(reference, grid, background)

@@ -1,4 +1,4 @@
-"""How two grids lie to each other."""
+"""How two grids lie to each other, and how a viewer counts their voxels."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Placement(NamedTuple):
     shape: tuple[int, ...]
 
     def turn(self, array: np.ndarray) -> np.ndarray:
-        """A view of `(channels, *shape)` values with the axes of the other grid."""
+        """A view of a `(channels, *shape)` array with the axes of the other grid."""
         turned = array.transpose(0, *(1 + axis for axis in self.axes))
         return np.flip(turned, tuple(1 + axis for axis in self.flipped))
 
@@ -44,7 +44,7 @@ def is_same(first: Grid, second: Grid) -> bool:
 
 
 def placement(grid: Grid, onto: Grid) -> Placement | None:
-    """None unless the voxels of the two grids coincide, apart from the rounding of their headers."""
+    """Where `grid` lies in `onto`, or None unless their voxels coincide, apart from the rounding of the headers."""
     steps = index_map(grid.matrix, onto.matrix)[:, :-1]
     axes = np.abs(steps).argmax(axis=0)
     if len(set(axes)) < len(axes):
@@ -82,7 +82,7 @@ def overlap(grid: Grid, onto: Grid) -> float:
 
 
 def same_field_of_view(grid: Grid, onto: Grid) -> bool:
-    """Whether the two show the same part of space, as they do after resampling: to within the larger voxel."""
+    """Whether two grids show one part of space, to within the larger voxel, as they do after resampling."""
     low, high = extent(grid, onto)
     voxel = np.maximum(np.abs(index_map(onto.matrix, grid.matrix)[:, :-1]).sum(axis=1), 1)
     misfit = np.maximum(np.abs(low + 0.5), np.abs(high + 0.5 - onto.shape))
@@ -90,7 +90,7 @@ def same_field_of_view(grid: Grid, onto: Grid) -> bool:
 
 
 def has_default_header(grid: Grid) -> bool:
-    """Whether the grid is what a program writes when it is given none: steps of 1 along the axes, from 0."""
+    """Whether the grid is what programs write by default: steps of 1 along the axes, from 0."""
     dims = len(grid.shape)
     return bool(np.allclose(np.abs(grid.matrix[:3, -2::-1]), np.eye(3, dims)) and not grid.matrix[:3, -1].any())
 
@@ -111,7 +111,7 @@ def padded(grid: Grid, before: np.ndarray, after: np.ndarray) -> Grid:
 
 
 def holding(grid: Grid, other: Grid) -> Grid:
-    """The grid, continued as far as the field of view of the other one reaches."""
+    """`grid`, continued as far as the field of view of `other` reaches."""
     low, high = extent(other, grid)
     before = np.maximum(-np.ceil(low + 1e-3), 0)
     after = np.maximum(np.floor(high - 1e-3) + 1 - grid.shape, 0)
@@ -119,7 +119,10 @@ def holding(grid: Grid, other: Grid) -> Grid:
 
 
 def frame_on(grid: Grid, file_grid: Grid | None) -> FrameOfCase:
-    """`file_grid` is the reference's own, of which `grid` may be an extension. None if no viewer would show it."""
+    """The coordinate system of the `grid` that was scored.
+
+    `grid` may be an extension of `file_grid`, the reference's own. `file_grid` is None if viewers show another grid.
+    """
 
     def frame_of(case: int) -> Frame:
         if not grid.ordered:

@@ -22,7 +22,7 @@ class Affixes(NamedTuple):
 
 
 def _shared_suffixes(names: Sequence[str]) -> list[str]:
-    """A suffix that starts with a number belongs to the case, apart from nnU-Net's `_0000`."""
+    """The suffixes that all names have. A number is a part of the case's name, apart from nnU-Net's `_0000`."""
     suffixes = [""]
     for separator in re.finditer(r"(?<=.)[-_. ]", names[0]):
         suffix = names[0][separator.start() :]
@@ -34,7 +34,7 @@ def _shared_suffixes(names: Sequence[str]) -> list[str]:
 
 
 def _shared_prefixes(names: Sequence[str]) -> list[str]:
-    """A prefix ends at a separator, or where a number starts."""
+    """The prefixes that all names have. A prefix ends at a separator, or where a number starts."""
     starts = [names[0][: found.end()] for found in re.finditer(r"[-_. ]|[^\W\d_](?=\d)", names[0])]
     return ["", *(start for start in starts if all(name[: len(start)].lower() == start.lower() for name in names))]
 
@@ -46,7 +46,7 @@ def _candidates(names: Sequence[str]) -> list[Affixes]:
 
 
 def _may_pair(pred: Affixes, reference: Affixes, pred_keys: set[str], reference_keys: set[str]) -> bool:
-    """Whether the prefixes can be told from those of other cases, such as `site1_` against `site2_`."""
+    """Whether the prefixes may be removed. `pred_` and `label_` may, but `site1_` and `site2_` name other cases."""
     prefixes = f"{pred.prefix} {reference.prefix}"
     if not (pred.prefix and reference.prefix):
         return not re.search(r"\d.$", prefixes.strip()) or bool(role_words(prefixes))
@@ -79,5 +79,5 @@ def best_affixes(
 
 
 def shared_role_suffix(names: Sequence[str]) -> str:
-    """Such as `-seg`. It is no part of a case's name, even if the predictions have it too."""
+    """A suffix such as `-seg` that all names have. It is no part of a case's name, even if both sides have it."""
     return next((suffix for suffix in _shared_suffixes(names) if is_role_word(suffix[1:])), "")

@@ -57,7 +57,7 @@ def note(text: str, names: Iterable[object]) -> list[str]:
 
 
 def require_distinct(name: str, parts: Parts) -> None:
-    """No two files of a case may show the same thing. Only reading them tells that for DICOM SEG and RTSTRUCT."""
+    """Refuse two files for one slice, structure or case. DICOM SEG and RTSTRUCT are checked when they are read."""
     seen: dict[tuple[str, int | None], PartFile] = {}
     for part in parts:
         earlier = seen.setdefault((name_key(part.structure or ""), part.slice), part)

@@ -32,7 +32,7 @@ class SeveralPatternsError(InputError):
 
 @dataclass
 class Grouping:
-    """Files by case. At `depth` 0, each file is a case. Otherwise each folder at that depth is one."""
+    """Files by case. At `depth` 0, each file is a case. Otherwise each folder at that depth is a case."""
 
     root: Path
     cases: dict[str, list[Entry]]
@@ -74,7 +74,7 @@ class Grouping:
         return self.is_numbered and samples.content(self.fullest[0].path).is_flat
 
     def pattern(self, names: dict[Path, str] | None = None) -> str:
-        """`names` gives the form of each file's name. Without it, the names are taken as they are."""
+        """The pattern of the files. `names` gives the form of each file's name, which is by default the name itself."""
         templates = []
         for case, entries in self.cases.items():
             for entry in entries:
@@ -91,7 +91,7 @@ class Grouping:
 
 
 def _by_folder(root: Path, entries: Sequence[Entry], depth: int) -> Grouping:
-    """Files above that depth are cases of their own."""
+    """Each folder at `depth` is a case. A file above that depth is a case of its own."""
     folders = {entry.folders[:depth] for entry in entries if len(entry.folders) >= depth}
     levels = [depth - 1]
     if len({own[-1] for own in folders}) < len(folders):  # as in sub-01/ses-1 and sub-02/ses-1
@@ -105,7 +105,7 @@ def _by_folder(root: Path, entries: Sequence[Entry], depth: int) -> Grouping:
 
 
 def groupings(root: Path, entries: Sequence[Entry]) -> Iterator[Grouping]:
-    """In the order in which they are preferred."""
+    """All ways to group the files into cases, with the preferred way first."""
     deepest = max((len(entry.folders) for entry in entries), default=0)
     for depth in range(1, max(deepest, 1) + 1):
         names = [entry.folders[depth - 1] for entry in entries if len(entry.folders) >= depth]
@@ -167,7 +167,7 @@ def _is_one_label_file(grouping: Grouping, classes: Collection[str], samples: Sa
     if all("{case}" in name or is_role_word(name) for name in names):
         return True
     if len(names) > 1 and not grouping.names_repeat and all("#" in skeleton(name) for name in names):
-        return True  # each is named after its case in some other way
+        return True  # each file is named after its case in some other way
     return samples.content(grouping.fullest[0].path).is_label_map
 
 
@@ -225,7 +225,7 @@ def layout_of(grouping: Grouping, classes: Collection[str], samples: Samples) ->
         for entry, name in _named_entries(grouping):
             structure = _structure_name(name)
             forms[entry.path] = name
-            if structure_kind(entry.path):  # it names its own structures
+            if structure_kind(entry.path):  # the file names its own structures
                 forms[entry.path] = "*"
             elif structure and not is_role_word(structure):
                 parts[entry.path] = PartFile(entry.path, class_name(structure))

@@ -39,7 +39,7 @@ def is_series(path: Path) -> bool:
 
 
 def without_companions(paths: Sequence[Path]) -> list[Path]:
-    """nnU-Net saves its probabilities as an `.npz` file beside each label file."""
+    """The paths without the `.npz` files of probabilities that nnU-Net saves beside its label files."""
     if not any(path.suffix == ".npz" for path in paths):
         return list(paths)
     counts = Counter((path.parent, name_key(stem(path))) for path in paths)
@@ -47,6 +47,7 @@ def without_companions(paths: Sequence[Path]) -> list[Path]:
 
 
 def entries_in(folder: Path, folders: tuple[str, ...] = ()) -> Iterator[Entry]:
+    """All images in and below `folder`. `folders` are the names on the way to it from the user's folder."""
     children = visible(folder)
     files = [path for path in children if is_image(path)]
     if _has_slices(children):
@@ -64,7 +65,7 @@ def entries_in(folder: Path, folders: tuple[str, ...] = ()) -> Iterator[Entry]:
 
 
 def subfolders(paths: Sequence[Path]) -> list[Path]:
-    """A saved report is passed over, because its figures are no masks."""
+    """The paths that are folders. The folder of a saved report is left out, because its figures are not masks."""
     return [path for path in paths if path.is_dir() and not (path / "report.json").exists()]
 
 
@@ -81,7 +82,7 @@ def skeleton(name: str) -> str:
 
 
 def merged_pattern(root: Path, templates: Sequence[tuple[str, ...]]) -> str:
-    """One pattern for paths that are given as folders, name and ending. Where they differ, it has `*`."""
+    """One pattern for paths that are given as folders, name and ending. Where the paths differ, the pattern has `*`."""
     patterns = []
     for length in sorted(set(map(len, templates))):
         columns = zip(*(template for template in templates if len(template) == length), strict=True)

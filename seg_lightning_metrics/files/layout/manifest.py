@@ -19,12 +19,12 @@ _OTHER_SPELLINGS = {"caseid": "case", "pred": "prediction", "ref": "reference", 
 
 
 def _roles(keys: list[str]) -> list[str]:
-    """Another spelling counts only if the proper heading is not there."""
+    """What each column is for. `pred` stands for `prediction` only if no column is headed `prediction`."""
     return [key if _OTHER_SPELLINGS.get(key) in keys else _OTHER_SPELLINGS.get(key, key) for key in keys]
 
 
 def _parts(manifest: Path, cell: str, case: str, classes: Collection[str]) -> Parts:
-    """Empty if the cell is, or if it names nothing that exists. Paths start at the manifest's folder."""
+    """The files that a cell names, if they exist. Paths start at the manifest's folder."""
     if not cell:
         return ()
     path = manifest.parent / Path(cell.replace("\\", "/").replace("{case}", case)).expanduser()

@@ -26,7 +26,7 @@ _PREVIEW_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".bmp")
 
 
 class Look(IntEnum):
-    """What a file looks like. Of the files in a folder, those with the lowest value are kept."""
+    """What a file looks like. In a folder, only the files with the lowest `Look` are kept."""
 
     MASK = 0
     SCAN = 1
@@ -35,8 +35,8 @@ class Look(IntEnum):
 
 class Content(NamedTuple):
     look: Look = Look.MASK
-    is_label_map: bool = False  # it holds several labels, or names its own
-    is_flat: bool = False  # it is 2D
+    is_label_map: bool = False  # the file holds several labels, or names its labels
+    is_flat: bool = False  # the image is 2D
 
 
 class Samples:
@@ -54,7 +54,7 @@ def _content(path: Path) -> Content:
     except ColourError:
         return Content(Look.COLOUR, is_flat=True)
     except InputError:
-        return Content()  # it is kept, so that its error is shown with its case
+        return Content()  # the file is kept, so that its error is shown with its case
     is_flat = sum(size > 1 for size in volume.grid.shape) <= 2
     if looks_like_a_scan(volume):
         return Content(Look.SCAN, is_flat=is_flat)
@@ -104,7 +104,7 @@ def _named_as_the_masks(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _without_previews(entries: Sequence[Entry]) -> list[Entry]:
-    """In the folder of a case, a picture beside volumes only shows them."""
+    """In the folder of a case, a bitmap beside 3D images is only a preview."""
     with_volumes = {entry.folders for entry in entries if entry.ending.lower().startswith((".nii", ".nrrd", ".mh"))}
     with_volumes.discard(())
     return [one for one in entries if one.folders not in with_volumes or one.ending.lower() not in _PREVIEW_ENDINGS]
@@ -148,19 +148,19 @@ def without_scans(entries: Sequence[Entry], known: Collection[str], samples: Sam
 
 
 def structure_names(entries: Sequence[Entry]) -> set[str]:
-    """The names in the folders of cases that could be those of structures."""
+    """The names in the folders of cases that could name structures."""
     by_folder = Counter(entry.folders for entry in entries)
     names = Counter(entry.name for entry in entries if entry.folders and by_folder[entry.folders] > 1)
     return {name for name, count in names.items() if count > 1 or not skeleton(name).endswith("#")}
 
 
 def on_both_sides(references: Sequence[Entry], preds: Sequence[Entry]) -> set[str]:
-    """Names that are those of masks because both sides have them. Knowing this saves reading their files twice."""
+    """The names that both sides have. These files are masks, so they need not be read to find out."""
     names = [{entry.name for entry in entries} for entries in (references, preds)]
     shared = {name for name in names[0] & names[1] if not _USUAL_SCAN_NAME.fullmatch(name)}
     if any(entry.folders for entry in references):
         return shared if len(structure_names(references) & shared) > FEW_KINDS else set()
-    # If both folders held scans too, the name of a mask would start with that of its scan, or differ in a role word.
+    # If both folders held scans too, the name of a mask would start with its scan's name, or differ in a role word.
     ordered = sorted(shared)
     has_pairs = any(later.startswith(f"{name}_") for name, later in itertools.pairwise(ordered))
     return shared if names[0] == names[1] and not has_pairs and len(set(map(role_words, shared))) == 1 else set()

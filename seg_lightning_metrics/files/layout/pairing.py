@@ -27,11 +27,11 @@ class Pairing(NamedTuple):
     reference: Candidate
     pred_affixes: Affixes
     reference_affixes: Affixes
-    paired_files: int  # of the references. Files are counted, because groupings differ in their number of cases
+    paired_files: int  # reference files and not cases, because groupings differ in their number of cases
 
 
 def _pairing(pred: Candidate, reference: Candidate) -> Pairing:
-    # The user has said what {case} is in a pattern, so nothing more is removed from it.
+    # The user has said what {case} is in a pattern, so no affix is removed from those names.
     may_trim = [isinstance(side, Grouping) or "{case}" not in side.pattern for side in (pred, reference)]
     pred_affixes, affixes = best_affixes(list(pred.cases), list(reference.cases), *may_trim)
     keys = {name_key(pred_affixes.remove(name)) for name in pred.cases}
@@ -40,7 +40,7 @@ def _pairing(pred: Candidate, reference: Candidate) -> Pairing:
 
 
 def _best_pairings(pred: Side, reference: Side, classes: Collection[str], samples: Samples) -> list[Pairing]:
-    """Those that pair the most reference files, in the order in which they are preferred."""
+    """The pairings that pair the most reference files, with the preferred pairing first."""
     pairings = list(itertools.starmap(_pairing, itertools.product(pred.candidates, reference.candidates)))
 
     def has_folders(pairing: Pairing) -> bool:
@@ -90,7 +90,7 @@ def _subsets(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
 
 
 def _narrower_sides(side: Side, other: Side, classes: Collection[str], samples: Samples) -> dict[str, Side]:
-    """By their patterns, the subsets of one side that pair with most cases of the other."""
+    """The subsets of `side` that pair with the most files of `other`, each under its pattern."""
     found = []
     for subset in _subsets(side.masks) if side.is_plain_folder else ():
         narrower = side.with_masks(subset)
@@ -107,7 +107,7 @@ def _narrower_sides(side: Side, other: Side, classes: Collection[str], samples: 
 def _choose(pred: Side, reference: Side, classes: Collection[str], samples: Samples) -> tuple[Side, list[Pairing]]:
     """The predictions that are used, and the best ways to pair them."""
     pairings = _best_pairings(pred, reference, classes, samples)
-    if pred.is_plain_folder and len(pred.masks) < len(pred.entries):  # some of them may be probabilities
+    if pred.is_plain_folder and len(pred.masks) < len(pred.entries):  # the seeming scans may be probabilities
         everything = pred.with_masks(pred.entries)
         others = _best_pairings(everything, reference, classes, samples)
         if others[0].paired_files == len(pred.entries) > pairings[0].paired_files:
@@ -163,7 +163,7 @@ def _as_one_case(side: Side, classes: Collection[str], samples: Samples) -> Foun
 
 
 def _one_case(side: Side, other: Side, classes: Collection[str], samples: Samples) -> FoundCases:
-    """The other side is one case, so a folder must be the files of that case."""
+    """The files of `side`, when a single case is scored. A folder must then hold the files of that case."""
     first = side.candidates[0]
     if isinstance(first, FoundCases) and len(first.cases) == 1:
         return first
@@ -175,7 +175,7 @@ def _one_case(side: Side, other: Side, classes: Collection[str], samples: Sample
 
 
 def _without_the_other_side(layout: FoundCases, other: FoundCases) -> FoundCases:
-    """In one folder, `{case}.nii.gz` also fits the files of `{case}_pred.nii.gz`."""
+    """Remove the other side's files. In one folder, `{case}.nii.gz` also fits the files of `{case}_pred.nii.gz`."""
     theirs = set(other.cases.values())
     if theirs < set(layout.cases.values()):
         return layout._replace(cases={name: parts for name, parts in layout.cases.items() if parts not in theirs})
@@ -183,7 +183,7 @@ def _without_the_other_side(layout: FoundCases, other: FoundCases) -> FoundCases
 
 
 def _without_folder(side: Side, folder: Path) -> None:
-    """The folder of the one side may lie in the folder of the other."""
+    """Remove the files in `folder` from `side`. The predictions may lie in the references' folder, or the reverse."""
     if side.path.resolve() in folder.resolve().parents:
         inner = folder.resolve().relative_to(side.path.resolve()).parts
         side.entries = [entry for entry in side.entries if entry.folders[: len(inner)] != inner]
@@ -228,7 +228,7 @@ def _cases(pred: FoundCases, reference: FoundCases, keep_names: bool) -> tuple[l
 
 
 def _refuse_two_references(cases: Sequence[CaseFiles], find_patterns: Callable[[], list[str]]) -> None:
-    """With `case_1` and `case_1_gt`, the name that fits the prediction need not be the reference."""
+    """Refuse `case_1` beside `case_1_gt`. The file with the prediction's name need not be the reference."""
     paired = {name_key(case.name) for case in cases if case.pred}
     for case in cases:
         if not case.pred and name_key(without_role(case.name)) in paired:

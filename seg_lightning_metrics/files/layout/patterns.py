@@ -26,7 +26,7 @@ def is_pattern(path: Path) -> bool:
 
 
 def _fit(tokens: list[str], text: str, fields: Fields) -> Iterator[Fields]:
-    """Every way in which one name fits one part of the pattern. A field that is used twice has the same text."""
+    """Every way in which one name fits one part of the pattern. A field that is used twice stands for one text."""
     if not tokens:
         if not text:
             yield fields
@@ -92,7 +92,7 @@ def _existing_parents(pattern: Path) -> list[Path]:
 
 
 def _irregularity(chosen: list[Fields]) -> tuple[int, int]:
-    """The right way to split the names gives each file a place of its own, with the fewest cases and classes."""
+    """Lower is better: the right way to split the names gives each file its own place, in few cases and classes."""
     collisions = len(chosen) - len({tuple(fields.values()) for fields in chosen})
     return collisions, sum(len({fields.get(field) for fields in chosen}) for field in ("{case}", "{class}"))
 
@@ -110,7 +110,7 @@ def _choose_fields(choices: list[list[Fields]], classes: Collection[str], cases:
 
 
 def _own_names(paths: list[Path]) -> list[str]:
-    """Names for cases that have no `{case}`. If they repeat, the folders that differ go in front, as in sub-1_ses-1."""
+    """Names for cases that have no `{case}`. If names repeat, folders go in front, as in sub-1_ses-1."""
     names = [case_name(path) for path in paths]
     if len(set(map(name_key, names))) == len(names):
         return names
@@ -125,7 +125,7 @@ def _part_of(path: Path, fields: Fields) -> PartFile:
 
 
 def pattern_layout(pattern: Path, classes: Collection[str] = (), other_cases: Collection[str] = ()) -> FoundCases:
-    """Without `{case}`, a pattern with `{class}` or `{slice}` is one case. Otherwise each match is a case."""
+    """The cases of a pattern. Without `{case}`, `{class}` or `{slice}` makes one case, or else each match is a case."""
     matches = _matches(pattern, classes, other_cases)
     if not matches:
         folder = (_existing_parents(pattern) or [Path()])[0]

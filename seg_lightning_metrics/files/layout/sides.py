@@ -16,7 +16,7 @@ from .listing import Entry, entries_in, is_series
 from .masks_among_scans import Samples, masks_among, structure_names, without_scans
 from .patterns import is_pattern, pattern_layout
 
-Candidate = FoundCases | Grouping  # a layout is settled. What a grouping's files are is decided once it is chosen
+Candidate = FoundCases | Grouping  # a Grouping becomes FoundCases by `layout_of`, once it is chosen
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Side:
     candidates: list[Candidate]
     is_one_case: bool = False
     entries: list[Entry] = field(default_factory=list)  # all images below a plain folder
-    masks: list[Entry] = field(default_factory=list)  # those of them that are no scans
+    masks: list[Entry] = field(default_factory=list)  # the entries that are not scans
 
     @property
     def is_plain_folder(self) -> bool:
@@ -92,7 +92,7 @@ def _from_pattern(path: Path, classes: Collection[str], other_cases: Collection[
 
 
 def open_side(path: Path, classes: Collection[str], other_cases: Collection[str], samples: Samples) -> Side:
-    """The candidates of a plain folder are left empty, until its scans are known."""
+    """List the files of one side. A plain folder gets no candidates yet, because its scans must be left out first."""
     if is_pattern(path):
         return _from_pattern(path, classes, other_cases, samples)
     if not path.exists():

@@ -42,7 +42,7 @@ def _scan_on(grid: Grid, path: Path) -> np.ndarray:
 
 
 class CaseScorer:
-    """Several threads may call `score` at once."""
+    """Reads and scores the cases one by one. Several threads may call `score` at once."""
 
     def __init__(self, evaluator: Evaluator, cases: Sequence[CaseFiles], sources: Sources, rules: FileRules) -> None:
         self.evaluator = evaluator

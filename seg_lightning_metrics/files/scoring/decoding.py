@@ -1,4 +1,4 @@
-"""From the values that a file stores to the labels or the probabilities that they stand for."""
+"""From the array that a file stores to the labels or the probabilities that the array stands for."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .observations import Observations, Role
 
 
 def relabelled(array: np.ndarray, labels: Mapping[int, int]) -> np.ndarray:
-    """All labels are replaced at once, so two of them can be swapped."""
+    """The array with new labels. All labels are replaced at once, so two labels can be swapped."""
     if len(array) > 1:
         raise InputError("`pred_labels` maps label values, but the prediction has channels. Leave it out.")
     dtype = np.promote_types(array.dtype, np.min_scalar_type(max(labels.values())))
@@ -75,7 +75,7 @@ class FileRules:
         )
 
     def labels_or_scores(self, volume: Volume, role: Role, beside_scores: bool, observations: Observations) -> Volume:
-        """`beside_scores` means that the prediction holds scores, to which the threshold then belongs."""
+        """Decode a file's array. With `beside_scores`, the prediction holds scores and the threshold is for them."""
         observations.notes.update(volume.notes)
         observations.in_bitmaps |= volume.is_bitmap
         if role == "prediction" and self.settings.options["pred_type"] == "probabilities":
@@ -137,7 +137,7 @@ class FileRules:
         return self._above_threshold(volume, role, observations, is_soft)
 
     def _by_palette_index(self, volume: Volume, observations: Observations) -> Volume:
-        """A palette with one rising grey for each declared label only shows those labels."""
+        """Take the indices of a palette as the labels, if the palette has one rising grey for each declared label."""
         greys = list(volume.palette)
         if greys != sorted(greys) or self.declared_labels != set(range(len(greys))):
             return volume
@@ -145,7 +145,7 @@ class FileRules:
         return replace(volume, array=relabelled(volume.array, {grey: index for index, grey in enumerate(greys)}))
 
     def _above_threshold(self, volume: Volume, role: Role, observations: Observations, is_soft: bool) -> Volume:
-        """The result is black and white, like the clean masks among the other files."""
+        """The greys above the threshold as a mask of 0 and 255, like the clean masks among the other files."""
         threshold = self.settings.threshold
         mask = volume.array > threshold * 255
         ignored = np.isin(volume.array, self.settings.ignored_labels) if not is_soft else False
@@ -164,12 +164,12 @@ class FileRules:
         threshold = self.settings.threshold
         if mask_label(volume.array) is None:
             if volume.array.min() < 0 or volume.array.max() > 1.001:
-                return volume  # labels or logits, for which there is an error later
+                return volume  # labels or logits, which are refused later
             observations.notes.add(f"The {role}'s fractions above {threshold:g} were taken as its masks")
         return replace(volume, array=volume.array > threshold)
 
     def mask_beside_ids(self, pred: Volume, has_scores: bool, observations: Observations) -> Volume:
-        """With instances='ids', a threshold says that no prediction holds ids. Booleans tell that to the engine."""
+        """With instances='ids', a threshold says that the prediction is a mask. The engine is given booleans."""
         if not (self.settings.has_ids and self.threshold_given):
             return pred
         label = mask_label(pred.array)

@@ -1,4 +1,4 @@
-"""What the values of one file are: labels, a mask with stray greys, or the intensities of a scan."""
+"""What the voxels of one file are: labels, a mask with stray greys, or the intensities of a scan."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def _counts(array: np.ndarray) -> np.ndarray:
 
 
 def is_grey_bitmap(volume: Volume) -> bool:
-    """Whether it is a picture of one channel, with values from 0 to 255."""
+    """Whether the volume is a bitmap of one channel, with greys from 0 to 255."""
     return volume.is_bitmap and volume.array.dtype == np.uint8 and len(volume.array) == 1
 
 
@@ -28,7 +28,7 @@ def greys_in(volume: Volume) -> list[int]:
 
 
 def stray_greys(volume: Volume) -> list[int]:
-    """The greys that JPEG compression or anti-aliasing has left around a mask. Empty for a picture of labels.
+    """The greys that JPEG compression or anti-aliasing has left around a mask. Empty for a bitmap of labels.
 
     A label covers areas. A stray grey occurs in single pixels and in lines that are one pixel wide.
     """
@@ -51,7 +51,7 @@ def stray_greys(volume: Volume) -> list[int]:
 
 
 def mask_label(array: np.ndarray) -> int | None:
-    """1 or 255 for a mask of that label, 0 for an empty mask, and None for any other values."""
+    """1 or 255 for a mask of that label, 0 for an empty mask, and None for any other array."""
     if len(array) > 1:
         return None
     highest = array.max()
@@ -63,7 +63,7 @@ def mask_label(array: np.ndarray) -> int | None:
 
 
 def _some_rows(array: np.ndarray) -> np.ndarray:
-    """Rows from all over the image that hold more than the value at their start."""
+    """Rows from all over the image in which some voxel is higher than the first."""
     rows = array.reshape(-1, array.shape[-1])
     varied = np.flatnonzero(rows.max(axis=1) != rows[:, 0])
     return rows[varied[:: max(1, len(varied) // _MOST_SAMPLED_ROWS)]]

@@ -42,7 +42,7 @@ def background_label(settings: Settings) -> int:
 
 
 def _empty_prediction(reference: Volume, settings: Settings) -> np.ndarray:
-    """As floats, zeros are an empty mask or a probability of 0, whichever the other predictions are."""
+    """The stand-in for a missing prediction. Float zeros fit both masks and probabilities in the other cases."""
     array = np.zeros(reference.array.shape, np.float32)
     if len(array) == 1:
         return array + background_label(settings)
@@ -94,7 +94,7 @@ class LabelMapReader:
 
     @cached_property
     def _reader_of_masks(self) -> ArrayReader:
-        """For pictures to which the threshold has been applied already."""
+        """The reader for bitmaps to which the threshold has been applied already."""
         return self.reader._replace(settings=self.settings.replace(threshold=None))
 
     @cached_property
@@ -203,7 +203,7 @@ class LabelMapReader:
 
     @property
     def _may_take_names(self) -> bool:
-        """Options that are given by label need the classes to keep their numbers as names."""
+        """Whether a header may name the classes. An option such as `tolerance={1: 2.0}` needs numbers as names."""
         by_class = (self.settings.tolerance.value, self.settings.class_weights.value)
         return not any(isinstance(given, dict) and all(map(str.isdecimal, given)) for given in by_class)
 

@@ -90,7 +90,7 @@ def _as_option(mapping: Mapping[int, int]) -> str:
 
 
 def check_numbering(results: Results, in_bitmaps: bool) -> list[str]:
-    """Refuse labels that seem to be renumbered. If both sides use the same labels in other places, give a note."""
+    """Refuse labels that seem to be renumbered. If labels of both sides only seem swapped, return a note."""
     predicted = _labels_in(results, results.counts.predicted)
     reference = _labels_in(results, results.counts.reference)
     only_predicted = predicted - reference

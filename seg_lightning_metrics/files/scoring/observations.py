@@ -19,7 +19,7 @@ ArrayKind = Literal[
 
 @dataclass
 class Observations:
-    notes: set[str] = field(default_factory=set)  # each is followed by the names of its cases in the report
+    notes: set[str] = field(default_factory=set)  # in the report, the names of its cases follow each note
     kinds: set[tuple[Role, ArrayKind]] = field(default_factory=set)
     lacking: set[tuple[Role, str]] = field(default_factory=set)  # structures that only the other side has
     in_bitmaps: bool = False

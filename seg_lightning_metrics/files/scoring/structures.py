@@ -57,18 +57,18 @@ def _already_read(volume: Volume) -> Callable[[], Volume]:
 
 
 def _label_of_each(volume: Volume, classes: Classes, declared: Classes | None) -> Members:
-    """A name in the file's own header counts first, because `classes` may have the numbers of the other side."""
+    """The labels of each class in a label map. The header counts first, as `classes` may number the other side."""
     by_key = {name_key(name): (label,) for label, name in volume.label_names.items()}
-    fallbacks = classes.labels if declared else ((MAX_LABEL,),) * len(classes.names)  # a label that it does not hold
+    fallbacks = classes.labels if declared else ((MAX_LABEL,),) * len(classes.names)  # a label that no voxel has
     return tuple(by_key.get(name_key(name), own) for name, own in zip(classes.names, fallbacks, strict=True))
 
 
 @dataclass
 class _Packer:
-    """Packs masks on one grid, and works out the grid that holds them all."""
+    """Packs masks on one grid, and works out the grid that holds all masks."""
 
     grid: Grid
-    first: Volume  # the mask whose voxels the grid has
+    first: Volume  # the mask from which the grid comes
     geometry: Geometry
     geometry_choice: GeometryChoice
     observations: Observations
@@ -78,7 +78,7 @@ class _Packer:
         self.needed = self.grid
 
     def values(self, volume: Volume, partner: Volume | None = None) -> np.ndarray | None:
-        """The values on the grid, in the kernels' order. None for a blank file, or if the grid is too small."""
+        """The volume's array on the grid, in the kernels' order. None for a blank file, or if the grid is too small."""
         if is_blank(volume):
             return None
         if not self.grid.placed:
@@ -118,8 +118,8 @@ class StructureReader:
         grid = first.grid
         if scan and grid.cropped and scan.grid.placed and relations.overlap(scan.grid, grid) > 0.5:
             grid = relations.holding(grid, scan.grid)
-        # A mask that reaches beyond the grid makes it grow, and all are read again. The first pass stops there, because
-        # the masks of one file share a grid. The second finds the grid that holds all, so a third is the last.
+        # If a mask reaches beyond the grid, the grid grows and all masks are read again. The first pass stops at that
+        # mask, because the masks of one file share a grid. The second pass finds the final grid, so at most three run.
         for attempt in itertools.count():
             geometry = Geometry.of(np.broadcast_to(0, (1, 1, *grid.shape)), spacing)
             packer = _Packer(grid, first, geometry, self.rules.geometry, observations)

@@ -131,7 +131,7 @@ def test_without_the_extra_the_message_names_it(monkeypatch):
     ],
 )
 def test_the_voxels_of_real_seg_files(data, name, counts):
-    assert [read().values.sum() for read in read_masks(data / f"dicom/seg/{name}.dcm").values()] == counts
+    assert [read().array.sum() for read in read_masks(data / f"dicom/seg/{name}.dcm").values()] == counts
 
 
 def test_a_real_rtstruct_with_a_hole(data):

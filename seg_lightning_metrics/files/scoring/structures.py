@@ -77,7 +77,7 @@ class _Packer:
     def __post_init__(self) -> None:
         self.needed = self.grid
 
-    def values(self, volume: Volume, partner: Volume | None = None) -> np.ndarray | None:
+    def array_of(self, volume: Volume, partner: Volume | None = None) -> np.ndarray | None:
         """The volume's array on the grid, in the kernels' order. None for a blank file, or if the grid is too small."""
         if is_blank(volume):
             return None
@@ -203,11 +203,11 @@ class StructureReader:
             own_pred = from_pred[index] if annotated[-1] else None
             if has_reference and not isinstance(reference, Volume):
                 partner = self._mask(reference, name, "reference", packer.observations)
-                own_reference = _one_mask(packer.values(partner), "reference", name)
+                own_reference = _one_mask(packer.array_of(partner), "reference", name)
             if has_pred and annotated[-1] and not isinstance(pred, Volume):
                 mask = self._mask(pred, name, "prediction", packer.observations)
                 partner = None if partner is None or is_blank(partner) else partner
-                own_pred = _one_mask(packer.values(mask, partner), "prediction", name)
+                own_pred = _one_mask(packer.array_of(mask, partner), "prediction", name)
             pred_masks.append(own_pred)
             reference_masks.append(own_reference)
             if stop_at_growth and packer.needed is not packer.grid:
@@ -221,7 +221,7 @@ class StructureReader:
         return volume
 
     def _pack_label_map(self, side: Masks, role: Role, classes: Classes, packer: _Packer) -> Sequence[host.Mask | None]:
-        array = packer.values(side) if isinstance(side, Volume) else None
+        array = packer.array_of(side) if isinstance(side, Volume) else None
         if array is None or not isinstance(side, Volume):
             return [None] * len(classes.names)
         backend = cpu_backend()

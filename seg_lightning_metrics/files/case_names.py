@@ -12,7 +12,7 @@ _ENDING = re.compile(
 )
 # Words that tell what a file is for, and not which case or structure it shows.
 ROLE_WORD = r"d?seg|segmentations?|pred|predictions?|masks?|labels?|gt|truth|ref|reference"
-_GENERIC = re.compile(ROLE_WORD, re.IGNORECASE)
+_ROLE = re.compile(ROLE_WORD, re.IGNORECASE)
 _ROLE_SUFFIX = re.compile(rf"[-_. ]({ROLE_WORD})$", re.IGNORECASE)
 
 
@@ -32,12 +32,7 @@ def stem(path: PurePath) -> str:
 
 
 def is_role_word(text: str) -> bool:
-    return bool(_GENERIC.fullmatch(text))
-
-
-def is_generic(path: PurePath) -> bool:
-    """Whether the name tells only what the file is, as in `case_00001/segmentation.nii.gz`."""
-    return is_role_word(stem(path))
+    return bool(_ROLE.fullmatch(text))
 
 
 def without_role(name: str) -> str:
@@ -46,7 +41,8 @@ def without_role(name: str) -> str:
 
 
 def case_name(path: PurePath) -> str:
-    return stem(path.parent if is_generic(path) and path.parent.name else path)
+    """The name of the file, or the name of its folder for a path such as `case_00001/segmentation.nii.gz`."""
+    return stem(path.parent if is_role_word(stem(path)) and path.parent.name else path)
 
 
 def name_key(name: str) -> str:

@@ -14,12 +14,11 @@ from ...errors import InputError
 from ..case_names import is_role_word, name_key
 from ..read import structure_kind
 from .case_files import FoundCases, PartFile, require_distinct
-from .listing import Entry, merged_pattern, skeleton, with_case_field
+from .listing import Entry, merged_pattern, skeleton, with_case_field, without_case_field
 from .masks_among_scans import FEW_KINDS, Samples
 
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 _LIKE_A_CASE = re.compile(r"(c|p|s|id|case|patient|sub|subject|img|image)?[-_ ]?\d+", re.IGNORECASE)
-_SEPARATORS = "-_. "
 
 
 class SeveralPatternsError(InputError):
@@ -135,12 +134,8 @@ def files_are_cases(grouping: Grouping, classes: Collection[str], samples: Sampl
     return all(len(own) == 1 and "{case}" in own.pop() for own in forms)
 
 
-def _structure_name(inner_name: str) -> str:
-    return inner_name.replace("{case}", "").strip(_SEPARATORS)
-
-
 def _names_a_class(grouping: Grouping, classes: Collection[str]) -> bool:
-    names = {name_key(_structure_name(name)) for own in grouping.inner_names.values() for name in own}
+    names = {name_key(without_case_field(name)) for own in grouping.inner_names.values() for name in own}
     return not names.isdisjoint(map(name_key, classes))
 
 
@@ -198,7 +193,7 @@ def _require_structures(grouping: Grouping, samples: Samples) -> None:
     if len(fullest) == 1 or all(structure_kind(entry.path) for entry in fullest):
         return
     case = next(case for case, entries in grouping.cases.items() if entries is fullest)
-    names = [_structure_name(name) for name in grouping.inner_names[case]]
+    names = [without_case_field(name) for name in grouping.inner_names[case]]
     only_roles = any(is_role_word(re.sub(r"[\W\d_]", "", name)) for name in names)  # such as mask1 and mask2
     in_one_folder = len({entry.folders for entry in fullest}) == 1
     has_a_label_map = len(fullest) <= FEW_KINDS and any(samples.content(one.path).is_label_map for one in fullest)
@@ -223,7 +218,7 @@ def layout_of(grouping: Grouping, classes: Collection[str], samples: Samples) ->
             _require_folders_of_cases(grouping)
             _require_structures(grouping, samples)
         for entry, name in _named_entries(grouping):
-            structure = _structure_name(name)
+            structure = without_case_field(name)
             forms[entry.path] = name
             if structure_kind(entry.path):  # the file names its own structures
                 forms[entry.path] = "*"

@@ -76,6 +76,11 @@ def with_case_field(name: str, case: str) -> str:
     return re.sub(rf"(?<![^\W_]){re.escape(case)}(?![^\W_])", "{case}", name, count=1, flags=re.IGNORECASE)
 
 
+def without_case_field(name: str) -> str:
+    """`{case}-seg` becomes `seg`."""
+    return name.replace("{case}", "").strip("-_. ")
+
+
 def skeleton(name: str) -> str:
     """The name without its numbers: `slice_12` becomes `slice_#`."""
     return re.sub(r"\d+", "#", name)

@@ -16,7 +16,7 @@ from ..case_names import ROLE_WORD, is_role_word, name_key
 from ..formats.colours import ColourError
 from ..read import read_image, structure_kind
 from ..scoring.greys import has_several_labels, looks_like_a_scan
-from .listing import Entry, skeleton, with_case_field
+from .listing import Entry, skeleton, with_case_field, without_case_field
 
 FEW_KINDS = 12
 _MOST_STRUCTURES = 200
@@ -74,7 +74,7 @@ def _inner_name(entry: Entry) -> str:
 
 
 def _without_case(entry: Entry) -> str:
-    return _inner_name(entry).replace("{case}", "").strip("-_. ")
+    return without_case_field(_inner_name(entry))
 
 
 def _named_as_the_masks(entries: Sequence[Entry]) -> list[Entry]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from ..errors import InputError, listed
 from ..inputs.csv_rows import Row, column_key, find_table, read_text
 from .case_names import name_key
 
-_NUMBER = r"(?P<label>\d+)(?:\.00?)?"  # not 1.000, which may be a thousand
+_NUMBER = r"(?P<label>\d(?:\.\d+)?[eE]\+\d\d|\d+(?:\.00?)?)"  # not 1.000, which may be a thousand
 _COMMENT = re.compile(r"^[ \t]*#(?![A-Z/0]*[!?]?[,;]).*", re.MULTILINE)  # not a spreadsheet's cell, such as #N/A
 # The forms of a line, for files without a header. All lines of a file must have one form.
 _LINE_FORMS = (
@@ -33,6 +34,14 @@ class _Entry(NamedTuple):
     name: str
 
 
+def _entry(path: Path, line: int, label: str, name: str) -> _Entry:
+    """`1.2E+01` is 12. `1.23E+03` is refused, because a spreadsheet may have rounded 1234 to it."""
+    number = Decimal(label)
+    if number != int(number) or int(number.as_tuple().exponent) > 0:
+        raise InputError(f"{path}, line {line}: the label {label!r} is rounded, or not whole. Write all its digits.")
+    return _Entry(line, int(number), name)
+
+
 def _is_header(keys: list[str]) -> bool:
     labels = set(keys).intersection(_LABEL_HEADINGS)
     names = set(keys).intersection(_NAME_HEADINGS)
@@ -52,13 +61,12 @@ def _from_columns(path: Path, headings: list[str], rows: list[Row]) -> list[_Ent
         raise InputError(f"In {path}, the labels could be in the columns {listed(label_keys)}. Keep one of them.")
     entries = []
     for row, label, name in zip(rows, columns[label_keys[0]], columns[name_keys[0]], strict=True):
-        number = re.fullmatch(_NUMBER, label)
-        if not number or not name:
+        if not re.fullmatch(_NUMBER, label) or not name:
             raise InputError(
                 f"{path}, line {row.line}: the label is {label!r} and the name is {name!r}. "
                 "Give a whole number and a name, or remove the line."
             )
-        entries.append(_Entry(row.line, int(number["label"]), name))
+        entries.append(_entry(path, row.line, label, name))
     return entries
 
 
@@ -75,7 +83,7 @@ def _from_lines(path: Path, lines: dict[int, str]) -> list[_Entry] | None:
                 f"{path}, line {number}: {lines[number]!r} is not a label and a name in the form of the other lines. "
                 "Correct it, or start it with #. A header must name the columns `label` and `name`."
             )
-        entries.append(_Entry(number, int(found["label"]), found["name"] or found.groupdict().get("quoted") or ""))
+        entries.append(_entry(path, number, found["label"], found["name"] or found.groupdict().get("quoted") or ""))
     return entries
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from seg_lightning_metrics import InputError
 from seg_lightning_metrics.files.option_files import read_classes, read_settings
+from seg_lightning_metrics.files.scoring.numbering import parse_labels
 
 
 def classes_of(text, name="labels.txt"):
@@ -29,8 +30,20 @@ def classes_of(text, name="labels.txt"):
         "background, left lung, T12",
     ],
 )
-def test_each_kind_of_table_gives_the_same_classes(text):
+def test_each_kind_of_list_gives_the_same_classes(text):
     assert classes_of(text) == {"background": 0, "left lung": 1, "T12": 2}
+
+
+@pytest.mark.parametrize("header", ["label,name\n", ""])
+def test_labels_may_have_an_exponent(header):
+    text = "0E+00,background\n1.000000e+00,liver\n1.2E+01,spleen\n"
+    assert classes_of(header + text) == {"background": 0, "liver": 1, "spleen": 12}
+
+
+def test_mapped_labels_may_be_text_or_whole_floats():
+    assert parse_labels({"3": 1.0, 10.0: "20"}) == {3: 1, 10: 20}
+    with pytest.raises(InputError, match="whole numbers"):
+        parse_labels({3: 1.5})
 
 
 def test_names_stay_text():
@@ -50,16 +63,18 @@ def test_names_stay_text():
         ("id,label,name\n0,1,liver\n1,2,spleen\n", "could be in the columns"),
         ("label,name\n1,liver\n#N/A,spleen\n", "line 3"),
         ("label,name\n1.000,liver\n2,spleen\n", "line 2"),
+        ("label,name\n1.23E+03,liver\n", "line 2.*rounded"),
+        ("1E+00,liver\n1.5E+00,spleen\n", "line 2.*not whole"),
         ("1 liver\nspleen\n", "line 2"),
         ("# nothing\n", "holds no classes"),
     ],
 )
-def test_an_unclear_table_is_refused(text, words):
+def test_an_unclear_list_is_refused(text, words):
     with pytest.raises(InputError, match=words):
         classes_of(text)
 
 
-def test_a_table_must_be_utf_8():
+def test_a_list_must_be_utf_8():
     Path("labels.csv").write_text("label,name\n1,liver\n", "utf-16")
     with pytest.raises(InputError, match="Save it as UTF-8"):
         read_classes(Path("labels.csv"))

@@ -19,9 +19,10 @@ _ONE_CLASS = "If they are one class, give classes=['background', 'foreground'] (
 
 def parse_labels(given: object) -> dict[int, int]:
     pairs = given.items() if isinstance(given, Mapping) else [(given, "")]
-    if not all(str(label).isdecimal() and int(str(label)) <= MAX_LABEL for pair in pairs for label in pair):
+    texts = [[str(label).removesuffix(".0") for label in pair] for pair in pairs]
+    if not all(text.isdecimal() and int(text) <= MAX_LABEL for pair in texts for text in pair):
         raise InputError(f"pred_labels={given!r} is not valid. Map whole numbers to whole numbers, as in {{127: 128}}.")
-    return {int(str(old)): int(str(new)) for old, new in pairs}
+    return {int(old): int(new) for old, new in texts}
 
 
 def check_thresholds(observations: Sequence[Observations]) -> None:

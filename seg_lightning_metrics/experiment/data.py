@@ -18,7 +18,6 @@ from pytorch_lightning import LightningDataModule
 from ..errors import InputError, listed
 from .data_sets import Cases, DataSet, Split, read_datalist, read_folders, scans_in
 from .splits import SplitSettings, make_split, names_in
-from .white_masks import are_black_and_white, white_to_one
 
 SetName = Literal["train", "val", "test"]
 _KEYS = ["image", "label"]
@@ -89,7 +88,7 @@ class FolderData(LightningDataModule):
 
     @cached_property
     def data(self) -> DataSet:
-        """It is read when it is first needed, so that `predict` works without the training data."""
+        """The files of all cases. They are listed on first use, so that `predict` works without the training data."""
         return read_datalist(Path(self.datalist), self.root) if self.datalist else read_folders(self.root)
 
     @property
@@ -113,7 +112,7 @@ class FolderData(LightningDataModule):
 
     def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
         self.trained_earlier = set(cast(list[str], state_dict["trained"]))
-        # Other settings ask for another split. `cases` then checks that it scores no training case.
+        # Other settings ask for another split. `cases` then refuses to score a training case.
         same_settings = state_dict["settings"] == self.settings.with_defaults()._asdict()
         self._checkpoints_split = cast(Split, state_dict["split"]) if same_settings else None
 
@@ -153,7 +152,7 @@ class FolderData(LightningDataModule):
 
     def predict_dataloader(self) -> DataLoader:
         items = [{"image": case.images, "case_id": name} for name, case in self.scans_to_predict().items()]
-        # An empty label goes through the transforms, so that those which name both keys work as they are.
+        # An empty label goes through the transforms, so that a transform that names both keys works unchanged.
         steps = [transforms.LoadImaged("image", ensure_channel_first=True), _add_empty_label, *self._preparation()]
         dataset = CacheDataset(items, transforms.Compose(steps), cache_rate=0, progress=False)
         return DataLoader(dataset, batch_size=1, num_workers=self.workers)
@@ -163,13 +162,13 @@ class FolderData(LightningDataModule):
 
     def _split_of_training_cases(self) -> Split:
         saved = self._checkpoints_split
-        if saved and self.data.training.keys() & names_in(saved):  # with no case in common, it is another data set
+        if saved and self.data.training.keys() & names_in(saved):  # another data set has no case in common
             return saved
         return self._split_by_settings
 
     @cached_property
     def _split_by_settings(self) -> Split:
-        """It is made once, so that a split file that changes during training cannot change it."""
+        """The split is made only once, because the split file may change during training."""
         return make_split(self.data, self.settings)
 
     def _refuse_training_cases(self, name: SetName, cases: Cases) -> None:
@@ -186,7 +185,7 @@ class FolderData(LightningDataModule):
         cases = sorted(self.cases(name).values(), key=lambda case: str(case.label))
         steps = [transforms.LoadImaged(_KEYS, ensure_channel_first=True)]
         if self._labels_are_black_and_white:
-            steps.append(transforms.Lambdad("label", white_to_one, track_meta=False))
+            steps.append(transforms.Lambdad("label", _white_to_one, track_meta=False))
         steps += self._preparation()
         is_training = name == "train"
         if is_training:
@@ -226,8 +225,13 @@ class FolderData(LightningDataModule):
 
     @cached_property
     def _labels_are_black_and_white(self) -> bool:
-        cases = [*self.data.training.values(), *self.data.test.values()]
-        return are_black_and_white(_load(case.label) for case in cases)
+        """Whether all label files hold only 0 and 255. If any file has the label 1, then 255 marks voxels to ignore."""
+        for case in [*self.data.training.values(), *self.data.test.values()]:
+            labels = _load(case.label).as_subclass(torch.Tensor)
+            is_grey = bool((labels == labels[:1]).all())  # a bitmap may have three equal channels
+            if not is_grey or not ((labels == 0) | (labels == 255)).all():
+                return False
+        return True
 
 
 def _load(file: str | None) -> torch.Tensor:
@@ -236,3 +240,7 @@ def _load(file: str | None) -> torch.Tensor:
 
 def _add_empty_label(item: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {**item, "label": torch.zeros_like(item["image"][:1])}
+
+
+def _white_to_one(label: torch.Tensor) -> torch.Tensor:
+    return label[:1].clamp(max=1)

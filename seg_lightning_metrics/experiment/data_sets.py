@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import NamedTuple, TypedDict
 
 from ..errors import InputError, listed
 from ..files.case_names import case_name, is_image, stem
+from ..files.option_files import read_settings
 
 
 class DataSetCase(NamedTuple):
@@ -29,10 +29,10 @@ class Split(TypedDict):
 
 
 class DataSet(NamedTuple):
-    training: Cases  # these are divided into the sets
+    training: Cases  # the cases that are divided into the sets
     test: Cases  # the data set's own test cases, if it has labels for them
-    unlabelled: Cases  # its test cases with no label
-    splits: Sequence[Split] = ()  # those that a datalist gives: one, or one for each fold
+    unlabelled: Cases  # the data set's test cases with no label
+    splits: Sequence[Split] = ()  # from a datalist: one split, or one for each fold
 
 
 def read_folders(root: Path) -> DataSet:
@@ -44,7 +44,7 @@ def read_folders(root: Path) -> DataSet:
 
 
 def scans_in(folder: Path, known_names: Collection[str] = ()) -> Cases:
-    """nnU-Net has a file for each channel, such as `case_0000`. A known name may itself end in four digits."""
+    """The scans of each case. nnU-Net's `case_0000` is a channel of `case`, unless it is one of the `known_names`."""
     cases: Cases = {}
     for path in _images_in(folder):
         name = stem(path)
@@ -56,8 +56,8 @@ def scans_in(folder: Path, known_names: Collection[str] = ()) -> Cases:
 
 
 def read_datalist(path: Path, root: Path) -> DataSet:
-    """The paths in the list start at `root`."""
-    content = read_json(path)
+    """The cases of a Decathlon datalist, whose paths start at `root`."""
+    content = read_settings(path)
     if not isinstance(content, dict) or not content.get("training"):
         raise InputError(f"{path} has no list 'training'. Give a Decathlon datalist, or leave out `datalist`.")
     entries = content["training"]
@@ -71,19 +71,12 @@ def read_datalist(path: Path, root: Path) -> DataSet:
     if len(names) > len(entries):
         splits = [Split(train=names[: len(entries)], val=names[len(entries) :], test=[])]
     elif all("fold" in entry for entry in entries):
-        splits = _listed_folds({name: int(entry["fold"]) for name, entry in zip(names, entries, strict=True)})
+        splits = splits_of_folds({name: int(entry["fold"]) for name, entry in zip(names, entries, strict=True)})
 
     test = _listed_cases(content.get("test") or content.get("testing") or [], root, path)
     labelled_test = {name: case for name, case in test.items() if case.label}
     unlabelled_test = {name: case for name, case in test.items() if not case.label}
     return DataSet(training, labelled_test, unlabelled_test, splits)
-
-
-def read_json(path: Path) -> object:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}). Correct it.") from None
 
 
 def _images_in(folder: Path) -> list[Path]:
@@ -125,10 +118,10 @@ def _listed_cases(entries: Sequence[str | Mapping[str, str | list[str]]], root: 
     return cases
 
 
-def _listed_folds(fold_by_name: Mapping[str, int]) -> list[Split]:
+def splits_of_folds(fold_by_name: Mapping[str, int], test: Sequence[str] = ()) -> list[Split]:
     splits = []
     for fold in range(max(fold_by_name.values()) + 1):
         train = [name for name, own in fold_by_name.items() if own != fold]
         val = [name for name, own in fold_by_name.items() if own == fold]
-        splits.append(Split(train=train, val=val, test=[]))
+        splits.append(Split(train=train, val=val, test=list(test)))
     return splits

@@ -12,18 +12,18 @@ _ENDING = re.compile(
 )
 # Words that tell what a file is for, and not which case or structure it shows.
 ROLE_WORD = r"d?seg|segmentations?|pred|predictions?|masks?|labels?|gt|truth|ref|reference"
-_GENERIC = re.compile(ROLE_WORD, re.IGNORECASE)
+_ROLE = re.compile(ROLE_WORD, re.IGNORECASE)
 _ROLE_SUFFIX = re.compile(rf"[-_. ]({ROLE_WORD})$", re.IGNORECASE)
 
 
 def ending(path: PurePath) -> str:
-    """Such as `.nii.gz`. It is empty if the file has no known format."""
+    """The ending of a known format, such as `.nii.gz`. For any other file, the ending is empty."""
     found = _ENDING.search(path.name)
     return found[0] if found else ""
 
 
 def is_image(path: PurePath) -> bool:
-    """An Analyze image is two files. Only its `.img` file counts, so that the image is listed once."""
+    """Whether the file has a known format. Of an Analyze image's two files, only the `.img` file counts."""
     return ending(path).lower() not in ("", ".hdr")
 
 
@@ -32,12 +32,7 @@ def stem(path: PurePath) -> str:
 
 
 def is_role_word(text: str) -> bool:
-    return bool(_GENERIC.fullmatch(text))
-
-
-def is_generic(path: PurePath) -> bool:
-    """Whether the name tells only what the file is, as in `case_00001/segmentation.nii.gz`."""
-    return is_role_word(stem(path))
+    return bool(_ROLE.fullmatch(text))
 
 
 def without_role(name: str) -> str:
@@ -46,9 +41,10 @@ def without_role(name: str) -> str:
 
 
 def case_name(path: PurePath) -> str:
-    return stem(path.parent if is_generic(path) and path.parent.name else path)
+    """The name of the file, or the name of its folder for a path such as `case_00001/segmentation.nii.gz`."""
+    return stem(path.parent if is_role_word(stem(path)) and path.parent.name else path)
 
 
 def name_key(name: str) -> str:
-    """Two cases or two structures are the same if their keys are equal."""
+    """The form in which names of cases and structures are compared. `Liver` and `liver` have one key."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -1,8 +1,9 @@
-"""Classes from a text file: ITK-SNAP's labels, a colour table of Slicer or FreeSurfer, a CSV, or a list of names."""
+"""Classes from a text file: ITK-SNAP's labels, a colour file of Slicer or FreeSurfer, a CSV, or a list of names."""
 
 from __future__ import annotations
 
 import re
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,16 +12,16 @@ from ..errors import InputError, listed
 from ..inputs.csv_rows import Row, column_key, find_table, read_text
 from .case_names import name_key
 
-_NUMBER = r"(?P<label>\d+)(?:\.00?)?"  # not 1.000, which may be a thousand
+_NUMBER = r"(?P<label>\d(?:\.\d+)?[eE]\+\d\d|\d+(?:\.00?)?)"  # not 1.000, which may be a thousand
 _COMMENT = re.compile(r"^[ \t]*#(?![A-Z/0]*[!?]?[,;]).*", re.MULTILINE)  # not a spreadsheet's cell, such as #N/A
-# The forms of a line, for files without a header. All lines of a file must have the same form.
+# The forms of a line, for files without a header. All lines of a file must have one form.
 _LINE_FORMS = (
     rf'{_NUMBER}(?:\s+[\d.]+){{6}}\s+"(?P<name>.*)"',  # ITK-SNAP: label, colour, three flags, name
     rf"{_NUMBER}\s+(?P<name>\S.*?)(?:\s+\d+){{4}}(?:\s+#.*)?",  # Slicer and FreeSurfer: label, name, colour
     rf'"?{_NUMBER}"?\s*[,;:=|\s]\s*(?:"(?P<quoted>[^"]+)"|(?P<name>[^,;|"\t]*[^\W\d][^,;|"\t]*))[,;\s]*',
     rf'(?:"(?P<quoted>[^"]+)"|(?P<name>[^,;|"\t]+?))\s*[,;:=|\t]\s*"?{_NUMBER}"?[,;\s]*',
 )
-# Either column may be headed `label` or `class`. Their cells tell which is which.
+# Either column may be headed `label` or `class`. The column with numbers holds the labels.
 _EITHER = ("label", "class", "structure", "organ")
 _LABEL_HEADINGS = ("labelvalue", "value", "labelid", "classid", "id", "index", "idx", "number", *_EITHER)
 _NAME_HEADINGS = ("name", "labelname", "classname", "structurename", *_EITHER)
@@ -31,6 +32,14 @@ class _Entry(NamedTuple):
     line: int
     label: int
     name: str
+
+
+def _entry(path: Path, line: int, label: str, name: str) -> _Entry:
+    """`1.2E+01` is 12. `1.23E+03` is refused, because a spreadsheet may have rounded 1234 to it."""
+    number = Decimal(label)
+    if number != int(number) or int(number.as_tuple().exponent) > 0:
+        raise InputError(f"{path}, line {line}: the label {label!r} is rounded, or not whole. Write all its digits.")
+    return _Entry(line, int(number), name)
 
 
 def _is_header(keys: list[str]) -> bool:
@@ -52,18 +61,17 @@ def _from_columns(path: Path, headings: list[str], rows: list[Row]) -> list[_Ent
         raise InputError(f"In {path}, the labels could be in the columns {listed(label_keys)}. Keep one of them.")
     entries = []
     for row, label, name in zip(rows, columns[label_keys[0]], columns[name_keys[0]], strict=True):
-        number = re.fullmatch(_NUMBER, label)
-        if not number or not name:
+        if not re.fullmatch(_NUMBER, label) or not name:
             raise InputError(
                 f"{path}, line {row.line}: the label is {label!r} and the name is {name!r}. "
                 "Give a whole number and a name, or remove the line."
             )
-        entries.append(_Entry(row.line, int(number["label"]), name))
+        entries.append(_entry(path, row.line, label, name))
     return entries
 
 
 def _from_lines(path: Path, lines: dict[int, str]) -> list[_Entry] | None:
-    """None if no line has a label."""
+    """The classes of a file without a header, or None if no line has a label."""
     matches = [{number: re.fullmatch(form, text) for number, text in lines.items()} for form in _LINE_FORMS]
     best = max(matches, key=lambda found: sum(map(bool, found.values())))
     if not any(best.values()):
@@ -75,7 +83,7 @@ def _from_lines(path: Path, lines: dict[int, str]) -> list[_Entry] | None:
                 f"{path}, line {number}: {lines[number]!r} is not a label and a name in the form of the other lines. "
                 "Correct it, or start it with #. A header must name the columns `label` and `name`."
             )
-        entries.append(_Entry(number, int(found["label"]), found["name"] or found.groupdict().get("quoted") or ""))
+        entries.append(_entry(path, number, found["label"], found["name"] or found.groupdict().get("quoted") or ""))
     return entries
 
 
@@ -105,15 +113,15 @@ def _from_names(path: Path, lines: dict[int, str]) -> list[_Entry]:
 
 def _entries(path: Path) -> list[_Entry]:
     text = _COMMENT.sub("", read_text(path))
-    if table := find_table(path, text, _is_header):
-        return _from_columns(path, *table)
+    if found := find_table(path, text, _is_header):
+        return _from_columns(path, *found)
     lines = {number: line.strip() for number, line in enumerate(text.split("\n"), start=1) if line.strip(" \t,;")}
     if not lines:
         raise InputError(f"{path} holds no classes. Write lines such as '1,liver'.")
     return _from_lines(path, lines) or _from_names(path, lines)
 
 
-def read_class_table(path: Path) -> dict[str, int]:
+def read_class_list(path: Path) -> dict[str, int]:
     """The label of each class, by name."""
     by_name: dict[str, _Entry] = {}
     by_label: dict[int, _Entry] = {}

@@ -28,6 +28,7 @@ from .nnunet import write_summary
 from .option_files import read_classes
 from .scoring.case_loop import CaseLoop
 from .scoring.case_scorer import CaseScorer
+from .scoring.decoding import FileRules
 from .scoring.numbering import parse_labels
 
 MissingStructureChoice = Literal["empty", "skip"]
@@ -53,10 +54,9 @@ class IncompleteError(InputError):
         self.report = report
 
 
-def _check_choices(**given: tuple[object, object]) -> None:
-    for name, (value, kind) in given.items():
-        if value not in get_args(kind):
-            raise InputError(f"{name}={value!r} is not valid. {suggestion(str(value), get_args(kind))}")
+def _check_choice(name: str, given: object, choices: object) -> None:
+    if given not in get_args(choices):
+        raise InputError(f"{name}={given!r} is not valid. {suggestion(str(given), get_args(choices))}")
 
 
 def _path(name: str, given: object) -> Path | None:
@@ -88,7 +88,7 @@ def _find_cases(
 
 
 def _without_parents(source: str) -> str:
-    """A report may be passed on, so it keeps only the last fixed folder of an absolute path."""
+    """`/home/ann/data/{case}.nii` becomes `data/{case}.nii`, because a report may be passed on to others."""
     shortened = []
     for pattern in map(Path, source.split(" and ")):
         fixed = len(list(itertools.takewhile(lambda part: not re.search(r"[{*]", part), pattern.parts)))
@@ -127,7 +127,7 @@ def evaluate_files(
         images: The scans, as a folder or a pattern. They are drawn in the pictures of the worst cases, and give an
             RTSTRUCT its grid.
         classes: A count, a list of names, or a mapping from a name to one label or several. Or the path of a file
-            with them: YAML or JSON such as nnU-Net's dataset.json, a table of ITK-SNAP or Slicer, a CSV, or a list of
+            of classes: YAML or JSON such as nnU-Net's dataset.json, ITK-SNAP's or Slicer's labels, a CSV, or a list of
             names. By default, the labels or the structures that are found.
         missing: For a reference without a prediction: 'error', 'empty' to score it as a miss, or 'skip' to leave it
             out and name it in the report.
@@ -138,12 +138,12 @@ def evaluate_files(
         pred_labels: From the prediction's label values to the reference's.
         nnunet_summary: A path at which to write nnU-Net's summary.json, with the other metrics added.
         progress: Whether to show which files were taken, and a progress bar.
-        distributed: Whether to share the cases among the processes of torch.distributed. All must then call this.
-        keep: Is called with the report so far, once a minute and on an interruption.
-        **options: See `Options`. For pictures, a `threshold` that is given also turns stray greys into one mask.
+        distributed: Whether to share the cases among the processes of torch.distributed. Each must call this function.
+        keep: A function that is called with the report so far, once a minute and on an interruption.
+        **options: See `Options`. A `threshold` that is given also turns stray greys, as in a JPEG, into one mask.
 
     Returns:
-        The scores of each case and class, with their means, intervals and figures.
+        The values of each case and class, with their means, intervals and figures.
 
     Raises:
         IncompleteError: If some cases could not be scored. It carries the report of the others.
@@ -152,15 +152,14 @@ def evaluate_files(
     Example:
         >>> report = evaluate_files("predictions", "labels", metrics=["dice", "nsd"], tolerance=2)  # doctest: +SKIP
     """
-    _check_choices(
-        missing=(missing, MissingChoice),
-        missing_structure=(missing_structure, MissingStructureChoice),
-        geometry=(geometry, GeometryChoice),
-    )
+    _check_choice("missing", missing, MissingChoice)
+    _check_choice("missing_structure", missing_structure, MissingStructureChoice)
+    _check_choice("geometry", geometry, GeometryChoice)
     declared = read_classes(Path(classes).expanduser()) if isinstance(classes, str | PathLike) else classes
     settings = Settings.of({**options, "classes": declared})
     plan_for(settings).warn_of_unread_options()
-    labels = parse_labels(pred_labels or {})
+    threshold_given = options.get("threshold") is not None
+    rules = FileRules(settings, threshold_given, geometry, parse_labels(pred_labels or {}), missing_structure == "skip")
     summary_path = _path("nnunet_summary", nnunet_summary)
     paths = _path("pred", pred), _path("reference", reference), _path("manifest", manifest), _path("images", images)
     processes = Processes.current() if distributed else ALONE
@@ -168,19 +167,13 @@ def evaluate_files(
 
     shows_progress = progress and processes.rank == 0
     announce = partial(tqdm.write, file=sys.stderr) if shows_progress else None
-    scorer = CaseScorer(
-        Evaluator(settings, settings.worst_cases_to_show, with_confusion=True, announce=announce),
-        found.cases,
-        Sources(_without_parents(found.pred_source), _without_parents(found.reference_source), "", found.case_source),
-        geometry=geometry,
-        pred_labels=labels,
-        threshold_given=options.get("threshold") is not None,
-        skip_missing_structures=missing_structure == "skip",
-    )
-    run = CaseLoop(scorer, range(processes.rank, len(found.cases), processes.size), found.notes)
-    processes.gather_results(lambda: run.score_all(shows_progress, keep))
-    report = run.report(processes)
-    if report.failures:  # nnU-Net's summary could not show that cases are missing, so it is not written
+    evaluator = Evaluator(settings, settings.worst_cases_to_show, with_confusion=True, announce=announce)
+    origins = _without_parents(found.pred_source), _without_parents(found.reference_source)
+    scorer = CaseScorer(evaluator, found.cases, Sources(*origins, "", found.case_source), rules)
+    loop = CaseLoop(scorer, range(processes.rank, len(found.cases), processes.size), found.notes)
+    processes.gather_results(lambda: loop.score_all(shows_progress, keep))
+    report = loop.report(processes)
+    if report.failures:  # nnU-Net's summary could not show that cases are missing, so none is written
         causes = [f"\n{case}: {cause}" for case, cause in report.failures.items()]
         start = f"{len(causes)} of {len(found.cases)} cases could not be scored."
         raise IncompleteError(start + "".join(causes[:_MOST_CAUSES_SHOWN]), report)

@@ -39,14 +39,15 @@ def is_series(path: Path) -> bool:
 
 
 def without_companions(paths: Sequence[Path]) -> list[Path]:
-    """nnU-Net saves its probabilities as an `.npz` file beside each label file."""
+    """The paths without the `.npz` files of probabilities that nnU-Net saves beside its label files."""
     if not any(path.suffix == ".npz" for path in paths):
         return list(paths)
     counts = Counter((path.parent, name_key(stem(path))) for path in paths)
     return [path for path in paths if path.suffix != ".npz" or counts[path.parent, name_key(stem(path))] == 1]
 
 
-def _walk(folder: Path, folders: tuple[str, ...]) -> Iterator[Entry]:
+def entries_in(folder: Path, folders: tuple[str, ...] = ()) -> Iterator[Entry]:
+    """All images in and below `folder`. `folders` are the names on the way to it from the user's folder."""
     children = visible(folder)
     files = [path for path in children if is_image(path)]
     if _has_slices(children):
@@ -60,16 +61,12 @@ def _walk(folder: Path, folders: tuple[str, ...]) -> Iterator[Entry]:
     for path in without_companions(files):
         yield Entry(path, folders, stem(path), ending(path))
     for path in subfolders([path for path in children if not is_image(path)]) if len(folders) < _DEEPEST else ():
-        yield from _walk(path, (*folders, stem(path)))
+        yield from entries_in(path, (*folders, stem(path)))
 
 
 def subfolders(paths: Sequence[Path]) -> list[Path]:
-    """A saved report is passed over, because its figures are no masks."""
+    """The paths that are folders. The folder of a saved report is left out, because its figures are not masks."""
     return [path for path in paths if path.is_dir() and not (path / "report.json").exists()]
-
-
-def entries_in(folder: Path) -> list[Entry]:
-    return list(_walk(folder, ()))
 
 
 def with_case_field(name: str, case: str) -> str:
@@ -79,13 +76,18 @@ def with_case_field(name: str, case: str) -> str:
     return re.sub(rf"(?<![^\W_]){re.escape(case)}(?![^\W_])", "{case}", name, count=1, flags=re.IGNORECASE)
 
 
+def without_case_field(name: str) -> str:
+    """`{case}-seg` becomes `seg`."""
+    return name.replace("{case}", "").strip("-_. ")
+
+
 def skeleton(name: str) -> str:
     """The name without its numbers: `slice_12` becomes `slice_#`."""
     return re.sub(r"\d+", "#", name)
 
 
 def merged_pattern(root: Path, templates: Sequence[tuple[str, ...]]) -> str:
-    """One pattern for paths that are given as folders, name and ending. Where they differ, it has `*`."""
+    """One pattern for paths that are given as folders, name and ending. Where the paths differ, the pattern has `*`."""
     patterns = []
     for length in sorted(set(map(len, templates))):
         columns = zip(*(template for template in templates if len(template) == length), strict=True)

@@ -19,12 +19,12 @@ _OTHER_SPELLINGS = {"caseid": "case", "pred": "prediction", "ref": "reference", 
 
 
 def _roles(keys: list[str]) -> list[str]:
-    """Another spelling counts only if the proper heading is not there."""
+    """What each column is for. `pred` stands for `prediction` only if no column is headed `prediction`."""
     return [key if _OTHER_SPELLINGS.get(key) in keys else _OTHER_SPELLINGS.get(key, key) for key in keys]
 
 
 def _parts(manifest: Path, cell: str, case: str, classes: Collection[str]) -> Parts:
-    """Empty if the cell is, or if it names nothing that exists. Paths start at the manifest's folder."""
+    """The files that a cell names, if they exist. Paths start at the manifest's folder."""
     if not cell:
         return ()
     path = manifest.parent / Path(cell.replace("\\", "/").replace("{case}", case)).expanduser()
@@ -51,12 +51,12 @@ def _rows_by_case(manifest: Path, rows: list[Row], column: int) -> dict[str, Row
 
 
 def read_manifest(manifest: Path, missing: MissingChoice, classes: Collection[str] = ()) -> CaseList:
-    table = find_table(manifest, read_text(manifest), lambda keys: set(_REQUIRED) <= set(_roles(keys)))
-    if table is None or not table[1]:
+    content = find_table(manifest, read_text(manifest), lambda keys: set(_REQUIRED) <= set(_roles(keys)))
+    if content is None or not content[1]:
         raise InputError(
             f"{manifest} needs a header with the columns {', '.join(_REQUIRED)}, and a line for each case."
         )
-    headings, all_rows = table
+    headings, all_rows = content
     roles = _roles([column_key(heading) for heading in headings])
     rows = _rows_by_case(manifest, all_rows, roles.index("case"))
     samples = Samples()
@@ -84,8 +84,7 @@ def read_manifest(manifest: Path, missing: MissingChoice, classes: Collection[st
             raise InputError(f"{manifest}, line {row.line}: {name!r} has the same files as {earlier!r}. Remove one.")
         cells = zip(headings, roles, row.cells, strict=True)
         metadata = {heading: cell for heading, role, cell in cells if heading and role not in (*_REQUIRED, "image")}
-        cases.append(
-            CaseFiles(name, preds[name], references[name], tuple(part.path for part in images[name]), metadata)
-        )
+        scans = tuple(part.path for part in images[name])
+        cases.append(CaseFiles(name, preds[name], references[name], scans, metadata))
     sources = [f"the column {role!r} of {manifest.name}" for role in ("prediction", "reference", "case")]
     return apply_missing(CaseList(cases, sources[0], sources[1], sources[2]), missing)

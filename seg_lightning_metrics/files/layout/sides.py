@@ -16,7 +16,7 @@ from .listing import Entry, entries_in, is_series
 from .masks_among_scans import Samples, masks_among, structure_names, without_scans
 from .patterns import is_pattern, pattern_layout
 
-Candidate = FoundCases | Grouping  # a layout is settled. What a grouping's files are is decided once it is chosen
+Candidate = FoundCases | Grouping  # a Grouping becomes FoundCases by `layout_of`, once it is chosen
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Side:
     candidates: list[Candidate]
     is_one_case: bool = False
     entries: list[Entry] = field(default_factory=list)  # all images below a plain folder
-    masks: list[Entry] = field(default_factory=list)  # those of them that are no scans
+    masks: list[Entry] = field(default_factory=list)  # the entries that are not scans
 
     @property
     def is_plain_folder(self) -> bool:
@@ -38,10 +38,6 @@ class Side:
 
     def with_masks(self, masks: Sequence[Entry]) -> Side:
         return Side(self.path, list(groupings(self.path, masks)), False, self.entries, list(masks))
-
-
-def case_names(candidate: Candidate) -> list[str]:
-    return list(candidate.cases if isinstance(candidate, FoundCases) else candidate.groups)
 
 
 def no_images_error(folder: Path) -> InputError:
@@ -66,9 +62,10 @@ def with_folders_opened(cases: dict[str, Parts], classes: Collection[str], sampl
     groups: dict[str, list[Entry]] = {}
     for entry in masks_among(entries, classes, samples):
         groups.setdefault(entry.folders[0], []).append(entry)
-    opened = (
-        layout_of(Grouping(next(iter(folders.values())).parent, groups, 1), classes, samples).cases if groups else {}
-    )
+    opened: dict[str, Parts] = {}
+    if groups:
+        root = next(iter(folders.values())).parent
+        opened = layout_of(Grouping(root, groups, 1), classes, samples).cases
     return {name: opened.get(name, ()) if name in folders else parts for name, parts in cases.items()}
 
 
@@ -95,7 +92,7 @@ def _from_pattern(path: Path, classes: Collection[str], other_cases: Collection[
 
 
 def open_side(path: Path, classes: Collection[str], other_cases: Collection[str], samples: Samples) -> Side:
-    """The candidates of a plain folder are left empty, until its scans are known."""
+    """List the files of one side. A plain folder gets no candidates yet, because its scans must be left out first."""
     if is_pattern(path):
         return _from_pattern(path, classes, other_cases, samples)
     if not path.exists():
@@ -103,4 +100,4 @@ def open_side(path: Path, classes: Collection[str], other_cases: Collection[str]
     if not path.is_dir() or is_series(path):
         name = without_role(case_name(path.absolute()))
         return Side(path, [FoundCases(str(path), {name: (PartFile(path),)})], is_one_case=True)
-    return Side(path, [], entries=entries_in(path))
+    return Side(path, [], entries=list(entries_in(path)))

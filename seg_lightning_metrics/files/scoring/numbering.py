@@ -11,7 +11,7 @@ from ...engine.results import Results
 from ...errors import InputError, listed
 from ...kernels.types import MAX_LABEL
 from ..case_names import name_key
-from .observations import Observations, Role, ValueKind
+from .observations import Observations
 
 _MOST_UNKNOWN_GREYS = 8
 _ONE_CLASS = "If they are one class, give classes=['background', 'foreground'] (--classes background,foreground)."
@@ -19,9 +19,10 @@ _ONE_CLASS = "If they are one class, give classes=['background', 'foreground'] (
 
 def parse_labels(given: object) -> dict[int, int]:
     pairs = given.items() if isinstance(given, Mapping) else [(given, "")]
-    if not all(str(label).isdecimal() and int(str(label)) <= MAX_LABEL for pair in pairs for label in pair):
+    texts = [[str(label).removesuffix(".0") for label in pair] for pair in pairs]
+    if not all(text.isdecimal() and int(text) <= MAX_LABEL for pair in texts for text in pair):
         raise InputError(f"pred_labels={given!r} is not valid. Map whole numbers to whole numbers, as in {{127: 128}}.")
-    return {int(str(old)): int(str(new)) for old, new in pairs}
+    return {int(old): int(new) for old, new in texts}
 
 
 def check_thresholds(observations: Sequence[Observations]) -> None:
@@ -48,11 +49,8 @@ def check_class_names(results: Results, observations: Sequence[Observations]) ->
         raise InputError(
             f"The headers give {repeated[0]!r} different labels or spellings in different cases. Give `classes`."
         )
-    if (
-        len({own.by_name for own in observations}) > 1
-        and any(map(str.isdecimal, names))
-        and not all(map(str.isdecimal, names))
-    ):
+    has_numbers_and_names = len(set(map(str.isdecimal, names))) > 1
+    if has_numbers_and_names and len({own.by_name for own in observations}) > 1:
         raise InputError(
             f"Some cases name their classes and others only number them: {listed(names)}. "
             "Give `classes` with the label of each name."
@@ -60,8 +58,7 @@ def check_class_names(results: Results, observations: Sequence[Observations]) ->
 
 
 def check_1_and_255(results: Results, observations: Sequence[Observations]) -> None:
-    kinds: set[tuple[Role, ValueKind]] = {kind for own in observations for kind in own.kinds}
-    has_other_labels = any(kind == "other labels" for _, kind in kinds)
+    has_other_labels = any(kind == "other labels" for own in observations for _, kind in own.kinds)
     if has_other_labels and any(own.matched_1_with_255 for own in observations):
         raise InputError(
             "In some cases a mask of 1 stands against a mask of 255, but other cases hold more labels "
@@ -93,8 +90,8 @@ def _as_option(mapping: Mapping[int, int]) -> str:
     return f"pred_labels={dict(mapping)} (--pred-labels {flag})"
 
 
-def check_numbering(results: Results, in_pictures: bool) -> list[str]:
-    """Refuse labels that seem to be renumbered. If both sides use the same labels in other places, give a note."""
+def check_numbering(results: Results, in_bitmaps: bool) -> list[str]:
+    """Refuse labels that seem to be renumbered. If labels of both sides only seem swapped, return a note."""
     predicted = _labels_in(results, results.counts.predicted)
     reference = _labels_in(results, results.counts.reference)
     only_predicted = predicted - reference
@@ -103,7 +100,7 @@ def check_numbering(results: Results, in_pictures: bool) -> list[str]:
         f"The references hold the labels {listed([0, *sorted(reference)], 30)}, "
         f"but the predictions {listed([0, *sorted(predicted)], 30)}."
     )
-    are_greys = in_pictures and 255 in predicted | reference
+    are_greys = in_bitmaps and 255 in predicted | reference
     if are_greys and len(only_predicted) > _MOST_UNKNOWN_GREYS and len(reference) == 1:
         raise InputError(
             f"{both} For soft or smoothed masks, set threshold=0.5 or pred_type='probabilities'. "

@@ -73,7 +73,7 @@ def test_the_cpu_is_chosen_without_a_trial(labels):
     ("module", "name", "error"),
     [
         ("value_summary", "_summarize_block", RuntimeError("Failed to find C compiler")),
-        ("scores", "_label_and_count", ValueError("at 12:4:\n    some source\n    ^\nunsupported type")),
+        ("deciding", "_label_and_count", ValueError("at 12:4:\n    some source\n    ^\nunsupported type")),
         ("nearest", "search", RecursionError("maximum recursion depth exceeded")),
     ],
 )
@@ -84,7 +84,7 @@ def test_a_kernel_that_cannot_compile(labels, caplog, monkeypatch, module, name,
 
 
 def test_a_kernel_that_gives_wrong_numbers(labels, caplog, monkeypatch):
-    summarize = sys.modules[f"{cuda.__name__}.distances"]._summarize_surface
+    summarize = sys.modules[f"{cuda.__name__}.distance_summaries"]._summarize_surface
     monkeypatch.setitem(vars(summarize), "run", lambda **arguments: None)
     assert_falls_back(labels, caplog, "wrong distance")
 
@@ -101,7 +101,7 @@ def test_nothing_is_compiled_for_an_old_card(monkeypatch):
 
 def test_a_lack_of_memory_is_not_remembered(labels, monkeypatch):
     with monkeypatch.context() as patch:
-        break_kernel(patch, "labels", "_find_labels", torch.OutOfMemoryError())
+        break_kernel(patch, "packing", "_find_labels", torch.OutOfMemoryError())
         with pytest.raises(torch.OutOfMemoryError):
             choose_backend("auto", labels, labels)
     assert choose_backend("auto", labels, labels)[0] is cuda

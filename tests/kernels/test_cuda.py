@@ -45,7 +45,7 @@ def test_every_kernel_compiles_for_ampere_and_hopper(monkeypatch, tmp_path):
     target = torch.tensor(brute.blobs(0, (2, 4, 5))[None])
     logits = torch.tensor(brute.noisy_logits(0, target.numpy()))
     evaluate(logits, target.long(), backend="cuda")
-    monkeypatch.setattr(sys.modules[f"{cuda.__name__}.distances"], "_FEW_POINTS", 0)
+    monkeypatch.setattr(sys.modules[f"{cuda.__name__}.distance_summaries"], "_FEW_POINTS", 0)
     evaluate(
         logits.half().softmax(1), target, metrics="hd assd auc", convention="deepmind", ignore_index=2, backend="cuda"
     )

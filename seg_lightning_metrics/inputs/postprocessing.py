@@ -31,7 +31,7 @@ def postprocessed(batch: CaseBatch, option: Checked, connectivity: int) -> CaseB
         large = _large_ids(batch, batch.whole_pred_ids, _least_volume(steps_for(option, name)))
         pred_ids = _only_ids(batch.pred_ids, large)
         whole_pred_ids = _only_ids(batch.whole_pred_ids, large)
-        changed = [{name: editing.mask_of_runs(ids)} for ids in whole_pred_ids]
+        changed = [{name: editing.mask_of_spans(ids)} for ids in whole_pred_ids]
     else:
         diagonal_axes = diagonal_axes_of(connectivity, batch.geometry)
         by_case = zip(whole.masks, batch.geometry.voxel_volume, strict=True)

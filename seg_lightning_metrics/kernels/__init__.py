@@ -11,7 +11,7 @@
 | `painting` | Label maps from them                                                |
 | `objects`  | Their components and ids, and how those of two masks meet           |
 | `shapes`   | Their topology, centres and skeletons, and from `bands` their bands |
-| `tables`   | Small lookup tables that both back ends use                         |
+| `lookups`  | Small lookups that both back ends use                               |
 | `trial`    | Whether the CUDA kernels work on a device                           |
 | `cpu`      | The back end in Numba                                               |
 | `cuda`     | The back end in Triton                                              |

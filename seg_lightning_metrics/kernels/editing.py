@@ -24,12 +24,12 @@ Shape = tuple[int, int, int]
 
 def mask_of_objects(objects: Objects, keep: np.ndarray) -> Mask:
     """The voxels of the objects for which `keep` is true."""
-    return mask_of_chosen(objects.runs, np.flatnonzero(keep[objects.owners]), objects.layout)
+    return mask_of_chosen(objects.spans, np.flatnonzero(keep[objects.owners]), objects.layout)
 
 
-def mask_of_runs(valued: ValuedSpans) -> Mask:
+def mask_of_spans(valued: ValuedSpans) -> Mask:
     """The voxels that have a value."""
-    return mask_of_chosen(valued.runs, np.arange(len(valued.values)), layout_of(*valued.shape))
+    return mask_of_chosen(valued.spans, np.arange(len(valued.values)), layout_of(*valued.shape))
 
 
 def mask_of_array(dense: np.ndarray, box: Box, shape: Shape) -> Mask:

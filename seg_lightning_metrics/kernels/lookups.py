@@ -1,4 +1,4 @@
-"""Small lookup tables that both back ends build with NumPy before they call a kernel."""
+"""Small lookups that both back ends build with NumPy before they call a kernel."""
 
 from __future__ import annotations
 

@@ -92,9 +92,9 @@ class DistanceSummaries(NamedTuple):
     percentiles: np.ndarray  # with a last axis in the order of the request
 
     @classmethod
-    def of(cls, table: np.ndarray) -> DistanceSummaries:
-        """From a table whose last axis holds the fields in order."""
-        return cls(table[..., 0], table[..., 1], table[..., 2], table[..., 3:])
+    def of(cls, summaries: np.ndarray) -> DistanceSummaries:
+        """From an array whose last axis holds the fields in order."""
+        return cls(summaries[..., 0], summaries[..., 1], summaries[..., 2], summaries[..., 3:])
 
 
 def log_odds_of(bins: np.ndarray) -> np.ndarray:

@@ -138,9 +138,9 @@ def test_an_empty_mask_has_no_objects():
         assert linked_percentiles(objects, some, links, np.array([SPACING]), DistanceRequest(EDGES, (1.0,))) == [0]
 
 
-@pytest.mark.parametrize("runs_at_once", [1 << 22, 20])
-def test_overlaps_and_distances_of_linked_objects(monkeypatch, runs_at_once):
-    monkeypatch.setattr(object_distances, "_MOST_RUNS_AT_ONCE", runs_at_once)
+@pytest.mark.parametrize("spans_at_once", [1 << 22, 20])
+def test_overlaps_and_distances_of_linked_objects(monkeypatch, spans_at_once):
+    monkeypatch.setattr(object_distances, "_MOST_SPANS_AT_ONCE", spans_at_once)
     sides = [brute.blobs(seed, (6, 25, 90), classes=12, smoothness=1) == 1 for seed in (0, 1)]
     pred_labels, reference_labels = (ndimage.label(side, FULL)[0] for side in sides)
     pred, reference = (components(mask_of(side)) for side in sides)

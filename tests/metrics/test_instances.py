@@ -201,9 +201,9 @@ def test_lesions_in_noise_score_as_if_each_were_measured_alone(monkeypatch, conv
     reference = brute.blobs(0, shape, classes=25, smoothness=1.5) == 1
     pred = random.random(shape) < density
     options = {"metrics": "lesion_hd95", "spacing": random.uniform(0.5, 2, len(shape)), "convention": convention}
-    monkeypatch.setattr(object_distances, "_RUNS_WORTH_SHARING", 100)
+    monkeypatch.setattr(object_distances, "_SPANS_WORTH_SHARING", 100)
     shared = evaluate(pred[None], reference[None], **options).objects
-    monkeypatch.setattr(object_distances, "_RUNS_WORTH_SHARING", np.inf)
+    monkeypatch.setattr(object_distances, "_SPANS_WORTH_SHARING", np.inf)
     alone = evaluate(pred[None], reference[None], **options).objects
     assert shared["hd95"].count() > 20
     np.testing.assert_allclose(shared["hd95"], alone["hd95"], rtol=1e-12)

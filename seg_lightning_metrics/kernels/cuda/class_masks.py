@@ -69,7 +69,7 @@ def load_codes(start: tl.tensor, shift: tl.tensor, bits: tl.tensor, offsets: tl.
 @triton.jit(do_not_specialize=["blocks", "volumes", "entries"])
 def _encode(
     labels: tl.tensor,
-    table: tl.tensor,
+    lookup: tl.tensor,
     ignored: tl.tensor,
     output: tl.tensor,
     voxels: tl.tensor,
@@ -80,7 +80,7 @@ def _encode(
     CHANNELS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Write the codes of one block. `entries` is the length of a row of `table` or, with CHANNELS, their number."""
+    """Write the codes of one block. `entries` is the length of a row of `lookup` or, with CHANNELS, their number."""
     index, first = own_block(blocks, BLOCK)
     offsets = first + tl.arange(0, BLOCK)
     case = index // volumes
@@ -98,24 +98,24 @@ def _encode(
             codes |= (values != 0).to(tl.int32) << bit
     else:
         found = load_labels(labels + case * voxels, offsets, inside, ignore)
-        codes = tl.load(table + volume * entries + found, mask=(found > 0) & (found < entries), other=0)
-        codes = tl.where(found == 0, tl.load(table + volume * entries), codes)  # one load serves all the background
+        codes = tl.load(lookup + volume * entries + found, mask=(found > 0) & (found < entries), other=0)
+        codes = tl.where(found == 0, tl.load(lookup + volume * entries), codes)  # one load serves all the background
     if ignored is not None:
         codes = tl.where(tl.load(ignored + case * voxels + offsets, mask=inside, other=0) != 0, 0, codes)
     tl.store(output + index * voxels + offsets, codes.to(output.dtype.element_ty), mask=inside)
 
 
 @lru_cache(64)
-def _code_table(members: Members, exclusive: bool, device: torch.device) -> torch.Tensor:
+def _code_lookup(members: Members, exclusive: bool, device: torch.device) -> torch.Tensor:
     """By volume and label, the value to store."""
     volumes = 1 if exclusive else blocks_of(len(members), 8)
-    table = np.zeros((volumes, max(map(max, members)) + 1), np.int32)
+    lookup = np.zeros((volumes, max(map(max, members)) + 1), np.int32)
     for index, labels in enumerate(members):
         if exclusive:
-            table[0, labels] |= index + 1
+            lookup[0, labels] |= index + 1
         else:
-            table[index // 8, labels] |= 1 << (index % 8)
-    return torch.from_numpy(table).to(device)
+            lookup[index // 8, labels] |= 1 << (index % 8)
+    return torch.from_numpy(lookup).to(device)
 
 
 def select_masks(
@@ -123,8 +123,8 @@ def select_masks(
 ) -> DeviceMasks:
     """A mask for each case and class: the union of some labels, or one channel where there are several."""
     cases, channels, *shape = packed.labels.shape
-    table = _code_table(members, exclusive, packed.labels.device)
-    volumes, table_length = table.shape
+    lookup = _code_lookup(members, exclusive, packed.labels.device)
+    volumes, lookup_length = lookup.shape
     voxels = math.prod(shape)
     blocks = blocks_of(voxels, _BLOCK)
     dtype = torch.int32 if exclusive and len(members) > 255 else torch.uint8
@@ -134,13 +134,13 @@ def select_masks(
         programs=cases * volumes * blocks,
         warps=8,
         labels=packed.labels,
-        table=table,
+        lookup=lookup,
         ignored=None if ignored is None else ignored.volume,
         output=codes,
         voxels=voxels,
         blocks=blocks,
         volumes=volumes,
-        entries=channels if channels > 1 else table_length,
+        entries=channels if channels > 1 else lookup_length,
         ignore=packed.ignore,
         CHANNELS=channels > 1,
         BLOCK=_BLOCK,

@@ -27,7 +27,7 @@ def _label_and_count(
     labels: tl.tensor,
     has_nan: tl.tensor,
     cut: tl.tensor,
-    table: tl.tensor,
+    dense: tl.tensor,
     channel_lists: tl.tensor,
     reference: tl.tensor,
     ignored: tl.tensor,
@@ -48,7 +48,7 @@ def _label_and_count(
     FLAT: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Write one block's labels. If there is a `table`, add to its negatives and positives by case, class and bin."""
+    """Write one block's labels. If `dense` is given, add to its negatives and positives by case, class and bin."""
     case, first = own_block(blocks, BLOCK)
     voxel = first + tl.arange(0, BLOCK)
     addresses = scores + case * case_stride + voxel_offsets(voxel, height, width, z_stride, y_stride, x_stride, FLAT)
@@ -66,7 +66,7 @@ def _label_and_count(
         if SOFTMAX:
             winner = tl.where(value > best, channel, winner)
             best = tl.maximum(value, best)
-            if LOGITS and table is not None:
+            if LOGITS and dense is not None:
                 top, second, sums = add_logit(clamp(value), top, second, sums)
         else:
             above = value > tl.load(cut).to(value.dtype)
@@ -76,7 +76,7 @@ def _label_and_count(
 
     if tl.max(is_nan.to(tl.int32), 0) > 0:
         tl.store(has_nan + case, 1)
-    elif table is not None:  # this reads the block again, but from the GPU's cache
+    elif dense is not None:  # this reads the block again, but from the GPU's cache
         total, top_odds = log_sum_exp(top, second, sums)
         counted = inside
         if ignored is not None:
@@ -89,7 +89,7 @@ def _label_and_count(
                 addresses, inside, channel_stride, channel_lists, index, total, top_odds, SOFTMAX, LOGITS
             )
             keys = 2 * bin_of(log_odds) + positive
-            counts = table + (case * classes + index) * 2 * BINS
+            counts = dense + (case * classes + index) * 2 * BINS
             # A saturated or constant background falls in the block's lowest bin, so that bin gets a single addition.
             lowest = tl.min(tl.where(counted, keys, 2 * BINS - 1), 0)
             tl.atomic_add(counts + lowest, tl.sum((counted & (keys == lowest)).to(tl.int32), 0), sem="relaxed")
@@ -104,14 +104,14 @@ def _constants(members: Members, channels: int, cut: float, device: torch.device
     return torch.tensor([cut], dtype=torch.float64, device=device), channel_lists
 
 
-def _sparse_histograms(table: torch.Tensor) -> Histograms:
+def _sparse_histograms(dense: torch.Tensor) -> Histograms:
     """The bins in use, from int32 counts of `(histograms, 2 * BINS)`."""
-    pairs = table.view(torch.int64).view(-1)  # the negatives are in the low half, and the positives in the high half
+    pairs = dense.view(torch.int64).view(-1)  # the negatives are in the low half, and the positives in the high half
     used = pairs.nonzero()[:, 0]
     counts = pairs[used]
     positives = (counts >> 32) & 0xFFFFFFFF
     rows = torch.stack([used % types.BINS, positives + (counts & 0xFFFFFFFF), positives], dim=1)
-    starts = torch.searchsorted(used, torch.arange(1, len(table), device=table.device) * types.BINS)
+    starts = torch.searchsorted(used, torch.arange(1, len(dense), device=dense.device) * types.BINS)
     return np.split(rows.cpu().numpy(), starts.tolist())
 
 
@@ -135,7 +135,7 @@ def apply_rule(
     for first in range(0, cases, cases_at_once):
         group = slice(first, first + cases_at_once)
         count = min(cases_at_once, cases - first)
-        table = None if reference is None else scores.new_zeros((count * classes, 2 * types.BINS), dtype=torch.int32)
+        dense = None if reference is None else scores.new_zeros((count * classes, 2 * types.BINS), dtype=torch.int32)
         launch(
             _label_and_count,
             programs=count * blocks,
@@ -143,7 +143,7 @@ def apply_rule(
             labels=labels[group],
             has_nan=has_nan[group],
             cut=cut,
-            table=table,
+            dense=dense,
             channel_lists=channel_lists,
             reference=None if reference is None else reference.codes[group],
             ignored=None if ignored is None else ignored.volume[group],
@@ -156,8 +156,8 @@ def apply_rule(
             EXCLUSIVE=reference is not None and reference.exclusive,
             BLOCK=_BLOCK,
         )
-        if table is not None:
-            histograms += _sparse_histograms(table)
+        if dense is not None:
+            histograms += _sparse_histograms(dense)
     cases_with_nan = np.flatnonzero(has_nan.cpu().numpy())
     if len(cases_with_nan):
         raise BadValueError(int(cases_with_nan[0]), math.nan)

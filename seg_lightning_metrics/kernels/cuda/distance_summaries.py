@@ -27,11 +27,11 @@ _MOST_BYTES_PER_POINT = 32
 @lru_cache(64)
 def _probes(spacings: tuple[tuple[float, ...], ...], grid: tuple[int, ...], device: torch.device) -> torch.Tensor:
     """For each case, rows of (z, y, x, mm) for the nearest offsets other than zero."""
-    tables = []
+    by_case = []
     for spacing in spacings:
         rows = np.column_stack(nearest_offsets(grid, spacing, count=2 * PROBES, reach=PROBES))[1:]
-        tables.append(np.resize(rows, (PROBES, 4)))  # a short list is repeated, which changes no distance
-    return torch.from_numpy(np.stack(tables)).to(device)
+        by_case.append(np.resize(rows, (PROBES, 4)))  # a short list is repeated, which changes no distance
+    return torch.from_numpy(np.stack(by_case)).to(device)
 
 
 @triton.jit
@@ -53,7 +53,7 @@ def _summarize_surface(
     points: tl.tensor,
     ranges: tl.tensor,
     settings: tl.tensor,
-    table: tl.tensor,
+    summaries: tl.tensor,
     cases: tl.tensor,
     classes: tl.tensor,
     percentiles: tl.tensor,
@@ -72,7 +72,7 @@ def _summarize_surface(
     areas = shares + percentiles + 256 * (surface // 2 // classes)
     first = tl.load(ranges + 2 * surface)
     end = tl.load(ranges + 2 * surface + 1)
-    row = table + surface * (3 + percentiles)
+    row = summaries + surface * (3 + percentiles)
     total = (end - first).to(tl.float64)
     lanes = tl.arange(0, BLOCK)
     if (end > first) & (tl.load(ranges + 2 * (surface ^ 1) + 1) > 0):  # both sides have points
@@ -132,17 +132,17 @@ def distances(
     classes = pred.classes
     surface_count = 2 * cases * classes
     settings = torch.from_numpy(_settings(spacing, classes, request)).to(pred.codes.device)
-    table = settings.new_zeros((cases, classes, 2, 3 + len(request.percentiles)))
+    summaries = settings.new_zeros((cases, classes, 2, 3 + len(request.percentiles)))
     found = surfaces(pred, reference, request.points)
     count = found.keys.numel()
     if not count:
-        return DistanceSummaries.of(table.cpu().numpy())
+        return DistanceSummaries.of(summaries.cpu().numpy())
 
     dense_surfaces = None
     probes = None
     if count > _FEW_POINTS and surface_count * math.prod(found.grid) < _MOST_BYTES_PER_POINT * count:
-        dense_surfaces = table.new_zeros((surface_count, *found.grid), dtype=torch.int8)
-        probes = _probes(tuple(map(tuple, spacing.tolist())), found.grid, table.device)
+        dense_surfaces = summaries.new_zeros((surface_count, *found.grid), dtype=torch.int8)
+        probes = _probes(tuple(map(tuple, spacing.tolist())), found.grid, summaries.device)
     tree = build_tree(found, surface_count, dense_surfaces)
 
     # The tree now holds what `details` and `order` held, so their memory is used again.
@@ -181,7 +181,7 @@ def distances(
         points=tree.points,
         ranges=tree.ranges,
         settings=settings,
-        table=table,
+        summaries=summaries,
         cases=cases,
         classes=classes,
         percentiles=len(request.percentiles),
@@ -190,4 +190,4 @@ def distances(
         BY_AREA=request.areas is not None,
         BLOCK=_BLOCK,
     )
-    return DistanceSummaries.of(table.cpu().numpy())
+    return DistanceSummaries.of(summaries.cpu().numpy())

@@ -36,7 +36,7 @@ class Surfaces(NamedTuple):
 
 
 @lru_cache(64)
-def _morton_table(grid: tuple[int, ...], device: torch.device) -> tuple[torch.Tensor, int]:
+def _morton_lookup(grid: tuple[int, ...], device: torch.device) -> tuple[torch.Tensor, int]:
     """Each coordinate's part of the Morton code, axis after axis, and the code's bits. Short axes use fewer bits."""
     parts = [np.zeros(size, np.int64) for size in grid]
     bits = 0
@@ -184,7 +184,7 @@ def surfaces(pred: DeviceMasks, reference: DeviceMasks, points: int) -> Surfaces
     cases, _, depth, height, width = pred.codes.shape
     corners = points == types.CORNERS
     grid = (depth + (depth > 1), height + (height > 1), width + 1) if corners else (depth, height, width)
-    morton, key_bits = _morton_table(grid, pred.codes.device)
+    morton, key_bits = _morton_lookup(grid, pred.codes.device)
     fits_int32 = (2 * cases * pred.classes) << key_bits <= 2**31  # which sorts twice as fast
     block = 128 if corners else 512
     blocks = blocks_of(math.prod(grid), block)
@@ -220,6 +220,6 @@ def surfaces(pred: DeviceMasks, reference: DeviceMasks, points: int) -> Surfaces
         if count <= capacity:
             break
         capacity = count
-    # The programs append in any order, but the keys are unique, so the sorted order is the same in every run.
+    # The programs append in any order, but the keys are unique, so the sorted order is the same every time.
     sorted_keys, order = torch.sort(keys[:count])
     return Surfaces(sorted_keys, order, details, key_bits, grid)

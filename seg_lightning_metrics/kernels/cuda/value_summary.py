@@ -18,7 +18,7 @@ _BLOCK = 1024
 @triton.jit(do_not_specialize=["blocks", "channels"])
 def _summarize_block(
     scores: tl.tensor,
-    table: tl.tensor,
+    summaries: tl.tensor,
     blocks: tl.tensor,
     channels: tl.tensor,
     voxels: tl.tensor,
@@ -52,7 +52,7 @@ def _summarize_block(
         total += value
         fractional |= value != tl.floor(value)
         is_nan |= value != value
-    row = table + 6 * tl.program_id(0).to(tl.int64)
+    row = summaries + 6 * tl.program_id(0).to(tl.int64)
     tl.store(row, tl.max(tl.where(inside, -low, -float("inf")), 0))
     tl.store(row + 1, tl.max(tl.where(inside, high, -float("inf")), 0))
     tl.store(row + 2, tl.max(fractional.to(tl.int32), 0))
@@ -65,19 +65,19 @@ def summarize_values(channels: torch.Tensor) -> ValueSummary:
     """The range of the values and of their sums over channels. Raises `BadValueError` for NaN."""
     cases, channel_count, *shape = channels.shape
     blocks = blocks_of(math.prod(shape), _BLOCK)
-    table = channels.new_empty((cases * blocks, 6), dtype=torch.float64)
+    summaries = channels.new_empty((cases * blocks, 6), dtype=torch.float64)
     launch(
         _summarize_block,
         programs=cases * blocks,
         warps=4,
         scores=as_numbers(channels),
-        table=table,
+        summaries=summaries,
         blocks=blocks,
         channels=channel_count,
         **stride_arguments(channels),
         BLOCK=_BLOCK,
     )
-    negated_low, high, fractional, negated_least_sum, most_sum, case_with_nan = table.amax(0).tolist()
+    negated_low, high, fractional, negated_least_sum, most_sum, case_with_nan = summaries.amax(0).tolist()
     if case_with_nan:
         raise BadValueError(int(case_with_nan) - 1, math.nan)
     return ValueSummary(-negated_low, high, bool(fractional), -negated_least_sum, most_sum)

@@ -41,9 +41,9 @@ def _summarize_jobs(
     settings: SearchSettings,
     tolerances: np.ndarray,
     pooled: bool,
-    table: np.ndarray,
+    summaries: np.ndarray,
 ) -> None:
-    """Fill each job's part of `table`. `sides` are the `Surfaces` of prediction and reference.
+    """Fill each job's part of `summaries`. `sides` are the `Surfaces` of prediction and reference.
 
     If `pooled`, a mask's direction 1 must follow its direction 0, and gets the percentiles of both together.
     """
@@ -62,9 +62,9 @@ def _summarize_jobs(
         for row in range(len(rows)):
             weighted_sum += rows[row, 0] * rows[row, 1]
             within += rows[row, 1] * (rows[row, 0] <= tolerance)
-        table[mask, direction, 0] = total
-        table[mask, direction, 1] = weighted_sum
-        table[mask, direction, 2] = within
+        summaries[mask, direction, 0] = total
+        summaries[mask, direction, 1] = weighted_sum
+        summaries[mask, direction, 2] = within
         if pooled and direction == 0:
             earlier_rows = rows
             continue
@@ -74,7 +74,7 @@ def _summarize_jobs(
                 for column in range(2):
                     both[row, column] = rows[row, column] if row < len(rows) else earlier_rows[row - len(rows), column]
             rows = both
-            total += table[mask, 0, 0]
+            total += summaries[mask, 0, 0]
         for which in range(len(settings.percentiles)):
             lower_weight, upper_weight, fraction = percentile_position(
                 settings.percentiles[which], total, len(codes) > 0
@@ -82,7 +82,7 @@ def _summarize_jobs(
             value = value_at(rows, lower_weight)
             if fraction:
                 value += fraction * (value_at(rows, upper_weight) - value)
-            table[mask, direction, 3 + which] = value
+            summaries[mask, direction, 3 + which] = value
 
 
 @kernel
@@ -136,13 +136,13 @@ def distances(
     sides = tuple(
         map_threads(lambda masks: tuple(surfaces(masks, wanted, request.points)), (pred, reference), parallel)
     )
-    table = np.zeros((len(wanted), 2, 3 + len(request.percentiles)))
+    summaries = np.zeros((len(wanted), 2, 3 + len(request.percentiles)))
 
     def summarize(task: tuple[int, np.ndarray]) -> None:
         case, task_jobs = task  # all these jobs have the spacing of this case
         settings = _settings_for(layout, spacing, request, case)
         with scratch(layout.size) as volume:
-            _summarize_jobs(task_jobs, sides, volume, settings, tolerances, pooled, table)
+            _summarize_jobs(task_jobs, sides, volume, settings, tolerances, pooled, summaries)
 
     if pred.cases > 1 and (spacing != spacing[0]).any():
         case_starts = np.searchsorted(jobs, 2 * classes * np.arange(1, pred.cases))
@@ -152,4 +152,4 @@ def distances(
     else:
         tasks = [(0, jobs)]
     map_threads(summarize, tasks, parallel)
-    return DistanceSummaries.of(table.reshape(pred.cases, classes, 2, -1))
+    return DistanceSummaries.of(summaries.reshape(pred.cases, classes, 2, -1))

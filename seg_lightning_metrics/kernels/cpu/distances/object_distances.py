@@ -11,18 +11,18 @@ from ..objects.components import Links, Objects
 from .distance_summaries import distances
 from .sprawling import percentiles_with_shared_mask
 
-_MOST_RUNS_AT_ONCE = 1 << 22
-# A predicted object is measured once for all its reference objects if it has this many runs, and this many links.
-_RUNS_WORTH_SHARING = 2000
+_MOST_SPANS_AT_ONCE = 1 << 22
+# A predicted object is measured once for all its reference objects if it has this many spans, and this many links.
+_SPANS_WORTH_SHARING = 2000
 _LINKS_WORTH_SHARING = 4
 
 
 def _joined(objects: Objects, members: np.ndarray, masks: np.ndarray, count: int) -> HostMasks:
     """`count` masks, where the object `members[i]` is part of mask `masks[i]`."""
-    run_counts = objects.run_counts
-    first_runs = np.cumsum(run_counts) - run_counts
-    runs = objects.runs_by_object[joined_ranges(first_runs[members], run_counts[members])]
-    return masks_of(objects.runs, runs, np.repeat(masks, run_counts[members]), count, objects.layout)
+    span_counts = objects.span_counts
+    first_spans = np.cumsum(span_counts) - span_counts
+    spans = objects.spans_by_object[joined_ranges(first_spans[members], span_counts[members])]
+    return masks_of(objects.spans, spans, np.repeat(masks, span_counts[members]), count, objects.layout)
 
 
 def _masks_of_links(pred: Objects, reference: Objects, links: Links) -> tuple[np.ndarray, HostMasks, HostMasks]:
@@ -39,15 +39,15 @@ def linked_distances(
 
     `spacing` has the shape `(1, 3)`, and the request has at most one tolerance.
     """
-    table = np.zeros((reference.count, 2, 3 + len(request.percentiles)))
-    linked_runs = np.bincount(links.reference, pred.run_counts[links.pred], reference.count)
-    turns = (np.cumsum(linked_runs) // _MOST_RUNS_AT_ONCE)[links.reference]
+    summaries = np.zeros((reference.count, 2, 3 + len(request.percentiles)))
+    linked_spans = np.bincount(links.reference, pred.span_counts[links.pred], reference.count)
+    turns = (np.cumsum(linked_spans) // _MOST_SPANS_AT_ONCE)[links.reference]
     for turn in np.unique(turns):
         linked, unions, singles = _masks_of_links(pred, reference, links.where(turns == turn))
         tolerance = None if request.tolerance is None else np.full(len(linked), request.tolerance)
         found = distances(unions, singles, spacing, request._replace(tolerance=tolerance))
-        table[linked] = np.dstack([part[0] for part in found])
-    return DistanceSummaries.of(table)
+        summaries[linked] = np.dstack([part[0] for part in found])
+    return DistanceSummaries.of(summaries)
 
 
 def linked_percentiles(
@@ -58,11 +58,11 @@ def linked_percentiles(
     Early in training, one predicted object may meet thousands of lesions. It is then not measured anew for each.
     """
     link_counts = np.bincount(links.pred, minlength=pred.count)
-    is_sprawling = (pred.run_counts >= _RUNS_WORTH_SHARING) & (link_counts >= _LINKS_WORTH_SHARING)
+    is_sprawling = (pred.span_counts >= _SPANS_WORTH_SHARING) & (link_counts >= _LINKS_WORTH_SHARING)
     if request.points == CORNERS and not pred.are_apart:  # then a union's corners are not those of its objects
         is_sprawling[:] = False
     values = np.zeros(reference.count)
-    for shared in sorted(np.flatnonzero(is_sprawling), key=lambda index: -pred.run_counts[index]):
+    for shared in sorted(np.flatnonzero(is_sprawling), key=lambda index: -pred.span_counts[index]):
         is_affected = np.isin(links.reference, links.reference[links.pred == shared])
         own = links.where(is_affected)
         links = links.where(~is_affected)

@@ -45,7 +45,7 @@ def overlap(pred: HostMasks, reference: HostMasks) -> np.ndarray:
 @lean_helper
 def _add_cell(cells: np.ndarray, made: Whole, case: int, referenced: Whole, predicted: Whole, voxels: Whole) -> Whole:
     """Append a cell unless it is empty, and return the new number of cells."""
-    if not voxels or made == len(cells):  # only classes that overlap could fill the table
+    if not voxels or made == len(cells):  # only classes that overlap could fill `cells`
         return made
     cells[made, 0] = case
     cells[made, 1] = referenced

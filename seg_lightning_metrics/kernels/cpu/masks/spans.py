@@ -1,4 +1,4 @@
-"""Masks as runs of voxels along rows. Components and overlaps then cost time for the runs only, not the image."""
+"""Masks as spans of voxels along rows. Components and overlaps then cost time for the spans only, not the image."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from .class_masks import HostMasks
 from .single_masks import Mask
 
 
-class Runs(NamedTuple):
-    """Ranges `start:end` of bit positions, in rising order. No two runs of one mask touch."""
+class Spans(NamedTuple):
+    """Ranges `start:end` of bit positions, in rising order. No two spans of one mask touch."""
 
     starts: np.ndarray
     ends: np.ndarray
@@ -26,7 +26,7 @@ def joined_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _runs_of_words(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _spans_of_words(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     most = 0
     for row in range(len(words)):
         most += popcount(words[row, 1] & ~(words[row, 1] << 1))
@@ -37,9 +37,9 @@ def _runs_of_words(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         base = 64 * words[row, 0]
         bits = words[row, 1]
         while bits:
-            carried = bits + (bits & -bits)  # the carry clears the lowest run, and sets the bit after it
+            carried = bits + (bits & -bits)  # the carry clears the lowest span, and sets the bit after it
             start = base + lowest_bit(bits)
-            if not made or ends[made - 1] != start:  # otherwise the previous word's run goes on
+            if not made or ends[made - 1] != start:  # otherwise the previous word's span goes on
                 starts[made] = start
                 made += 1
             ends[made - 1] = base + lowest_bit(carried)
@@ -47,124 +47,124 @@ def _runs_of_words(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return starts[:made], ends[:made]
 
 
-def runs_of(words: np.ndarray) -> Runs:
-    """The runs of one mask's rows of (word, bits)."""
-    return Runs(*_runs_of_words(words))
+def spans_of(words: np.ndarray) -> Spans:
+    """The spans of one mask's rows of (word, bits)."""
+    return Spans(*_spans_of_words(words))
 
 
 @kernel
-def run_overlaps(first: Runs, second: Runs) -> np.ndarray:
-    """Three rows: a run of the first, a run of the second that overlaps it, and the voxels they share."""
+def span_overlaps(first: Spans, second: Spans) -> np.ndarray:
+    """Three rows: a span of the first, a span of the second that overlaps it, and the voxels they share."""
     starts, ends = first
     other_starts, other_ends = second
     pairs = np.empty((3, len(starts) + len(other_starts)), np.int64)
     made = 0
     first_candidate = 0
-    for run in range(len(starts)):
-        while first_candidate < len(other_starts) and other_ends[first_candidate] <= starts[run]:
+    for span in range(len(starts)):
+        while first_candidate < len(other_starts) and other_ends[first_candidate] <= starts[span]:
             first_candidate += 1
         other = first_candidate
-        while other < len(other_starts) and other_starts[other] < ends[run]:
-            pairs[0, made] = run
+        while other < len(other_starts) and other_starts[other] < ends[span]:
+            pairs[0, made] = span
             pairs[1, made] = other
-            pairs[2, made] = min(ends[run], other_ends[other]) - max(starts[run], other_starts[other])
+            pairs[2, made] = min(ends[span], other_ends[other]) - max(starts[span], other_starts[other])
             made += 1
             other += 1
     return pairs[:, :made]
 
 
 @inlined
-def _root(parents: np.ndarray, run: int) -> int:
-    while parents[np.uint64(run)] != run:
-        parents[np.uint64(run)] = parents[np.uint64(parents[np.uint64(run)])]
-        run = parents[np.uint64(run)]
-    return run
+def _root(parents: np.ndarray, span: int) -> int:
+    while parents[np.uint64(span)] != span:
+        parents[np.uint64(span)] = parents[np.uint64(parents[np.uint64(span)])]
+        span = parents[np.uint64(span)]
+    return span
 
 
 @kernel
 def _join_touching(parents: np.ndarray, starts: np.ndarray, ends: np.ndarray, shift: int, reach: int) -> None:
-    """Join each run with those that it overlaps once it is moved by `shift` and made longer by `reach`."""
+    """Join each span with those that it overlaps once it is moved by `shift` and made longer by `reach`."""
     count = np.uint64(len(starts))
     first_candidate = np.uint64(0)
-    for run in range(count):
-        start = starts[run] + shift - reach
-        end = ends[run] + shift + reach
+    for span in range(count):
+        start = starts[span] + shift - reach
+        end = ends[span] + shift + reach
         while first_candidate < count and ends[first_candidate] <= start:
             first_candidate += np.uint64(1)
         other = first_candidate
         while other < count and starts[other] < end:
-            if parents[run] != parents[other]:
-                own_root = _root(parents, parents[run])
+            if parents[span] != parents[other]:
+                own_root = _root(parents, parents[span])
                 other_root = _root(parents, parents[other])
                 parents[np.uint64(max(own_root, other_root))] = min(own_root, other_root)
             other += np.uint64(1)
-    for index in range(len(parents)):  # then most runs that touch in the next turn already have one parent
+    for index in range(len(parents)):  # then most spans that touch in the next turn already have one parent
         parents[index] = parents[np.uint64(parents[index])]
 
 
 @kernel
 def _number_roots(parents: np.ndarray) -> int:
-    """Replace each run's parent by the number of its component. A parent always comes before its runs."""
+    """Replace each span's parent by the number of its component. A parent always comes before its spans."""
     count = 0
-    for run in range(len(parents)):
-        if parents[run] == run:
-            parents[run] = count
+    for span in range(len(parents)):
+        if parents[span] == span:
+            parents[span] = count
             count += 1
         else:
-            parents[run] = parents[parents[run]]
+            parents[span] = parents[parents[span]]
     return count
 
 
-def label_runs(runs: Runs, layout: BitLayout, diagonal_axes: int = 3) -> tuple[int, np.ndarray]:
-    """The number of components, and the component of each run.
+def label_spans(spans: Spans, layout: BitLayout, diagonal_axes: int = 3) -> tuple[int, np.ndarray]:
+    """The number of components, and the component of each span.
 
     Two voxels are neighbours if they are one step apart along at most `diagonal_axes` axes, and level along the others.
     """
-    parents = np.arange(len(runs.starts))
+    parents = np.arange(len(spans.starts))
     # A row has eight neighbouring rows. Links go both ways, so the four later rows are enough.
     later_rows = [(0, 1), (1, 0), (1, -1), (1, 1)] if layout.depth > 1 else [(0, 1)]
     for z, y in later_rows:
         spare_axes = diagonal_axes - abs(z) - abs(y)
         if spare_axes >= 0:
-            _join_touching(parents, *runs, 64 * (z * layout.plane + y * layout.row), min(spare_axes, 1))
+            _join_touching(parents, *spans, 64 * (z * layout.plane + y * layout.row), min(spare_axes, 1))
     return _number_roots(parents), parents
 
 
 @kernel
-def _words_of_runs(
+def _words_of_spans(
     starts: np.ndarray, ends: np.ndarray, owners: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `starts` and `words` of `count` masks, from runs that are sorted by mask and then by position."""
+    """The `starts` and `words` of `count` masks, from spans that are sorted by mask and then by position."""
     most = 0
-    for run in range(len(starts)):
-        most += (ends[run] - starts[run]) // 64 + 2
+    for span in range(len(starts)):
+        most += (ends[span] - starts[span]) // 64 + 2
     mask_starts = np.zeros(count + 1, np.int64)
     words = np.empty((most, 2), np.int64)
     made = 0
-    for run in range(len(starts)):
-        for word in range(starts[run] >> 6, (ends[run] + 63) >> 6):
-            first_bit = max(starts[run] - 64 * word, 0)
-            end_bit = ends[run] - 64 * word
-            is_new_mask = not mask_starts[owners[run] + 1]
+    for span in range(len(starts)):
+        for word in range(starts[span] >> 6, (ends[span] + 63) >> 6):
+            first_bit = max(starts[span] - 64 * word, 0)
+            end_bit = ends[span] - 64 * word
+            is_new_mask = not mask_starts[owners[span] + 1]
             if is_new_mask or words[made - 1, 0] != word:
                 words[made, 0] = word
                 words[made, 1] = 0
                 made += 1
             words[made - 1, 1] |= (-1 << first_bit) & ((1 << end_bit) - 1 if end_bit < 64 else -1)
-            mask_starts[owners[run] + 1] = made
+            mask_starts[owners[span] + 1] = made
     for mask in range(count):  # an empty mask ends where it starts
         mask_starts[mask + 1] = max(mask_starts[mask + 1], mask_starts[mask])
     return mask_starts, words[:made]
 
 
-def masks_of(runs: Runs, chosen: np.ndarray, owners: np.ndarray, count: int, layout: BitLayout) -> HostMasks:
-    """`count` masks of one case, where run `chosen[i]` belongs to mask `owners[i]`."""
-    order = np.argsort(owners * len(runs.starts) + chosen, kind="stable")  # quick if they are nearly in order
+def masks_of(spans: Spans, chosen: np.ndarray, owners: np.ndarray, count: int, layout: BitLayout) -> HostMasks:
+    """`count` masks of one case, where span `chosen[i]` belongs to mask `owners[i]`."""
+    order = np.argsort(owners * len(spans.starts) + chosen, kind="stable")  # quick if they are nearly in order
     chosen = chosen[order]
-    starts, words = _words_of_runs(runs.starts[chosen], runs.ends[chosen], owners[order].astype(np.int64), count)
+    starts, words = _words_of_spans(spans.starts[chosen], spans.ends[chosen], owners[order].astype(np.int64), count)
     return HostMasks(starts, words, 1, layout)
 
 
-def mask_of_chosen(runs: Runs, chosen: np.ndarray, layout: BitLayout) -> Mask:
-    """One mask of the runs that have the given indices."""
-    return Mask(masks_of(runs, chosen, np.zeros_like(chosen), 1, layout).words, layout.shape)
+def mask_of_chosen(spans: Spans, chosen: np.ndarray, layout: BitLayout) -> Mask:
+    """One mask of the spans that have the given indices."""
+    return Mask(masks_of(spans, chosen, np.zeros_like(chosen), 1, layout).words, layout.shape)

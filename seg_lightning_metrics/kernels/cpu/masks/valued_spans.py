@@ -1,4 +1,4 @@
-"""Runs that carry a value: the id of the object that they belong to, or the highest score along them."""
+"""Spans that carry a value: the id of the object that they belong to, or the highest score along them."""
 
 from __future__ import annotations
 
@@ -12,24 +12,24 @@ from ..jit.compiling import kernel
 from ..jit.threads import on_host, read_only
 from .bit_layout import layout_of
 from .single_masks import Mask
-from .spans import Runs, joined_ranges, runs_of
+from .spans import Spans, joined_ranges, spans_of
 
 _BLOCK = 64  # voxels that are skipped together if they are all the same
 
 
 class ValuedSpans(NamedTuple):
-    """Runs with different values may touch."""
+    """Spans with different values may touch."""
 
-    runs: Runs
+    spans: Spans
     values: np.ndarray
     shape: tuple[int, int, int]
 
     def where(self, keep: np.ndarray) -> ValuedSpans:
-        return ValuedSpans(Runs(self.runs.starts[keep], self.runs.ends[keep]), self.values[keep], self.shape)
+        return ValuedSpans(Spans(self.spans.starts[keep], self.spans.ends[keep]), self.values[keep], self.shape)
 
 
 @kernel
-def _count_runs(rows: np.ndarray) -> np.ndarray:
+def _count_spans(rows: np.ndarray) -> np.ndarray:
     """For each row. This loop has no branch, so it takes many voxels in one step."""
     counts = np.empty(len(rows), np.int64)
     for row in range(len(rows)):
@@ -42,7 +42,7 @@ def _count_runs(rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _fill_runs(rows: np.ndarray, counts: np.ndarray, row_positions: np.ndarray, runs: Runs, ids: np.ndarray) -> None:
+def _fill_spans(rows: np.ndarray, counts: np.ndarray, row_positions: np.ndarray, spans: Spans, ids: np.ndarray) -> None:
     width = rows.shape[1]
     changes = np.empty(width + 1, np.int64)
     made = 0
@@ -64,41 +64,41 @@ def _fill_runs(rows: np.ndarray, counts: np.ndarray, row_positions: np.ndarray, 
         for change in range(found):
             if values[changes[change]] != 0:
                 ids[made] = values[changes[change]]
-                runs.starts[made] = row_positions[row] + changes[change]
-                runs.ends[made] = row_positions[row] + changes[change + 1]
+                spans.starts[made] = row_positions[row] + changes[change]
+                spans.ends[made] = row_positions[row] + changes[change + 1]
                 made += 1
 
 
 def spans_of_ids(id_map: Array) -> ValuedSpans:
-    """The runs of equal values other than 0, in an array of the shape `(depth, height, width)`."""
+    """The spans of equal values other than 0, in an array of the shape `(depth, height, width)`."""
     layout = layout_of(*id_map.shape)
     rows = read_only(on_host(id_map).reshape(-1, layout.width))
-    counts = _count_runs(rows)
+    counts = _count_spans(rows)
     planes = layout.plane * np.arange(layout.depth)[:, None]
     row_positions = 64 * (layout.origin + planes + layout.row * np.arange(layout.height)).ravel()
     total = counts.sum()
-    runs = Runs(np.empty(total, np.int64), np.empty(total, np.int64))
+    spans = Spans(np.empty(total, np.int64), np.empty(total, np.int64))
     ids = np.empty(total, rows.dtype)
-    _fill_runs(rows, counts, row_positions, runs, ids)
-    return ValuedSpans(runs, ids, layout.shape)
+    _fill_spans(rows, counts, row_positions, spans, ids)
+    return ValuedSpans(spans, ids, layout.shape)
 
 
 def peaks_along_spans(mask: Mask, values_at: Callable[[np.ndarray], np.ndarray], voxels_at_once: int) -> ValuedSpans:
-    """The highest value along each of the mask's runs. `values_at` gets the flat indices of some voxels."""
-    runs = runs_of(mask.words)
-    lengths = runs.ends - runs.starts
-    first_voxels = np.ravel_multi_index(tuple(mask.layout.voxel_of(runs.starts)), mask.shape)
+    """The highest value along each of the mask's spans. `values_at` gets the flat indices of some voxels."""
+    spans = spans_of(mask.words)
+    lengths = spans.ends - spans.starts
+    first_voxels = np.ravel_multi_index(tuple(mask.layout.voxel_of(spans.starts)), mask.shape)
     earlier_voxels = np.cumsum(lengths) - lengths
     firsts = np.flatnonzero(np.diff(earlier_voxels // voxels_at_once, prepend=-1)).tolist()
     peaks = np.empty(len(lengths))
     for some in map(slice, firsts, [*firsts[1:], None]):
         values = values_at(joined_ranges(first_voxels[some], lengths[some]))
         peaks[some] = np.maximum.reduceat(values, earlier_voxels[some] - earlier_voxels[some.start])
-    return ValuedSpans(runs, peaks, mask.shape)
+    return ValuedSpans(spans, peaks, mask.shape)
 
 
 def stack_spans(slices: Iterable[ValuedSpans | None], shape: Sequence[int]) -> ValuedSpans:
-    """The runs of a volume, from those of its planes. None is an empty plane."""
+    """The spans of a volume, from those of its planes. None is an empty plane."""
     layout = layout_of(*shape)
     flat = layout_of(1, layout.height, layout.width)
     starts = [np.empty(0, np.int64)]
@@ -107,7 +107,7 @@ def stack_spans(slices: Iterable[ValuedSpans | None], shape: Sequence[int]) -> V
     for z, plane in enumerate(slices):
         if plane is not None:
             shift = 64 * (layout.origin - flat.origin + z * layout.plane)
-            starts.append(plane.runs.starts + shift)
-            ends.append(plane.runs.ends + shift)
+            starts.append(plane.spans.starts + shift)
+            ends.append(plane.spans.ends + shift)
             values.append(plane.values)
-    return ValuedSpans(Runs(np.concatenate(starts), np.concatenate(ends)), np.concatenate(values), layout.shape)
+    return ValuedSpans(Spans(np.concatenate(starts), np.concatenate(ends)), np.concatenate(values), layout.shape)

@@ -12,34 +12,34 @@ from ..distances.surfaces import surfaces
 from ..jit.compiling import helper, kernel
 from ..masks.bit_layout import BitLayout
 from ..masks.single_masks import Mask, join_masks
-from ..masks.spans import Runs, mask_of_chosen, runs_of
+from ..masks.spans import Spans, mask_of_chosen, spans_of
 
 
 @helper
 def _intersection(
     starts: np.ndarray, ends: np.ndarray, other_starts: np.ndarray, other_ends: np.ndarray, shift: int, trim: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The voxels that some runs share with others, which are moved by `shift` and lose `trim` at both ends."""
+    """The voxels that some spans share with others, which are moved by `shift` and lose `trim` at both ends."""
     most = len(starts) + len(other_starts)
     new_starts = np.empty(most, np.int64)
     new_ends = np.empty(most, np.int64)
     made = 0
-    run = 0
+    span = 0
     other = 0
-    while run < len(starts) and other < len(other_starts):
+    while span < len(starts) and other < len(other_starts):
         other_end = other_ends[other] + shift - trim
-        new_starts[made] = max(starts[run], other_starts[other] + shift + trim)
-        new_ends[made] = min(ends[run], other_end)
+        new_starts[made] = max(starts[span], other_starts[other] + shift + trim)
+        new_ends[made] = min(ends[span], other_end)
         made += new_starts[made] < new_ends[made]
-        own_ends_first = ends[run] < other_end
-        run += own_ends_first
+        own_ends_first = ends[span] < other_end
+        span += own_ends_first
         other += not own_ends_first
     return new_starts[:made], new_ends[:made]
 
 
 @kernel
 def _eroded(starts: np.ndarray, ends: np.ndarray, element: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The voxels around which the whole element lies in the runs."""
+    """The voxels around which the whole element lies in the spans."""
     kept_starts = starts
     kept_ends = ends
     for row in range(len(element)):
@@ -74,5 +74,5 @@ def edge_of(mask: Mask) -> Mask:
 
 def erode(mask: Mask, radius: int) -> Mask:
     """The voxels that are at least `radius` voxels away from everything outside the mask."""
-    runs = Runs(*_eroded(*runs_of(mask.words), _ball(radius**2 - 1, mask.layout)))
-    return mask_of_chosen(runs, np.arange(len(runs.starts)), mask.layout)
+    spans = Spans(*_eroded(*spans_of(mask.words), _ball(radius**2 - 1, mask.layout)))
+    return mask_of_chosen(spans, np.arange(len(spans.starts)), mask.layout)

@@ -36,7 +36,7 @@ def _with_moved_copy(words: np.ndarray, shift: int) -> np.ndarray:
 
 
 @kernel
-def _count_runs(words: np.ndarray) -> int:
+def _count_spans(words: np.ndarray) -> int:
     count = 0
     for row in range(len(words)):
         bits = words[row, 1]
@@ -49,14 +49,14 @@ def _count_runs(words: np.ndarray) -> int:
 def euler_number(mask: Mask) -> int:
     """Components minus tunnels plus cavities.
 
-    The Euler number of one row is its number of runs. Rows meet in faces and along edges, so by inclusion and exclusion
-    the runs on each face are taken away, and those on each edge are added.
+    The Euler number of one row is its number of spans. Rows meet in faces and along edges, so by inclusion and
+    exclusion the spans on each face are taken away, and those on each edge are added.
     """
     layout = mask.layout
     between_rows = _with_moved_copy(mask.words, layout.row)
     between_planes = _with_moved_copy(mask.words, layout.plane)
     on_edges = _with_moved_copy(between_rows, layout.plane)
-    return _count_runs(mask.words) - _count_runs(between_rows) - _count_runs(between_planes) + _count_runs(on_edges)
+    return _count_spans(mask.words) - _count_spans(between_rows) - _count_spans(between_planes) + _count_spans(on_edges)
 
 
 def count_components(mask: Mask) -> int:

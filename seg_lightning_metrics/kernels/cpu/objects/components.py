@@ -12,7 +12,7 @@ import numpy as np
 from ..jit.compiling import kernel
 from ..masks.bit_layout import BitLayout, layout_of
 from ..masks.single_masks import Mask, box_ranges
-from ..masks.spans import Runs, joined_ranges, label_runs, run_overlaps, runs_of
+from ..masks.spans import Spans, joined_ranges, label_spans, span_overlaps, spans_of
 from ..masks.valued_spans import ValuedSpans
 from ..morphology.dilation import dilate
 
@@ -25,8 +25,8 @@ class Objects:
     """Groups of voxels that do not overlap, with the indices 0 to `count - 1`."""
 
     count: int
-    runs: Runs
-    owners: np.ndarray  # the object of each run
+    spans: Spans
+    owners: np.ndarray  # the object of each span
     layout: BitLayout
     are_apart: bool = False  # no two of them touch, not even at a corner
     ids: np.ndarray | None = None  # each one's value in the id map that they come from
@@ -37,7 +37,7 @@ class Objects:
         return self._sums[:, 0]
 
     @property
-    def run_counts(self) -> np.ndarray:
+    def span_counts(self) -> np.ndarray:
         return self._sums[:, 1]
 
     @property
@@ -46,14 +46,14 @@ class Objects:
         return self._sums[:, 2:] / (2 * self._sums[:, :1])
 
     @cached_property
-    def runs_by_object(self) -> np.ndarray:
-        """The indices of the runs, sorted by object and then by position."""
-        return _sort_by_owner(self.owners, np.cumsum(self.run_counts) - self.run_counts)
+    def spans_by_object(self) -> np.ndarray:
+        """The indices of the spans, sorted by object and then by position."""
+        return _sort_by_owner(self.owners, np.cumsum(self.span_counts) - self.span_counts)
 
     @cached_property
     def _sums(self) -> np.ndarray:
         layout = self.layout
-        return _sum_runs(*self.runs, self.owners, self.count, 64 * layout.origin, 64 * layout.plane, 64 * layout.row)
+        return _sum_spans(*self.spans, self.owners, self.count, 64 * layout.origin, 64 * layout.plane, 64 * layout.row)
 
 
 class Links(NamedTuple):
@@ -68,49 +68,49 @@ class Links(NamedTuple):
 
 
 @kernel
-def _sum_runs(
+def _sum_spans(
     starts: np.ndarray, ends: np.ndarray, owners: np.ndarray, count: int, origin: int, plane: int, row: int
 ) -> np.ndarray:
-    """By object: its voxels, its runs, and twice the sums of its voxels' z, y and x."""
+    """By object: its voxels, its spans, and twice the sums of its voxels' z, y and x."""
     sums = np.zeros((count, 5), np.int64)
     z = 0
     y = 0
     row_start = origin
-    for run in range(len(starts)):
-        if starts[run] >= row_start + row:  # dividing is slow, and many runs share a row
-            z, in_plane = divmod(starts[run] - origin, plane)
+    for span in range(len(starts)):
+        if starts[span] >= row_start + row:  # dividing is slow, and many spans share a row
+            z, in_plane = divmod(starts[span] - origin, plane)
             y = in_plane // row
             row_start = origin + z * plane + y * row
-        length = ends[run] - starts[run]
-        owner = owners[run]
+        length = ends[span] - starts[span]
+        owner = owners[span]
         sums[owner, 0] += length
         sums[owner, 1] += 1
         sums[owner, 2] += length * 2 * z
         sums[owner, 3] += length * 2 * y
-        sums[owner, 4] += length * (2 * (starts[run] - row_start) + length - 1)
+        sums[owner, 4] += length * (2 * (starts[span] - row_start) + length - 1)
     return sums
 
 
 @kernel
 def _sort_by_owner(owners: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """A counting sort. `slots` are the places of each owner's first run, and are used up."""
+    """A counting sort. `slots` are the places of each owner's first span, and are used up."""
     order = np.empty(len(owners), np.int64)
-    for run in range(len(owners)):
-        order[slots[owners[run]]] = run
-        slots[owners[run]] += 1
+    for span in range(len(owners)):
+        order[slots[owners[span]]] = span
+        slots[owners[span]] += 1
     return order
 
 
 def components(mask: Mask, diagonal_axes: int = _ALL_AXES) -> Objects:
     """The connected components. `diagonal_axes` is 1 for 6-connected ones, 2 for 18 and 3 for 26."""
-    runs = runs_of(mask.words)
-    count, owners = label_runs(runs, mask.layout, diagonal_axes)
-    return Objects(count, runs, owners, mask.layout, are_apart=diagonal_axes == _ALL_AXES)
+    spans = spans_of(mask.words)
+    count, owners = label_spans(spans, mask.layout, diagonal_axes)
+    return Objects(count, spans, owners, mask.layout, are_apart=diagonal_axes == _ALL_AXES)
 
 
 @kernel
 def _number_ids(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct ids as they are first met, and each run's place among them. A hash table saves sorting the runs."""
+    """The distinct ids as they are first met, and each span's place among them. A hash map saves sorting the spans."""
     bits = 1
     while 1 << bits < 2 * len(ids):
         bits += 1
@@ -118,30 +118,30 @@ def _number_ids(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distinct = np.empty(len(ids), np.int64)
     owners = np.empty(len(ids), np.int64)
     count = 0
-    for run in range(len(ids)):
-        slot = (ids[run] * _HASH_FACTOR >> (64 - bits)) & (len(places) - 1)
-        while places[slot] and distinct[places[slot] - 1] != ids[run]:
+    for span in range(len(ids)):
+        slot = (ids[span] * _HASH_FACTOR >> (64 - bits)) & (len(places) - 1)
+        while places[slot] and distinct[places[slot] - 1] != ids[span]:
             slot = (slot + 1) & (len(places) - 1)
         if not places[slot]:
-            distinct[count] = ids[run]
+            distinct[count] = ids[span]
             count += 1
             places[slot] = count
-        owners[run] = places[slot] - 1
+        owners[span] = places[slot] - 1
     return distinct[:count], owners
 
 
-def objects_of_ids(id_runs: ValuedSpans) -> Objects:
+def objects_of_ids(id_spans: ValuedSpans) -> Objects:
     """An object for each id, in rising order."""
-    ids, owners = _number_ids(id_runs.values.astype(np.int64))
+    ids, owners = _number_ids(id_spans.values.astype(np.int64))
     order = np.argsort(ids)
-    return Objects(len(ids), id_runs.runs, np.argsort(order)[owners], layout_of(*id_runs.shape), ids=ids[order])
+    return Objects(len(ids), id_spans.spans, np.argsort(order)[owners], layout_of(*id_spans.shape), ids=ids[order])
 
 
 def in_order_of_axes(objects: Objects, axes: Sequence[int]) -> Objects:
     """Components, numbered as they are first met when the array is read with its axes in the given order."""
     if list(axes) == [0, 1, 2]:
         return objects
-    voxels = objects.layout.voxel_of(objects.runs.starts)[list(axes)]
+    voxels = objects.layout.voxel_of(objects.spans.starts)[list(axes)]
     places = np.ravel_multi_index(tuple(voxels), [objects.layout.shape[axis] for axis in axes])
     first_places = np.full(objects.count, np.iinfo(np.int64).max)
     np.minimum.at(first_places, objects.owners, places)
@@ -157,24 +157,24 @@ def join_nearby(
     """
     grown = components(dilate(mask, dilations), diagonal_axes)
     one_voxel = np.empty(objects.count, np.int64)
-    one_voxel[objects.owners] = objects.runs.starts
-    return grown.owners[np.searchsorted(grown.runs.starts, one_voxel, side="right") - 1], grown
+    one_voxel[objects.owners] = objects.spans.starts
+    return grown.owners[np.searchsorted(grown.spans.starts, one_voxel, side="right") - 1], grown
 
 
-def peaks_of(objects: Objects, along_runs: ValuedSpans) -> np.ndarray:
-    """For each object, the highest value among the runs that it meets."""
-    own_run, other_run, _ = run_overlaps(objects.runs, along_runs.runs)
+def peaks_of(objects: Objects, along_spans: ValuedSpans) -> np.ndarray:
+    """For each object, the highest value among the spans that it meets."""
+    own_span, other_span, _ = span_overlaps(objects.spans, along_spans.spans)
     peaks = np.full(objects.count, -np.inf)
-    np.maximum.at(peaks, objects.owners[own_run], along_runs.values[other_run])
+    np.maximum.at(peaks, objects.owners[own_span], along_spans.values[other_span])
     return peaks
 
 
 def dense_objects(objects: Objects, box: Sequence[slice] | None = None) -> np.ndarray:
     """An int32 array of the whole shape or of the box, in which object `i` has the label `i + 1`."""
     planes, rows, columns = box_ranges(box, objects.layout.shape)
-    z, y, x = objects.layout.voxel_of(objects.runs.starts)
+    z, y, x = objects.layout.voxel_of(objects.spans.starts)
     first = np.maximum(x, columns.start)
-    lengths = np.minimum(x + objects.runs.ends - objects.runs.starts, columns.stop) - first
+    lengths = np.minimum(x + objects.spans.ends - objects.spans.starts, columns.stop) - first
     inside = (z >= planes.start) & (z < planes.stop) & (y >= rows.start) & (y < rows.stop) & (lengths > 0)
     starts = ((z - planes.start) * len(rows) + y - rows.start) * len(columns) + first - columns.start
     labels = np.zeros((len(planes), len(rows), len(columns)), np.int32)
@@ -188,7 +188,7 @@ def dense_objects(objects: Objects, box: Sequence[slice] | None = None) -> np.nd
 def _add_up_pairs(
     overlaps: np.ndarray, order: np.ndarray, owners: np.ndarray, other_owners: np.ndarray, other_count: int
 ) -> np.ndarray:
-    """Rows of (object, other object, voxels), from `run_overlaps` and an order of it that is sorted by object."""
+    """Rows of (object, other object, voxels), from `span_overlaps` and an order of it that is sorted by object."""
     pairs = np.empty((len(order), 3), np.int64)
     last_row = np.full(other_count, -1)  # in which each other object has been
     made = 0
@@ -209,7 +209,7 @@ def object_overlaps(reference: Objects, pred: Objects) -> Links:
     """Every pair that shares a voxel."""
     if reference.layout != pred.layout:
         raise ValueError(f"The objects lie in different shapes: {reference.layout.shape} and {pred.layout.shape}.")
-    overlaps = np.ascontiguousarray(run_overlaps(reference.runs, pred.runs))
+    overlaps = np.ascontiguousarray(span_overlaps(reference.spans, pred.spans))
     owners = reference.owners[overlaps[0]]
     counts = np.bincount(owners, minlength=reference.count)
     order = _sort_by_owner(owners, np.cumsum(counts) - counts)

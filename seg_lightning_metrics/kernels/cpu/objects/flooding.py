@@ -1,4 +1,4 @@
-"""Counting components by flooding them, a word at a time. On noise, that is several times faster than joining runs."""
+"""Counting components by flooding them, a word at a time. On noise, that is several times faster than joining spans."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ def _moved_down(bits: int, places: int) -> int:
 
 
 @helper
-def _runs_through(bits: int, seeds: int) -> int:
-    """The runs of a word that hold one of the seeds."""
-    reached = seeds | (bits & ~(bits + seeds))  # a carry travels up to the end of its run
+def _spans_through(bits: int, seeds: int) -> int:
+    """The spans of a word that hold one of the seeds."""
+    reached = seeds | (bits & ~(bits + seeds))  # a carry travels up to the end of its span
     for step in range(6):  # and the way down is covered in steps that double
         reached |= bits & _moved_down(reached, 1 << step)
         bits &= _moved_down(bits, 1 << step)
@@ -56,7 +56,7 @@ def _erase_components(
             while taken < added:
                 word = queue[taken & wrap]
                 taken += 1
-                bits = _runs_through(volume[word], fronts[word])
+                bits = _spans_through(volume[word], fronts[word])
                 volume[word] &= ~bits
                 fronts[word] = 0
                 for step in range(-1, 2):

@@ -10,15 +10,15 @@ import numpy as np
 from ..jit.threads import threads
 from ..masks.bit_layout import BitLayout
 from ..masks.single_masks import Mask, dense_mask
-from ..masks.spans import Runs, joined_ranges, runs_of
+from ..masks.spans import Spans, joined_ranges, spans_of
 from ..morphology.erosion import edge_of
 from .components import Objects, dense_objects
 
 _COST_OF_A_SEARCH = 20  # in voxels of a feature transform
 
 
-def _positions(runs: Runs) -> np.ndarray:
-    return joined_ranges(runs.starts, runs.ends - runs.starts)
+def _positions(spans: Spans) -> np.ndarray:
+    return joined_ranges(spans.starts, spans.ends - spans.starts)
 
 
 def _voxels(positions: np.ndarray, layout: BitLayout, axes: Sequence[int]) -> np.ndarray:
@@ -30,26 +30,26 @@ def voxels_by_nearest_object(outside: Mask, objects: Objects, whole: Mask, axes:
 
     `whole` is the mask of all objects. Ties are broken with the axes in the given order, whatever the order of memory.
     """
-    runs = runs_of(outside.words)
-    count = int((runs.ends - runs.starts).sum())
+    spans = spans_of(outside.words)
+    count = int((spans.ends - spans.starts).sum())
     if objects.count == 1 or not count:
         return np.full(objects.count, count)
     if count * _COST_OF_A_SEARCH > math.prod(outside.shape):
         owners = _owners_by_transform(outside, objects, axes)
     else:
-        owners = _owners_by_search(runs, objects, whole, axes)
+        owners = _owners_by_search(spans, objects, whole, axes)
     return np.bincount(owners, minlength=objects.count)
 
 
-def _owners_by_search(runs: Runs, objects: Objects, whole: Mask, axes: Sequence[int]) -> np.ndarray:
+def _owners_by_search(spans: Spans, objects: Objects, whole: Mask, axes: Sequence[int]) -> np.ndarray:
     from scipy.spatial import KDTree
 
-    edges = _positions(runs_of(edge_of(whole).words))
-    edge_owners = objects.owners[np.searchsorted(objects.runs.starts, edges, side="right") - 1]
+    edges = _positions(spans_of(edge_of(whole).words))
+    edge_owners = objects.owners[np.searchsorted(objects.spans.starts, edges, side="right") - 1]
     tree = KDTree(_voxels(edges, objects.layout, axes), balanced_tree=False)
     # A small step back breaks ties as the feature transform does: for the lowest index, last axis first.
     step_back = (4.0 * max(whole.shape)) ** -np.arange(3.0, 0, -1)
-    _, nearest = tree.query(_voxels(_positions(runs), objects.layout, axes) - step_back, workers=threads())
+    _, nearest = tree.query(_voxels(_positions(spans), objects.layout, axes) - step_back, workers=threads())
     return edge_owners[nearest]
 
 

@@ -1,4 +1,4 @@
-"""Sparse score histograms: reading them from a dense table, adding them up, and the sums that metrics need.
+"""Sparse score histograms: making them from dense ones, adding them up, and the sums that metrics need.
 
 A histogram has rows of (bin, voxels, positives), with the bins rising. Positives are the voxels in the reference.
 """
@@ -17,8 +17,8 @@ from ..jit.lanes import WIDTH, as_float32, load, store
 from ..jit.simd import equal_bits, lowest_bit, prefetch
 from ..jit.threads import map_threads, scratch
 
-# A dense table is `(2, BINS)`: the voxels and the positives. It comes with a flag for each block of 64 bins, which must
-# be set if the block is in use.
+# A dense histogram is `(2, BINS)`: the voxels and the positives. It comes with a flag for each block of 64 bins, which
+# must be set if the block is in use.
 BLOCKS = BINS // 64
 
 _ROWS_WORTH_A_THREAD = 100_000
@@ -26,8 +26,8 @@ _ROWS_AHEAD = 64  # how far ahead memory is asked for rows
 
 
 @lean_helper
-def take_histogram(table: np.ndarray, flags: np.ndarray, rows: np.ndarray, first_row: Whole) -> Whole:
-    """Write a dense table's histogram into `rows`, and return where it ends. Table and flags are set back to zero."""
+def take_histogram(dense: np.ndarray, flags: np.ndarray, rows: np.ndarray, first_row: Whole) -> Whole:
+    """Write a dense histogram into `rows`, and return where it ends. `dense` and `flags` are set back to zero."""
     row = np.uint64(first_row)  # unsigned indices need no test for their sign
     for first_block in range(0, BLOCKS, 64):
         flagged = ~equal_bits(flags, first_block, 0)
@@ -35,33 +35,33 @@ def take_histogram(table: np.ndarray, flags: np.ndarray, rows: np.ndarray, first
             block = first_block + lowest_bit(flagged)
             flagged &= flagged - 1
             flags[block] = 0
-            used_bins = ~equal_bits(table, 64 * block, 0)
+            used_bins = ~equal_bits(dense, 64 * block, 0)
             while used_bins:
                 used = np.uint64(64 * block + lowest_bit(used_bins))
                 used_bins &= used_bins - 1
                 rows[row, 0] = used
-                rows[row, 1] = table[0, used]
-                rows[row, 2] = table[1, used]
+                rows[row, 1] = dense[0, used]
+                rows[row, 2] = dense[1, used]
                 row += np.uint64(1)
-                table[0, used] = 0
-                table[1, used] = 0
+                dense[0, used] = 0
+                dense[1, used] = 0
     return np.int64(row)
 
 
 @lean_kernel
-def _add_to_table(table: np.ndarray, flags: np.ndarray, histogram: np.ndarray) -> None:
+def _add_to_dense(dense: np.ndarray, flags: np.ndarray, histogram: np.ndarray) -> None:
     for row in range(len(histogram)):
         prefetch(histogram, 3 * (row + _ROWS_AHEAD), 1)
         used = np.uint64(histogram[row, 0])
-        table[0, used] += histogram[row, 1]
+        dense[0, used] += histogram[row, 1]
         if histogram[row, 2]:  # most bins hold no positives
-            table[1, used] += histogram[row, 2]
+            dense[1, used] += histogram[row, 2]
         flags[used >> np.uint64(6)] = 1
 
 
 @lean_kernel
-def _take_histogram_from_python(table: np.ndarray, flags: np.ndarray, rows: np.ndarray, first_row: Whole) -> Whole:
-    return take_histogram(table, flags, rows, first_row)
+def _take_histogram_from_python(dense: np.ndarray, flags: np.ndarray, rows: np.ndarray, first_row: Whole) -> Whole:
+    return take_histogram(dense, flags, rows, first_row)
 
 
 @kernel
@@ -80,11 +80,11 @@ def add_histograms(cases: Sequence[Histograms]) -> Histograms:
     def add_class(histograms: tuple[np.ndarray, ...]) -> np.ndarray:
         flags = np.zeros(BLOCKS, np.uint8)
         with scratch(2 * BINS) as memory:
-            table = memory.reshape(2, BINS)
+            dense = memory.reshape(2, BINS)
             for histogram in histograms:
-                _add_to_table(table, flags, histogram)
+                _add_to_dense(dense, flags, histogram)
             rows = np.empty((64 * np.count_nonzero(flags), 3), np.int64)
-            rows.resize((_take_histogram_from_python(table, flags, rows, 0), 3), refcheck=False)
+            rows.resize((_take_histogram_from_python(dense, flags, rows, 0), 3), refcheck=False)
             return rows
 
     if len(cases) == 1:

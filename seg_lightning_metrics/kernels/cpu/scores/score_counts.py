@@ -1,7 +1,7 @@
 """Counting the scores of a slab into a histogram for each case and class.
 
 A job is one histogram: `case * classes + class`, with the cases of the slab. Each has a pass of its own, so that only
-one dense table has to stay in the CPU's cache.
+one dense histogram has to stay in the CPU's cache.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from .log_odds import ClassScores, find_bins
 from .slabs import CHUNK, SlabValues
 
 _ROWS_AT_ONCE = 1 << 20
-_FLAGGED_VOXELS = 1 << 17  # with more, looking at every block of the table is faster than flagging those in use
+_FLAGGED_VOXELS = 1 << 17  # with more, looking at every block of bins is faster than flagging those in use
 
 
 class Counting(NamedTuple):
@@ -64,7 +64,7 @@ def _count_words(
     first_voxel: int,
     voxels: int,
     bins: np.ndarray,
-    table: np.ndarray,
+    dense: np.ndarray,
     change: np.int64,
 ) -> None:
     """Add `change` to the bin of each voxel that is in `words` and in the slab."""
@@ -78,10 +78,10 @@ def _count_words(
         if first_word <= word < end_word:
             row = word // plane_words * height + word % plane_words // row_words
             x = word % row_words * 64
-            find_bins(scores, rule, row * width + x - first_voxel, min(64, width - x), bins, table[:0])
+            find_bins(scores, rule, row * width + x - first_voxel, min(64, width - x), bins, dense[:0])
             bits = words[index, 1]
             while bits:
-                table[bins[np.uint64(lowest_bit(bits))]] += change
+                dense[bins[np.uint64(lowest_bit(bits))]] += change
                 bits &= bits - 1
 
 
@@ -92,7 +92,7 @@ def _count_jobs(
     counting: Counting,
     first_job: int,
     bins: np.ndarray,
-    table: np.ndarray,
+    dense: np.ndarray,
     flags: np.ndarray,
     rows: np.ndarray,
     ends: np.ndarray,
@@ -105,7 +105,7 @@ def _count_jobs(
     values, start, voxels, first_case, first_voxel = slab
     classes = len(channel_starts) // 2
     stride = values.shape[2]
-    counts = table[0]
+    counts = dense[0]
     made: Whole = np.int64(0)
     for done in range(len(ends)):
         if made + min(voxels, BINS) > len(rows):
@@ -133,9 +133,9 @@ def _count_jobs(
         mask = (first_case + case) * classes + index
         positives = reference_words[reference_starts[mask] : reference_starts[mask + 1]]
         ignored = ignored_words[ignored_starts[first_case + case] : ignored_starts[first_case + case + 1]]
-        _count_words(scores, rule, positives, layout, first_voxel, voxels, bins, table[1], np.int64(1))
+        _count_words(scores, rule, positives, layout, first_voxel, voxels, bins, dense[1], np.int64(1))
         _count_words(scores, rule, ignored, layout, first_voxel, voxels, bins, counts, np.int64(-1))
-        made = take_histogram(table, flags, rows, made)
+        made = take_histogram(dense, flags, rows, made)
         ends[done] = made
     return len(ends)
 
@@ -149,11 +149,11 @@ def count_scores(slab: SlabValues, totals: np.ndarray, counting: Counting, first
     flags = np.zeros(BLOCKS, np.uint8)
     histograms: Histograms = []
     with scratch(BINS) as memory:
-        table = memory.view(np.uint32).reshape(2, BINS)
+        dense = memory.view(np.uint32).reshape(2, BINS)
         while (job := first_job + len(histograms)) < end_job:
             rows = np.empty((min((end_job - job) * min(slab.voxels, BINS), _ROWS_AT_ONCE), 3), np.int64)
             ends = np.empty(end_job - job, np.int64)
-            done = _count_jobs(slab, totals, counting, job, bins, table, flags, rows, ends)
+            done = _count_jobs(slab, totals, counting, job, bins, dense, flags, rows, ends)
             rows.resize((ends[done - 1], 3), refcheck=False)
             histograms += [rows[start:end] for start, end in pairwise([0, *ends[:done].tolist()])]
     return histograms

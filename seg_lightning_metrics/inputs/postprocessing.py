@@ -11,7 +11,6 @@ import numpy as np
 from ..errors import InputError
 from ..kernels import editing, host
 from ..kernels.backend import cpu_backend
-from ..kernels.holes import empty_holes
 from ..kernels.host import Mask
 from ..kernels.objects import ValuedSpans, components, objects_of_ids
 from ..options.postprocess import Checked, Step, steps_for
@@ -107,7 +106,7 @@ def _filled(masks: dict[str, Mask], names: list[str], exclusive: bool) -> dict[s
         return {}
     shape = masks[names[0]].shape
     occupied = editing.union(list(masks.values()) if exclusive else [], shape)
-    return {name: editing.union([masks[name], empty_holes(masks[name], occupied)], shape) for name in names}
+    return {name: editing.union([masks[name], editing.empty_holes(masks[name], occupied)], shape) for name in names}
 
 
 def _without_small_parts(mask: Mask, step: Step, voxel_volume: float, diagonal_axes: int) -> Mask:

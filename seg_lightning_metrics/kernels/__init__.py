@@ -4,13 +4,11 @@
 |------------|---------------------------------------------------------------------|
 | `types`    | The arguments and results of the kernels                            |
 | `backend`  | The functions that every back end has, and the choice of a back end |
-| `fallback` | Doing work again on the CPU, after a GPU has failed in it           |
-| `host`     | Operations on single masks, in host memory                          |
-| `editing`  | New masks from such masks                                           |
-| `holes`    | Their holes                                                         |
-| `painting` | Label maps from them                                                |
-| `objects`  | Their components and ids, and how those of two masks meet           |
-| `shapes`   | Their topology, centres and skeletons, and from `bands` their bands |
+| `fallback` | Doing work again on the CPU, after a GPU has failed                 |
+| `host`     | Reading single masks and histograms in host memory                  |
+| `editing`  | New masks and label maps from masks in host memory                  |
+| `objects`  | The components and ids of a mask, and how two masks' objects meet   |
+| `shapes`   | The topology, centre, skeleton and band of a mask                   |
 | `lookups`  | Small lookups that both back ends use                               |
 | `trial`    | Whether the CUDA kernels work on a device                           |
 | `cpu`      | The back end in Numba                                               |

@@ -13,7 +13,6 @@ from ...inputs.case_batch import CaseBatch
 from ...inputs.postprocessing import whole_prediction
 from ...kernels import editing, host
 from ...kernels.objects import ValuedSpans, dense_objects, objects_of_ids
-from ...kernels.painting import painted
 
 
 def label_arrays(batch: CaseBatch, postprocessed: bool) -> Iterator[np.ndarray]:
@@ -48,7 +47,7 @@ def _label_map(masks: list[host.Mask], classes: Classes) -> np.ndarray:
         inside = [mask for mask, labels in zip(masks, classes.labels, strict=True) if label in labels]
         outside = [mask for mask in masks if mask not in inside] if classes.overlap else []
         by_label[label] = reduce(editing.difference, outside, reduce(_intersection, inside))
-    return painted(by_label, masks[0].shape)
+    return editing.painted(by_label, masks[0].shape)
 
 
 def _intersection(first: host.Mask, second: host.Mask) -> host.Mask:

@@ -7,10 +7,9 @@ same reason, a constant that is passed to a helper is written `np.int64(0)`: a p
 """
 
 from .distances.distance_summaries import distances
-from .masks.checksums import checksums
 from .masks.class_masks import select_masks, to_host
 from .masks.counts import confusion, overlap
-from .masks.packing import ignored_voxels, pack_labels
+from .masks.packing import checksums, ignored_voxels, pack_labels
 from .scores.deciding import apply_rule
 from .scores.value_summary import summarize_values
 

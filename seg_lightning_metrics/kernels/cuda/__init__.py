@@ -4,12 +4,11 @@ A program is one instance of a kernel, and works on one block of voxels or point
 compile time, and so is whether an argument is None.
 """
 
-from .checksums import checksums
 from .class_masks import select_masks, to_host
 from .counts import confusion, ignored_voxels, overlap
 from .deciding import apply_rule
 from .distance_summaries import distances
-from .packing import pack_labels
+from .packing import checksums, pack_labels
 from .value_summary import summarize_values
 
 __all__ = [

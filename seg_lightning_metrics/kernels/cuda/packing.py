@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -83,3 +84,13 @@ def pack_labels(labels: torch.Tensor, ignore: int | None = None, background: boo
         cpu.pack_labels(labels, ignore)  # this raises an error that names the case and the value
         raise BadValueError(0, math.nan)
     return DeviceLabels(values, ignore, found, channels=labels.shape[1])
+
+
+def checksums(packed: DeviceLabels) -> list[int]:
+    """A checksum of each case's labels. Only their sums along the axes leave the device."""
+    labels = packed.labels
+    # Sums in the labels' own type may wrap around, but need no converted copy of the volume.
+    by_row = labels.sum(dim=4, dtype=labels.dtype).flatten(1)
+    by_column = labels.sum(dim=(2, 3), dtype=labels.dtype).flatten(1)
+    sums = torch.cat([by_row, by_column], dim=1).view(torch.uint8).cpu().numpy()
+    return [zlib.crc32(own.data) for own in sums]

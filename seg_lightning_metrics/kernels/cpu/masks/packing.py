@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zlib
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -185,3 +187,13 @@ def ignored_voxels(packed: HostLabels) -> HostIgnored | None:
 def ignored_bits(ignored: HostIgnored | None) -> np.ndarray:
     """The ignored voxels as kernels take them. An empty array means that there are none."""
     return np.empty(0, np.int64) if ignored is None else ignored.bits
+
+
+def checksums(packed: HostLabels) -> list[int]:
+    """A checksum of each case's labels."""
+    words_of_a_case = packed.channels * packed.layout.size
+    starts = np.searchsorted(packed.entries[:, 1], np.arange(packed.cases + 1) * words_of_a_case)
+    return [
+        zlib.crc32((packed.entries[start:end] - [0, case * words_of_a_case, 0]).data)
+        for case, (start, end) in enumerate(pairwise(starts.tolist()))
+    ]

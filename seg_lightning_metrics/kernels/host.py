@@ -3,7 +3,8 @@
 Shapes, boxes, voxels and spacings are in the kernels' order: (depth, height, width).
 """
 
-from .cpu.jit.threads import alone, map_threads, on_host, threads
+from .cpu.jit.memory import on_host
+from .cpu.jit.threads import alone, map_threads, threads
 from .cpu.masks.class_masks import HostMasks
 from .cpu.masks.inspection import (
     IN_OUTLINE,

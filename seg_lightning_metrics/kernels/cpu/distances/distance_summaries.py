@@ -13,7 +13,8 @@ from ...lookups import nearest_offsets
 from ...types import DistanceRequest, DistanceSummaries
 from ..jit.allocation import empty
 from ..jit.compiling import kernel
-from ..jit.threads import map_threads, scratch, threads
+from ..jit.memory import scratch
+from ..jit.threads import map_threads, threads
 from ..masks.bit_layout import MARGIN, BitLayout
 from ..masks.class_masks import HostMasks
 from .directed import SearchSettings, directed_distances

@@ -9,8 +9,8 @@ import numpy as np
 from ...types import CORNERS, EDGES
 from ..jit.allocation import empty, zeros
 from ..jit.compiling import kernel, lean_helper
+from ..jit.memory import scratch
 from ..jit.simd import lowest_bit, popcount, window
-from ..jit.threads import scratch
 from ..masks.class_masks import HostMasks
 
 DRAW = np.int64(-1)

@@ -15,7 +15,7 @@ from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
-from .threads import CACHE_LINE
+from .memory import CACHE_LINE
 
 LANES = 32  # queries that are searched together
 LEAF = 16  # points in a leaf of the search tree

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..jit.allocation import empty
 from ..jit.compiling import Whole, kernel, lean_helper, lean_kernel
+from ..jit.memory import scratch
 from ..jit.simd import lowest_bit, popcount
-from ..jit.threads import scratch
 from .class_masks import HostMasks
 
 

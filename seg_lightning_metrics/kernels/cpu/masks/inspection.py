@@ -11,8 +11,8 @@ from ..distances.nearest import points_of, search, tree_of
 from ..distances.surfaces import surfaces
 from ..jit.allocation import indices
 from ..jit.compiling import helper, kernel
+from ..jit.memory import scratch
 from ..jit.simd import LANES, lowest_bit, window
-from ..jit.threads import scratch
 from .bit_layout import first_voxel
 from .single_masks import Mask, join_masks, require_shape
 

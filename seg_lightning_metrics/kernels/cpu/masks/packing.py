@@ -11,8 +11,9 @@ import numpy as np
 from ...types import IGNORED, MAX_LABEL, Array, BadValueError
 from ..jit.allocation import empty, zeros
 from ..jit.compiling import inlined, kernel, lean_kernel
+from ..jit.memory import on_host, read_only
 from ..jit.simd import equal_bits, lowest_bit, prefetch
-from ..jit.threads import even_ranges, map_threads, on_host, read_only, threads
+from ..jit.threads import even_ranges, map_threads, threads
 from .bit_layout import BitLayout, count_set_bits, layout_of
 
 _BYTES_PER_TASK = 1 << 21

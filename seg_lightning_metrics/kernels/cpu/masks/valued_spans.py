@@ -9,7 +9,7 @@ import numpy as np
 
 from ...types import Array
 from ..jit.compiling import kernel
-from ..jit.threads import on_host, read_only
+from ..jit.memory import on_host, read_only
 from .bit_layout import layout_of
 from .single_masks import Mask
 from .spans import Spans, joined_ranges, spans_of

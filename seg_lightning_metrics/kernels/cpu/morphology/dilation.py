@@ -6,8 +6,8 @@ import numpy as np
 
 from ..jit.allocation import empty, zeros
 from ..jit.compiling import Whole, inlined, kernel
+from ..jit.memory import scratch
 from ..jit.simd import equal_bits, lowest_bit
-from ..jit.threads import scratch
 from ..masks.bit_layout import first_voxel
 from ..masks.single_masks import Mask
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..jit.compiling import helper, kernel
+from ..jit.memory import scratch
 from ..jit.simd import lowest_bit, popcount, window
-from ..jit.threads import scratch
 from ..masks.bit_layout import BitLayout, count_set_bits, first_voxel, layout_of
 from ..masks.single_masks import Mask
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..jit.compiling import kernel
+from ..jit.memory import scratch
 from ..jit.simd import popcount
-from ..jit.threads import scratch
 from ..masks.single_masks import Mask
 from ..objects.flooding import erase_components
 from .erosion import edge_of

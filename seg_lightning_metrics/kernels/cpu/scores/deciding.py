@@ -9,7 +9,8 @@ import numpy as np
 
 from ...types import Array, BadValueError, DecisionRule, Histograms, Members
 from ..jit.lanes import float_dtype
-from ..jit.threads import aligned, even_ranges, map_threads, threads
+from ..jit.memory import aligned
+from ..jit.threads import even_ranges, map_threads, threads
 from ..masks.class_masks import HostMasks
 from ..masks.packing import HostIgnored
 from .histograms import add_histograms

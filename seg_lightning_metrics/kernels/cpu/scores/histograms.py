@@ -14,8 +14,9 @@ from ..jit.allocation import empty, zeros
 from ..jit.compiling import Whole, kernel, lean_helper, lean_kernel
 from ..jit.float_math import bin_of
 from ..jit.lanes import WIDTH, as_float32, load, store
+from ..jit.memory import scratch
 from ..jit.simd import equal_bits, lowest_bit, prefetch
-from ..jit.threads import map_threads, scratch
+from ..jit.threads import map_threads
 
 # A dense histogram is `(2, BINS)`: the voxels and the positives. It comes with a flag for each block of 64 bins, which
 # must be set if the block is in use.

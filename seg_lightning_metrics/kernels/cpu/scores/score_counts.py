@@ -14,8 +14,8 @@ import numpy as np
 from ...lookups import channel_lists
 from ...types import BINS, DecisionRule, Histograms, Members
 from ..jit.compiling import Whole, lean_helper, lean_kernel
+from ..jit.memory import aligned, scratch
 from ..jit.simd import lowest_bit
-from ..jit.threads import aligned, scratch
 from ..masks.class_masks import HostMasks
 from ..masks.packing import HostIgnored
 from .histograms import BLOCKS, take_histogram

@@ -10,8 +10,9 @@ import numpy as np
 from ...types import Array
 from ..jit.compiling import lean_kernel
 from ..jit.lanes import BFLOAT16, FLOAT16, reads_float16
+from ..jit.memory import read_only
 from ..jit.simd import SQUARE, prefetch, transpose_square
-from ..jit.threads import even_ranges, read_only, threads
+from ..jit.threads import even_ranges, threads
 
 CHUNK = 1024  # a kernel goes through its slab so many voxels at a time, to stay in the CPU's fastest cache
 

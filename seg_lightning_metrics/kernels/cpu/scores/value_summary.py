@@ -9,8 +9,9 @@ import numpy as np
 from ...types import Array, BadValueError, ValueSummary
 from ..jit.compiling import inlined, lean_kernel
 from ..jit.lanes import WIDTH, Lanes, any_fraction, any_nan, float_dtype, load, maximum, minimum, store
+from ..jit.memory import aligned
 from ..jit.simd import prefetch
-from ..jit.threads import aligned, map_threads
+from ..jit.threads import map_threads
 from .slabs import CHUNK, Slab, SlabValues, is_worth_threads, read_slab, slabs_of
 
 # Offsets into `state`. It has lanes for the least and the greatest value and sum, two lanes from which `_padded`

@@ -9,10 +9,10 @@ import numpy as np
 
 from .backend import IgnoredVoxels
 from .cpu.masks.bit_layout import BitLayout, layout_of
-from .cpu.masks.class_masks import HostMasks
-from .cpu.masks.packing import HostIgnored
-from .cpu.masks.single_masks import Box, Mask, join_masks
-from .cpu.masks.spans import Spans, label_spans, mask_of_chosen, span_overlaps, spans_of
+from .cpu.masks.class_masks import HostMasks, select_masks
+from .cpu.masks.packing import HostIgnored, pack_labels
+from .cpu.masks.single_masks import Mask, join_masks, split_masks
+from .cpu.masks.spans import Spans, label_spans, mask_of, span_overlaps, spans_of
 from .cpu.masks.valued_spans import ValuedSpans
 from .cpu.objects.components import Objects
 
@@ -24,25 +24,12 @@ Shape = tuple[int, int, int]
 
 def mask_of_objects(objects: Objects, keep: np.ndarray) -> Mask:
     """The voxels of the objects for which `keep` is true."""
-    return mask_of_chosen(objects.spans, np.flatnonzero(keep[objects.owners]), objects.layout)
+    return mask_of(objects.spans.where(keep[objects.owners]), objects.layout)
 
 
 def mask_of_spans(valued: ValuedSpans) -> Mask:
     """The voxels that have a value."""
-    return mask_of_chosen(valued.spans, np.arange(len(valued.values)), layout_of(*valued.shape))
-
-
-def mask_of_array(dense: np.ndarray, box: Box, shape: Shape) -> Mask:
-    """The mask that is the boolean array inside the box, and empty outside it."""
-    layout = layout_of(*shape)
-    planes, rows, columns = box
-    first_word, first_bit = divmod(columns.start, 64)
-    widths = [(0, 0), (0, 0), (first_bit, -(first_bit + dense.shape[2]) % 64)]
-    aligned = np.ascontiguousarray(np.pad(dense, widths))
-    packed = np.packbits(aligned, axis=2, bitorder="little").view(np.int64)
-    z, y, x = np.nonzero(packed)
-    words = layout.origin + (z + planes.start) * layout.plane + (y + rows.start) * layout.row + x + first_word
-    return Mask(np.stack([words, packed[z, y, x]], axis=1), shape)
+    return mask_of(valued.spans, layout_of(*valued.shape))
 
 
 def union(masks: Sequence[Mask], shape: Shape) -> Mask:
@@ -72,9 +59,8 @@ def ignored_masks(ignored: IgnoredVoxels, shape: Shape) -> list[Mask]:
     """The ignored voxels of each case, from either back end."""
     cases = len(ignored.counts)
     if not isinstance(ignored, HostIgnored):
-        volumes = cast("DeviceIgnored", ignored).volume.cpu().numpy().reshape(cases, *shape)
-        whole = (slice(0, shape[0]), slice(0, shape[1]), slice(0, shape[2]))
-        return [mask_of_array(volume != 0, whole, shape) for volume in volumes]
+        volumes = cast("DeviceIgnored", ignored).volume.reshape(cases, 1, *shape)
+        return split_masks(select_masks(pack_labels(volumes), members=((1,),)))
     masks = []
     for bits in ignored.bits.reshape(cases, -1):
         words = np.flatnonzero(bits)
@@ -101,7 +87,7 @@ def empty_holes(mask: Mask, occupied: Mask) -> Mask:
     if is_hole.any():
         occupied_gaps, _, _ = span_overlaps(gaps, spans_of(occupied.words))
         is_hole[owners[occupied_gaps]] = False
-    return mask_of_objects(Objects(count, gaps, owners, layout), is_hole)
+    return mask_of(gaps.where(is_hole[owners]), layout)
 
 
 def _gaps_and_extents(spans: Spans, layout: BitLayout) -> tuple[Spans, Spans]:

@@ -17,29 +17,3 @@ from .cpu.masks.inspection import (
 )
 from .cpu.masks.single_masks import Mask, copy_mask, dense_mask, join_masks, present_masks, split_masks, stack_masks
 from .cpu.scores.histograms import add_histograms, bins_of, calibration_sums, ranking_sums
-
-__all__ = [
-    "IN_OUTLINE",
-    "IN_PREDICTION",
-    "IN_REFERENCE",
-    "HostMasks",
-    "Mask",
-    "add_histograms",
-    "alone",
-    "bins_of",
-    "calibration_sums",
-    "copy_mask",
-    "corner_voxels",
-    "dense_mask",
-    "error_centre",
-    "far_point",
-    "join_masks",
-    "map_threads",
-    "on_host",
-    "planes_through",
-    "present_masks",
-    "ranking_sums",
-    "split_masks",
-    "stack_masks",
-    "threads",
-]

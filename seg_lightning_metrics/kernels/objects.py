@@ -15,24 +15,3 @@ from .cpu.objects.components import (
     peaks_of,
 )
 from .cpu.objects.territories import voxels_by_nearest_object
-
-__all__ = [
-    "Links",
-    "Objects",
-    "ValuedSpans",
-    "components",
-    "dense_objects",
-    "greedy_pairs",
-    "in_order_of_axes",
-    "join_nearby",
-    "linked_distances",
-    "linked_percentiles",
-    "object_overlaps",
-    "objects_of_ids",
-    "optimal_pairs",
-    "peaks_along_spans",
-    "peaks_of",
-    "spans_of_ids",
-    "stack_spans",
-    "voxels_by_nearest_object",
-]

@@ -8,8 +8,6 @@ from .cpu.morphology.thinning import skeleton_shares
 from .cpu.morphology.topology import count_cavities, count_components, euler_number
 from .editing import difference
 
-__all__ = ["band_overlap", "centres_of_mass", "count_cavities", "count_components", "euler_number", "skeleton_shares"]
-
 
 def band_overlap(pred: Mask, reference: Mask, width: int) -> tuple[int, int]:
     """The voxels in both masks' bands, and in either."""

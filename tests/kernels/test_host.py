@@ -44,7 +44,8 @@ def specks(seed, shape, share=0.01):
 
 
 def boxes(shape):
-    return [None, np.s_[:, :, 9:47], np.s_[shape[0] // 2 :, shape[1] // 3 : 12 + shape[1] // 3, 3:], np.s_[:, :, 5:5]]
+    middle = np.s_[shape[0] // 2 :, shape[1] // 3 : 12 + shape[1] // 3, 3:]
+    return [np.s_[:, :, :], np.s_[:, :, 9:47], middle, np.s_[:, :, 5:5]]
 
 
 @every_shape
@@ -58,7 +59,7 @@ def test_masks_survive_splitting_pickling_and_joining(shape):
     for mask, dense in zip(masks, expected, strict=True):
         copy = pickle.loads(pickle.dumps(host.copy_mask(mask)))
         for box in boxes(shape):
-            np.testing.assert_array_equal(host.dense_mask(copy, box), dense[box or ...], strict=True)
+            np.testing.assert_array_equal(host.dense_mask(copy, box), dense[box], strict=True)
     joined = host.join_masks([masks[4], None, masks[0]], shape)
     assert cpu_backend().overlap(joined, joined)[0].tolist() == [[expected[4].sum(), 0, expected[0].sum()]]
 
@@ -100,8 +101,7 @@ def test_components_equal_scipys(shape, share):
     objects = components(mask_of(dense))
     assert objects.count == count
     np.testing.assert_array_equal(objects.sizes, np.bincount(expected.ravel())[1:], strict=True)
-    for box in boxes(shape):
-        np.testing.assert_array_equal(dense_objects(objects, box), expected[box or ...], strict=True)
+    np.testing.assert_array_equal(dense_objects(objects), expected, strict=True)
 
 
 @every_shape

@@ -12,16 +12,3 @@ from .masks.counts import confusion, overlap
 from .masks.packing import checksums, ignored_voxels, pack_labels
 from .scores.deciding import apply_rule
 from .scores.value_summary import summarize_values
-
-__all__ = [
-    "apply_rule",
-    "checksums",
-    "confusion",
-    "distances",
-    "ignored_voxels",
-    "overlap",
-    "pack_labels",
-    "select_masks",
-    "summarize_values",
-    "to_host",
-]

@@ -10,16 +10,3 @@ from .deciding import apply_rule
 from .distance_summaries import distances
 from .packing import checksums, pack_labels
 from .value_summary import summarize_values
-
-__all__ = [
-    "apply_rule",
-    "checksums",
-    "confusion",
-    "distances",
-    "ignored_voxels",
-    "overlap",
-    "pack_labels",
-    "select_masks",
-    "summarize_values",
-    "to_host",
-]

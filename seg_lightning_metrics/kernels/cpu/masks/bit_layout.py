@@ -54,9 +54,5 @@ def first_voxel(word: int, plane: int, row: int) -> tuple[int, int, int]:
 
 
 def count_set_bits(words: np.ndarray) -> np.ndarray:
-    """For each word. NumPy has `bitwise_count` only from version 2, so this adds up ever wider groups of bits."""
-    bits: np.ndarray = words.view(np.uint64)
-    bits = bits - ((bits >> 1) & 0x5555555555555555)
-    bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333)
-    bits = (bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F
-    return ((bits * 0x0101010101010101) >> 56).view(np.int64)
+    """For each word. NumPy would count the bits of a signed number's absolute value."""
+    return np.bitwise_count(words.view(np.uint64))

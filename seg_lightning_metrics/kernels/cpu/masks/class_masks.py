@@ -12,7 +12,7 @@ from ...types import Members
 from ..jit.allocation import empty, zeros
 from ..jit.compiling import kernel, lean_helper
 from .bit_layout import BitLayout
-from .packing import HostIgnored, HostLabels, ignored_bits
+from .packing import HostIgnored, HostLabels
 
 
 class HostMasks(NamedTuple):
@@ -106,7 +106,7 @@ def _sort_by_mask(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A counting sort that also joins the labels of a region. The first round counts, and the second fills.
 
-    Mask `i` uses slot `i + 1` of `ends`, so that `ends` finally holds where each mask starts.
+    Mask `i` uses slot `i + 1` of `ends`, so that `ends` finally holds where each mask starts. `ignored` may be empty.
     """
     ends = zeros(cases * classes + 1, np.int64)
     words = empty((0, 2), np.int64)
@@ -162,7 +162,7 @@ def select_masks(
         packed.entries,
         member_starts,
         member_classes,
-        ignored_bits(ignored),
+        np.empty(0, np.int64) if ignored is None else ignored.bits,
         packed.cases,
         packed.channels,
         len(members),

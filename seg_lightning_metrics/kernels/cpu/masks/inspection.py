@@ -126,7 +126,7 @@ def error_centre(pred: Mask, reference: Mask) -> tuple[int, int, int]:
     """
     require_shape([pred], reference.shape)
     layout = reference.layout
-    is_equal = len(pred.words) == len(reference.words) and np.array_equal(pred.words, reference.words)
+    is_equal = np.array_equal(pred.words, reference.words)
     sides = pred.words[:0] if is_equal else pred.words, reference.words
     errors = np.zeros((3, max(layout.shape)))
     with scratch(layout.size) as volume:

@@ -185,11 +185,6 @@ def ignored_voxels(packed: HostLabels) -> HostIgnored | None:
     return HostIgnored(volumes, counts.astype(np.int64))
 
 
-def ignored_bits(ignored: HostIgnored | None) -> np.ndarray:
-    """The ignored voxels as kernels take them. An empty array means that there are none."""
-    return np.empty(0, np.int64) if ignored is None else ignored.bits
-
-
 def checksums(packed: HostLabels) -> list[int]:
     """A checksum of each case's labels."""
     words_of_a_case = packed.channels * packed.layout.size

@@ -11,8 +11,7 @@ import numpy as np
 from .bit_layout import BitLayout, layout_of
 from .class_masks import HostMasks
 
-Box = tuple[slice, slice, slice]
-
+_WHOLE = np.s_[:, :, :]
 _NO_WORDS = np.empty((0, 2), np.int64)
 
 
@@ -84,19 +83,9 @@ def present_masks(pred: HostMasks, reference: HostMasks) -> np.ndarray:
     return np.flatnonzero(np.diff(pred.starts + reference.starts))
 
 
-def box_ranges(box: Sequence[slice] | None, shape: tuple[int, int, int]) -> list[range]:
-    """The coordinates along each axis that indexing with the box would select."""
-    if box is None:
-        return [range(size) for size in shape]
-    ranges = [range(size)[part] for size, part in zip(shape, box, strict=True)]
-    if any(along.step != 1 for along in ranges):
-        raise ValueError("A box cannot have a step.")
-    return ranges
-
-
-def dense_mask(mask: Mask, box: Sequence[slice] | None = None) -> np.ndarray:
-    """The mask as a boolean array, of the whole shape or of the box."""
-    planes, rows, columns = box_ranges(box, mask.shape)
+def dense_mask(mask: Mask, box: Sequence[slice] = _WHOLE) -> np.ndarray:
+    """The mask as a boolean array, of the whole shape or of a box of slices that have no step."""
+    planes, rows, columns = (range(size)[part] for size, part in zip(mask.shape, box, strict=True))
     layout = mask.layout
     z, y, x = layout.voxel_of(64 * mask.words[:, 0])
     inside = (z >= planes.start) & (z < planes.stop) & (y >= rows.start) & (y < rows.stop)

@@ -19,6 +19,9 @@ class Spans(NamedTuple):
     starts: np.ndarray
     ends: np.ndarray
 
+    def where(self, keep: np.ndarray) -> Spans:
+        return Spans(self.starts[keep], self.ends[keep])
+
 
 def joined_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The ranges `start:start + length`, one after another."""
@@ -115,7 +118,7 @@ def _number_roots(parents: np.ndarray) -> int:
     return count
 
 
-def label_spans(spans: Spans, layout: BitLayout, diagonal_axes: int = 3) -> tuple[int, np.ndarray]:
+def label_spans(spans: Spans, layout: BitLayout, diagonal_axes: int) -> tuple[int, np.ndarray]:
     """The number of components, and the component of each span.
 
     Two voxels are neighbours if they are one step apart along at most `diagonal_axes` axes, and level along the others.
@@ -165,6 +168,6 @@ def masks_of(spans: Spans, chosen: np.ndarray, owners: np.ndarray, count: int, l
     return HostMasks(starts, words, 1, layout)
 
 
-def mask_of_chosen(spans: Spans, chosen: np.ndarray, layout: BitLayout) -> Mask:
-    """One mask of the spans that have the given indices."""
-    return Mask(masks_of(spans, chosen, np.zeros_like(chosen), 1, layout).words, layout.shape)
+def mask_of(spans: Spans, layout: BitLayout) -> Mask:
+    _, words = _words_of_spans(*spans, np.zeros_like(spans.starts), 1)
+    return Mask(words, layout.shape)

@@ -25,7 +25,7 @@ class ValuedSpans(NamedTuple):
     shape: tuple[int, int, int]
 
     def where(self, keep: np.ndarray) -> ValuedSpans:
-        return ValuedSpans(Spans(self.spans.starts[keep], self.spans.ends[keep]), self.values[keep], self.shape)
+        return ValuedSpans(self.spans.where(keep), self.values[keep], self.shape)
 
 
 @kernel

@@ -12,7 +12,7 @@ from ..distances.surfaces import surfaces
 from ..jit.compiling import helper, kernel
 from ..masks.bit_layout import BitLayout
 from ..masks.single_masks import Mask, join_masks
-from ..masks.spans import Spans, mask_of_chosen, spans_of
+from ..masks.spans import Spans, mask_of, spans_of
 
 
 @helper
@@ -75,4 +75,4 @@ def edge_of(mask: Mask) -> Mask:
 def erode(mask: Mask, radius: int) -> Mask:
     """The voxels that are at least `radius` voxels away from everything outside the mask."""
     spans = Spans(*_eroded(*spans_of(mask.words), _ball(radius**2 - 1, mask.layout)))
-    return mask_of_chosen(spans, np.arange(len(spans.starts)), mask.layout)
+    return mask_of(spans, mask.layout)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..jit.compiling import kernel
 from ..masks.bit_layout import BitLayout, layout_of
-from ..masks.single_masks import Mask, box_ranges
+from ..masks.single_masks import Mask
 from ..masks.spans import Spans, joined_ranges, label_spans, span_overlaps, spans_of
 from ..masks.valued_spans import ValuedSpans
 from ..morphology.dilation import dilate
@@ -93,7 +93,7 @@ def _sum_spans(
 
 @kernel
 def _sort_by_owner(owners: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """A counting sort. `slots` are the places of each owner's first span, and are used up."""
+    """A counting sort. `slots` has the place of each owner's first span, and is overwritten."""
     order = np.empty(len(owners), np.int64)
     for span in range(len(owners)):
         order[slots[owners[span]]] = span
@@ -169,18 +169,13 @@ def peaks_of(objects: Objects, along_spans: ValuedSpans) -> np.ndarray:
     return peaks
 
 
-def dense_objects(objects: Objects, box: Sequence[slice] | None = None) -> np.ndarray:
-    """An int32 array of the whole shape or of the box, in which object `i` has the label `i + 1`."""
-    planes, rows, columns = box_ranges(box, objects.layout.shape)
-    z, y, x = objects.layout.voxel_of(objects.spans.starts)
-    first = np.maximum(x, columns.start)
-    lengths = np.minimum(x + objects.spans.ends - objects.spans.starts, columns.stop) - first
-    inside = (z >= planes.start) & (z < planes.stop) & (y >= rows.start) & (y < rows.stop) & (lengths > 0)
-    starts = ((z - planes.start) * len(rows) + y - rows.start) * len(columns) + first - columns.start
-    labels = np.zeros((len(planes), len(rows), len(columns)), np.int32)
-    labels.reshape(-1)[joined_ranges(starts[inside], lengths[inside])] = np.repeat(
-        objects.owners[inside] + 1, lengths[inside]
-    )
+def dense_objects(objects: Objects) -> np.ndarray:
+    """An int32 array in which object `i` has the label `i + 1`."""
+    starts, ends = objects.spans
+    lengths = ends - starts
+    labels = np.zeros(objects.layout.shape, np.int32)
+    first_voxels = np.ravel_multi_index(tuple(objects.layout.voxel_of(starts)), labels.shape)
+    labels.reshape(-1)[joined_ranges(first_voxels, lengths)] = np.repeat(objects.owners + 1, lengths)
     return labels
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...types import BINS, Histograms
 from ..jit.allocation import empty, zeros
-from ..jit.compiling import Whole, kernel, lean_helper, lean_kernel
+from ..jit.compiling import Whole, kernel, lean_kernel
 from ..jit.float_math import bin_of
 from ..jit.lanes import WIDTH, as_float32, load, store
 from ..jit.memory import scratch
@@ -26,7 +26,7 @@ _ROWS_WORTH_A_THREAD = 100_000
 _ROWS_AHEAD = 64  # how far ahead memory is asked for rows
 
 
-@lean_helper
+@lean_kernel
 def take_histogram(dense: np.ndarray, flags: np.ndarray, rows: np.ndarray, first_row: Whole) -> Whole:
     """Write a dense histogram into `rows`, and return where it ends. `dense` and `flags` are set back to zero."""
     row = np.uint64(first_row)  # unsigned indices need no test for their sign
@@ -60,11 +60,6 @@ def _add_to_dense(dense: np.ndarray, flags: np.ndarray, histogram: np.ndarray) -
         flags[used >> np.uint64(6)] = 1
 
 
-@lean_kernel
-def _take_histogram_from_python(dense: np.ndarray, flags: np.ndarray, rows: np.ndarray, first_row: Whole) -> Whole:
-    return take_histogram(dense, flags, rows, first_row)
-
-
 @kernel
 def bins_of(log_odds: np.ndarray) -> np.ndarray:
     """The bin of each value."""
@@ -85,7 +80,7 @@ def add_histograms(cases: Sequence[Histograms]) -> Histograms:
             for histogram in histograms:
                 _add_to_dense(dense, flags, histogram)
             rows = np.empty((64 * np.count_nonzero(flags), 3), np.int64)
-            rows.resize((_take_histogram_from_python(dense, flags, rows, 0), 3), refcheck=False)
+            rows.resize((take_histogram(dense, flags, rows, 0), 3), refcheck=False)
             return rows
 
     if len(cases) == 1:

@@ -1,7 +1,7 @@
-"""A strict stand-in for a GPU, so that the tests can find without a card what would fail on one.
+"""A strict stand-in for a GPU, so that tests without a card can find what would fail on a card.
 
-Its tensors are ordinary ones whose memory has a mark. While the stand-in is entered, they say that they are on the
-device, and torch refuses for them what it refuses there. Triton's interpreter runs the kernels.
+The stand-in marks the memory of ordinary tensors. While the stand-in is entered, a marked tensor reports the device,
+and refuses what a tensor on that device refuses. Triton's interpreter runs the kernels.
 """
 
 import contextlib
@@ -110,7 +110,7 @@ class StandIn(TorchFunctionMode):
 
 @contextlib.contextmanager
 def stand_in(kind):
-    """Gives the device."""
+    """Enter the stand-in, and yield its device."""
     with pytest.MonkeyPatch.context() as patch, StandIn(kind) as mode:
         if kind == "cuda":
             _run_kernels_on_marked_memory(patch)
@@ -169,5 +169,5 @@ class Launches:
         patch.setattr(kernel_class, "run", run)
 
     def fail(self, error, after=0):
-        """So many more launches succeed first."""
+        """Raise the error in place of a launch, once `after` more launches have succeeded."""
         self._errors[self.count + after + 1] = error

@@ -35,7 +35,7 @@ class PackedLabels(Protocol):
 
 
 class Masks(Protocol):
-    """A mask for each case and class. Only the back end that made them can read them."""
+    """A mask for each case and class. Only the back end that made the masks can read them."""
 
     @property
     def cases(self) -> int: ...
@@ -49,7 +49,7 @@ class IgnoredVoxels(Protocol):
 
     @property
     def counts(self) -> np.ndarray:
-        """Their number in each case."""
+        """The number of ignored voxels in each case."""
 
 
 ArrayT = TypeVar("ArrayT")
@@ -81,7 +81,7 @@ class BackendOf(Protocol[ArrayT, LabelsT, MasksT, IgnoredT]):
         """Check and pack labels. Label 0 can be selected later only if `background` is set."""
 
     def checksums(self, packed: LabelsT) -> list[int]:
-        """A number for each case, which differs if the labels do. It depends on the back end, but not on the batch."""
+        """A checksum of each case's labels. The checksum depends on the back end, but not on the batch."""
 
     def ignored_voxels(self, packed: LabelsT) -> IgnoredT | None:
         """The voxels that have the ignore label, or None if there are none."""
@@ -92,10 +92,10 @@ class BackendOf(Protocol[ArrayT, LabelsT, MasksT, IgnoredT]):
         """A mask for each case and class: the union of some labels, or one channel where there are several."""
 
     def to_host(self, masks: MasksT) -> HostMasks:
-        """The same masks for the CPU back end and for `kernels.host`."""
+        """The masks in the form that the CPU back end and `kernels.host` read."""
 
     def overlap(self, pred: MasksT, reference: MasksT) -> np.ndarray:
-        """The voxels in both, in the prediction and in the reference, as `(3, cases, classes)`."""
+        """The voxels in both masks, in the prediction and in the reference, as `(3, cases, classes)`."""
 
     def confusion(self, pred: MasksT, reference: MasksT) -> np.ndarray:
         """Rows of (case, reference class, predicted class, voxels), for classes that exclude each other.
@@ -152,7 +152,7 @@ def _default_device() -> torch.device | None:
 
 
 def usable_tensor(array: Array) -> torch.Tensor:
-    """The values as a tensor of a dtype that torch can compute with. It has few operations for uint16 to uint64."""
+    """The values as a tensor of a dtype that torch can compute with. torch has few operations for uint16 to uint64."""
     import torch
 
     tensor = array if is_tensor(array) else torch.from_numpy(array.copy())

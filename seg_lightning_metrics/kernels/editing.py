@@ -50,7 +50,7 @@ def difference(mask: Mask, removed: Mask) -> Mask:
 
 
 def batch_of_masks(by_case: Sequence[Sequence[Mask]], shape: Shape) -> HostMasks:
-    """From a mask for each case and class."""
+    """One batch, from a list of masks for each case."""
     joined = join_masks([mask for masks in by_case for mask in masks], shape)
     return joined._replace(cases=len(by_case))
 
@@ -69,7 +69,7 @@ def ignored_masks(ignored: IgnoredVoxels, shape: Shape) -> list[Mask]:
 
 
 def empty_holes(mask: Mask, occupied: Mask) -> Mask:
-    """The parts of the background that the mask encloses, without those that hold a voxel of `occupied`.
+    """The parts of the background that the mask encloses, except parts that hold a voxel of `occupied`.
 
     The background's voxels join across faces. An axis of length 1 leads nowhere, so a 2D image can have holes.
 
@@ -101,7 +101,7 @@ def _gaps_and_extents(spans: Spans, layout: BitLayout) -> tuple[Spans, Spans]:
 
 
 def _lie_within(gaps: Spans, shift: int, extents: Spans) -> np.ndarray:
-    """Whether each gap is inside an extent, once it is moved by `shift`. If not, it is open to the outside there."""
+    """Whether each gap, moved by `shift`, is inside an extent. A gap that is not is open to the outside."""
     extent = np.searchsorted(extents.starts, gaps.starts + shift, side="right") - 1
     return (extent >= 0) & (gaps.ends + shift <= extents.ends[extent])
 

@@ -1,4 +1,4 @@
-"""Doing work again on the CPU back end, after the CUDA back end has failed in it."""
+"""Doing work again on the CPU back end, after the CUDA back end has failed."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ _given_up: set[torch.device] = set()
 
 
 def falling_back_to_cpu[T](work: Callable[[], T]) -> T:
-    """The result of `work`. If backend="auto" chose a GPU within it, and it then fails, it runs again on the CPU.
+    """The result of `work`. If `work` fails on a GPU that backend="auto" chose, `work` is repeated on the CPU.
 
-    So `work` must keep nothing until it has succeeded. What it returns must need no more work from the GPU.
+    So `work` must keep nothing until it has succeeded, and its result must need no more work from the GPU.
     """
     if _attempt.get():  # the outer call will repeat all of its work
         return work()
@@ -51,7 +51,7 @@ def _with_second_try[T](work: Callable[[], T], attempt: _Attempt) -> T:
         is_lasting = not is_out_of_memory(error)
         problem = in_one_line(error)
 
-    # Only outside the `except` block is the traceback gone, and with it the failed attempt's memory on the GPU.
+    # The traceback holds the failed attempt's GPU memory until the `except` block ends.
     attempt.has_failed = True
     result = work()  # if this fails too, the GPU was not the cause
     if is_lasting:
@@ -89,7 +89,7 @@ def _warn_of_full_memory() -> None:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """torch's allocator has a class for it, but the driver and Triton only say so."""
+    """torch's allocator has a class for this error. The driver and Triton say it only in their messages."""
     import torch
 
     return isinstance(error, torch.cuda.OutOfMemoryError) or "out of memory" in str(error)

@@ -38,7 +38,7 @@ def flatten(members: Members) -> tuple[np.ndarray, np.ndarray]:
 def channel_lists(members: Members, channels: int) -> tuple[np.ndarray, np.ndarray]:
     """Two flattened lists for each class: its channels, and all other channels.
 
-    The second is left empty for a single channel among many, whose log-odds come from the softmax's totals.
+    The second list is empty for a single channel among many, whose log-odds come from the softmax's totals.
     """
     lists = []
     for own in members:

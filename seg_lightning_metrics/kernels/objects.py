@@ -1,4 +1,4 @@
-"""Objects, such as lesions and cells, and how those of two masks meet. Importing this module imports Numba."""
+"""Objects, such as lesions and cells, and how two masks' objects meet. Importing this module imports Numba."""
 
 from .cpu.distances.object_distances import linked_distances, linked_percentiles
 from .cpu.masks.valued_spans import ValuedSpans, peaks_along_spans, spans_of_ids, stack_spans

@@ -10,7 +10,7 @@ from .editing import difference
 
 
 def band_overlap(pred: Mask, reference: Mask, width: int) -> tuple[int, int]:
-    """The voxels in both masks' bands, and in either."""
+    """The number of voxels in both masks' bands, and the number in either band."""
     pred_band = _band(pred, width)
     reference_band = _band(reference, width)
     only_in_pred = _voxels(difference(pred_band, reference_band))

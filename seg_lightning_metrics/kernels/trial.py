@@ -19,12 +19,12 @@ _OLDEST_GENERATION = (7, 0)  # the kernels use relaxed atomic additions
 
 
 def _run_trial(backend: Backend, device: torch.device) -> None:
-    """Launch every kernel once. The dtypes are the usual ones, so that later calls can use the same compiled code."""
+    """Launch every kernel once. The dtypes are the usual ones, so that later calls can reuse the compiled code."""
     labels = np.zeros((1, 1, 4, 8, 16), np.uint8)
     labels[..., 1:3, 2:6, 4:8] = 1
     logits = np.zeros((1, 2, 4, 8, 16), np.float32)
     logits[:, 1] = -2
-    logits[:, 1, 1:3, 2:6, 5:9] = 2  # the same box of 32 voxels, moved by one voxel of 0.5 mm
+    logits[:, 1, 1:3, 2:6, 5:9] = 2  # the reference's box of 32 voxels, moved by one voxel of 0.5 mm
     spacing = np.array([[2.0, 1.0, 0.5]])
     members = ((1,),)
 

@@ -73,7 +73,7 @@ class DecisionRule(NamedTuple):
 
 
 class DistanceRequest(NamedTuple):
-    """Which summaries of the distances are wanted. Distances that cannot change them are not computed exactly."""
+    """Which summaries of the distances are wanted. Distances that cannot change a summary are not computed exactly."""
 
     points: int  # EDGES, CORNERS or VOXELS
     percentiles: tuple[float, ...] = ()  # as shares of 1

@@ -2,8 +2,7 @@
 
 A word is an int64 that holds 64 neighbouring voxels of one row, with the first voxel in the lowest bit.
 
-Kernels use plain loops and `arrays` in place of NumPy's functions, which take Numba much longer to compile. For the
-same reason, a constant that is passed to a helper is written `np.int64(0)`: a plain `0` would compile the helper again.
+Kernels use plain loops in place of NumPy's functions, which take Numba much longer to compile.
 """
 
 from .distances.distance_summaries import distances

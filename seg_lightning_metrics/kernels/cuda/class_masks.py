@@ -80,7 +80,7 @@ def _encode(
     CHANNELS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Write the codes of one block. `entries` is the length of a row of `lookup` or, with CHANNELS, their number."""
+    """Write one block's codes. `entries` is the length of a row of `lookup` or, with CHANNELS, the channel count."""
     index, first = own_block(blocks, BLOCK)
     offsets = first + tl.arange(0, BLOCK)
     case = index // volumes
@@ -107,7 +107,7 @@ def _encode(
 
 @lru_cache(64)
 def _code_lookup(members: Members, exclusive: bool, device: torch.device) -> torch.Tensor:
-    """By volume and label, the value to store."""
+    """The code to store, by volume and label."""
     volumes = 1 if exclusive else blocks_of(len(members), 8)
     lookup = np.zeros((volumes, max(map(max, members)) + 1), np.int32)
     for index, labels in enumerate(members):
@@ -149,7 +149,7 @@ def select_masks(
 
 
 def to_host(masks: DeviceMasks) -> HostMasks:
-    """The same masks for the CPU back end."""
+    """The masks in the form that the CPU back end reads."""
     labels = masks.codes.cpu().numpy()
     members: Members
     if masks.exclusive:

@@ -94,7 +94,7 @@ def _tally(pred: DeviceMasks, reference: DeviceMasks, pairs: bool) -> np.ndarray
 
 
 def overlap(pred: DeviceMasks, reference: DeviceMasks) -> np.ndarray:
-    """The voxels in both, in the prediction and in the reference, as `(3, cases, classes)`."""
+    """The voxels in both masks, in the prediction and in the reference, as `(3, cases, classes)`."""
     counts = _tally(pred, reference, pairs=False).transpose(2, 0, 1).copy()
     counts[1:] += counts[0]
     return counts

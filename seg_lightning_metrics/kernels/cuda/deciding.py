@@ -98,7 +98,7 @@ def _label_and_count(
 
 @lru_cache(64)
 def _constants(members: Members, channels: int, cut: float, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """The kernel's `cut` and `channel_lists`. That first says where in it each list starts, and then holds them."""
+    """The kernel's `cut` and `channel_lists`. `channel_lists` holds the start of each list, then the lists."""
     starts, listed = lookups.channel_lists(members, channels)
     channel_lists = torch.tensor([*(starts + len(starts)), *listed], dtype=torch.int32, device=device)
     return torch.tensor([cut], dtype=torch.float64, device=device), channel_lists

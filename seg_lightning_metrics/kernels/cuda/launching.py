@@ -11,7 +11,7 @@ import triton.language as tl
 
 
 def launch(kernel: triton.JITFunction, programs: int, warps: int = 1, **arguments: torch.Tensor | int | None) -> None:
-    """Run a kernel. The first of its arguments must be a tensor, and decides the device."""
+    """Run a kernel. The first argument must be a tensor, and decides the device."""
     device = cast(torch.Tensor, next(iter(arguments.values()))).get_device()
     with nullcontext() if device < 0 or device == torch.cuda.current_device() else torch.cuda.device(device):
         kernel.run(grid=(programs,), warmup=False, num_warps=warps, enable_fp_fusion=True, **arguments)

@@ -1,4 +1,4 @@
-"""Checking label maps, and listing their labels. On the device they need no packing."""
+"""Checking label maps, and listing their labels. On the device, labels need no packing."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def _find_labels(labels: tl.tensor, seen: tl.tensor, size: tl.tensor, ignore: tl
 
 
 def pack_labels(labels: torch.Tensor, ignore: int | None = None, background: bool = False) -> DeviceLabels:
-    """Check the labels, and list those found. Label 0 can always be selected, whatever `background` says."""
+    """Check the labels, and list the labels found. Label 0 can always be selected, whatever `background` says."""
     values = as_numbers(labels).contiguous()
     seen = torch.zeros(_INVALID + 1, dtype=torch.bool, device=labels.device)
     launch(

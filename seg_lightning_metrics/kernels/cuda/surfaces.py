@@ -24,7 +24,7 @@ from .launching import blocks_of, launch, own_block
 
 _EDGES = tl.constexpr(types.EDGES)
 _CORNERS = tl.constexpr(types.CORNERS)
-_FIRST_CAPACITY = 1 << 22  # points; where there are more, the pass runs again
+_FIRST_CAPACITY = 1 << 22  # points; with more points, the pass is repeated
 
 
 class Surfaces(NamedTuple):
@@ -67,7 +67,7 @@ def _append(
     key: tl.tensor,
     detail: tl.tensor,
 ) -> None:
-    """Append the wanted points. `length` also counts those for which there is no room."""
+    """Append the wanted points. `length` also counts the points for which there is no room."""
     count = tl.sum(wanted.to(tl.int32), 0)
     if count > 0:
         slots = tl.atomic_add(length, count.to(tl.int64), sem="relaxed") + tl.cumsum(wanted.to(tl.int32), 0) - 1

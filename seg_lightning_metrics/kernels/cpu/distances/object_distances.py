@@ -26,7 +26,7 @@ def _joined(objects: Objects, members: np.ndarray, masks: np.ndarray, count: int
 
 
 def _masks_of_links(pred: Objects, reference: Objects, links: Links) -> tuple[np.ndarray, HostMasks, HostMasks]:
-    """The linked reference objects, the union of the predicted objects of each, and the mask of each."""
+    """The linked reference objects and, for each of them, the union of its predicted objects and its own mask."""
     linked, places = np.unique(links.reference, return_inverse=True)
     count = len(linked)
     return linked, _joined(pred, links.pred, places, count), _joined(reference, linked, np.arange(count), count)
@@ -35,9 +35,9 @@ def _masks_of_links(pred: Objects, reference: Objects, links: Links) -> tuple[np
 def linked_distances(
     pred: Objects, reference: Objects, links: Links, spacing: np.ndarray, request: DistanceRequest
 ) -> DistanceSummaries:
-    """By reference object and direction, against the union of its predicted objects. All 0 for one without a link.
+    """The distances between each reference object and the union of its predicted objects, by direction.
 
-    `spacing` has the shape `(1, 3)`, and the request has at most one tolerance.
+    An object without a link gets zeros. `spacing` has the shape `(1, 3)`, and the request has at most one tolerance.
     """
     summaries = np.zeros((reference.count, 2, 3 + len(request.percentiles)))
     linked_spans = np.bincount(links.reference, pred.span_counts[links.pred], reference.count)
@@ -55,11 +55,11 @@ def linked_percentiles(
 ) -> np.ndarray:
     """As `linked_distances`, but only the larger directed value of the first percentile.
 
-    Early in training, one predicted object may meet thousands of lesions. It is then not measured anew for each.
+    Early in training, one predicted object may meet thousands of lesions. That object is then measured only once.
     """
     link_counts = np.bincount(links.pred, minlength=pred.count)
     is_sprawling = (pred.span_counts >= _SPANS_WORTH_SHARING) & (link_counts >= _LINKS_WORTH_SHARING)
-    if request.points == CORNERS and not pred.are_apart:  # then a union's corners are not those of its objects
+    if request.points == CORNERS and not pred.are_apart:  # then a union's corners differ from its objects' corners
         is_sprawling[:] = False
     values = np.zeros(reference.count)
     for shared in sorted(np.flatnonzero(is_sprawling), key=lambda index: -pred.span_counts[index]):

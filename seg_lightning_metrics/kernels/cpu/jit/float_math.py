@@ -9,14 +9,14 @@ from .compiling import inlined
 from .lanes import Lanes, absolute, as_float32, bits_of, floats_of, maximum, minimum, split_exponent, where
 
 _LN2 = math.log(2)
-_ROUNDING = 1.5 * 2**23  # added to a float32, it leaves the nearest whole number in the lowest bits
+_ROUNDING = 1.5 * 2**23  # adding this to a float32 leaves the nearest whole number in the lowest bits
 _LEAST_EXPONENT = -60.0  # this keeps results far from subnormal numbers, which are slow
-_LEVEL_DEPTH = 14.0  # beyond it, log(2 - exp(-depth)) is log(2)
+_LEVEL_DEPTH = 14.0  # at a greater depth, log(2 - exp(-depth)) is log(2)
 
 
 @inlined
 def exp(x: Lanes) -> Lanes:
-    """For x <= 0, within 1e-7 of its size. NaN counts as minus infinity.
+    """exp(x) for x <= 0, with a relative error of 1e-7. NaN counts as minus infinity.
 
     exp(x) = 2 ** power * exp(r), where r is small.
     """
@@ -47,7 +47,7 @@ def bin_below_half(depth: Lanes) -> Lanes:
     """The bin of the probability `exp(-depth) / 2`, for a depth of at least 0.
 
     Its log-odds are `-depth - log(2 - exp(-depth))`. A fitted ratio stands for that logarithm, and saves a third of the
-    whole pass. The log-odds are within 4e-6 of their size, which is a thirtieth of a bin.
+    whole pass. The relative error of the log-odds is 4e-6, which is a thirtieth of a bin.
     """
     t = minimum(depth, _LEVEL_DEPTH)
     above = 1 + t * (1.34477875 + t * (0.150608886 + t * (0.0493804942 + t * -9.13934475e-5)))

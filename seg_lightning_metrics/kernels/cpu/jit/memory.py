@@ -41,7 +41,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 def aligned(count: int, dtype: DTypeLike) -> np.ndarray:
-    """An empty array that starts on a cache line, so that no vector in it lies across two."""
+    """An empty array that starts on a cache line, so that no vector lies across two cache lines."""
     size = count * np.dtype(dtype).itemsize
     memory = np.empty(size + CACHE_LINE, np.uint8)
     start = -memory.__array_interface__["data"][0] % CACHE_LINE
@@ -49,7 +49,7 @@ def aligned(count: int, dtype: DTypeLike) -> np.ndarray:
 
 
 class scratch:
-    """Lends int64 zeros, which the borrower must set back to zero. They are reused, because new pages are slow."""
+    """Lends int64 zeros, which the borrower must set back to zero. The memory is reused, because new pages are slow."""
 
     def __init__(self, words: int) -> None:
         self.words = words

@@ -22,7 +22,7 @@ _this_thread = _ThreadState()
 
 @cache
 def _usable_cores() -> int:
-    """Within this process's affinity and its container's quota."""
+    """The cores that this process's affinity and its container's quota allow."""
     from joblib import cpu_count
 
     return cpu_count()
@@ -49,7 +49,7 @@ def threads() -> int:
 
 @contextmanager
 def alone() -> Iterator[None]:
-    """Keep kernels on the calling thread, which is already one of several."""
+    """Keep kernels on the calling thread, because other threads already use the other cores."""
     before = _this_thread.in_task
     _this_thread.in_task = True
     try:

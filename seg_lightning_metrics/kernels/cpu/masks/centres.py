@@ -17,7 +17,7 @@ _PLACES_WITH_DIGIT = np.array(
 
 @kernel
 def _sum_coordinates(starts: np.ndarray, words: np.ndarray, layout: BitLayout) -> np.ndarray:
-    """For each mask, the sums of z, y and x over its voxels, and their number."""
+    """For each mask: the sums of its voxels' z, y and x, and the number of voxels."""
     sums = np.zeros((len(starts) - 1, 4), np.int64)
     for mask in range(len(sums)):
         for row in range(starts[mask], starts[mask + 1]):

@@ -1,4 +1,4 @@
-"""The mask of one case and class: taking it out of a batch, putting it into one, and unpacking it."""
+"""The mask of one case and class: splitting a batch into masks, joining masks, and unpacking a mask."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Mask:
 
     @property
     def work(self) -> int:
-        """A rough size. Two masks with more than about 500 between them are worth a thread."""
+        """A rough size. A pair of masks is worth a thread if their sizes add up to about 500."""
         return len(self.words)
 
     @property
@@ -43,7 +43,7 @@ def split_masks(masks: HostMasks) -> list[Mask]:
 
 
 def copy_mask(mask: Mask) -> Mask:
-    """The same mask in its own memory, so that keeping it does not keep its whole batch."""
+    """A copy of the mask. The original shares its memory with the whole batch, and so keeps the batch alive."""
     return Mask(mask.words.copy(), mask.shape)
 
 

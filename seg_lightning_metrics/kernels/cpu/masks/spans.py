@@ -1,4 +1,4 @@
-"""Masks as spans of voxels along rows. Components and overlaps then cost time for the spans only, not the image."""
+"""Masks as spans, which are neighbouring voxels in one row. The work on them does not grow with the image."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def spans_of(words: np.ndarray) -> Spans:
 
 @kernel
 def span_overlaps(first: Spans, second: Spans) -> np.ndarray:
-    """Three rows: a span of the first, a span of the second that overlaps it, and the voxels they share."""
+    """A column for each pair of spans that overlap: the index in `first`, the index in `second`, the shared voxels."""
     starts, ends = first
     other_starts, other_ends = second
     pairs = np.empty((3, len(starts) + len(other_starts)), np.int64)
@@ -86,7 +86,7 @@ def _root(parents: np.ndarray, span: int) -> int:
 
 @kernel
 def _join_touching(parents: np.ndarray, starts: np.ndarray, ends: np.ndarray, shift: int, reach: int) -> None:
-    """Join each span with those that it overlaps once it is moved by `shift` and made longer by `reach`."""
+    """Move each span by `shift`, lengthen it by `reach`, and join it with the spans that it then overlaps."""
     count = np.uint64(len(starts))
     first_candidate = np.uint64(0)
     for span in range(count):

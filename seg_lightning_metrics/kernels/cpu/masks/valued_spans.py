@@ -1,4 +1,4 @@
-"""Spans that carry a value: the id of the object that they belong to, or the highest score along them."""
+"""Spans that carry a value: the id of the span's object, or the highest score along the span."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .bit_layout import layout_of
 from .single_masks import Mask
 from .spans import Spans, joined_ranges, spans_of
 
-_BLOCK = 64  # voxels that are skipped together if they are all the same
+_BLOCK = 64  # voxels that are skipped together if their ids are equal
 
 
 class ValuedSpans(NamedTuple):
@@ -30,7 +30,7 @@ class ValuedSpans(NamedTuple):
 
 @kernel
 def _count_spans(rows: np.ndarray) -> np.ndarray:
-    """For each row. This loop has no branch, so it takes many voxels in one step."""
+    """The number of spans in each row. This loop has no branch, so it takes many voxels in one step."""
     counts = np.empty(len(rows), np.int64)
     for row in range(len(rows)):
         values = rows[row]
@@ -98,7 +98,7 @@ def peaks_along_spans(mask: Mask, values_at: Callable[[np.ndarray], np.ndarray],
 
 
 def stack_spans(slices: Iterable[ValuedSpans | None], shape: Sequence[int]) -> ValuedSpans:
-    """The spans of a volume, from those of its planes. None is an empty plane."""
+    """The spans of a volume, from the spans of its planes. None is an empty plane."""
     layout = layout_of(*shape)
     flat = layout_of(1, layout.height, layout.width)
     starts = [np.empty(0, np.int64)]

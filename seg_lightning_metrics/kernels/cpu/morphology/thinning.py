@@ -39,9 +39,9 @@ def _neighbours(volume: np.ndarray, position: int, plane: int, row: int) -> int:
 
 @helper
 def _keeps_euler_number(neighbours: int) -> bool:
-    """It does if the part of the voxel's surface that its neighbours touch has the Euler number 1."""
+    """Removing a voxel keeps the mask's Euler number if the touched part of its surface has the Euler number 1."""
     touched = neighbours
-    for axis in range(3):  # who touches a face also touches its edges, and their corners
+    for axis in range(3):  # a neighbour that touches a face also touches its edges, and their corners
         middle = touched & _MIDDLES[axis]
         touched |= (middle << _STRIDES[axis]) | (middle >> _STRIDES[axis])
     return popcount(touched & _CORNERS) - popcount(touched & _EDGES) + popcount(touched & _FACES) == 1
@@ -95,7 +95,7 @@ def _peel(volume: np.ndarray, words: np.ndarray, side: int, plane: int, row: int
 
 @kernel
 def _thin(volume: np.ndarray, words: np.ndarray, sides: np.ndarray, plane: int, row: int) -> None:
-    """Peel the sides in turn, until nothing changes. `words` lists those that are not 0, and is overwritten."""
+    """Peel the sides in turn, until nothing changes. `words` lists the words that are not 0, and is overwritten."""
     marked = np.empty(len(words), np.int64)
     count = len(words)
     changed = True
@@ -163,9 +163,9 @@ def _share_inside(mask: Mask, other: Mask, sides: np.ndarray) -> float:
 
 
 def skeleton_shares(pred: Mask, reference: Mask, axes: Sequence[int]) -> tuple[float, float]:
-    """The share of each mask's skeleton that lies in the other mask. Neither is empty, and no axis has the length 1.
+    """The share of each mask's skeleton that lies in the other mask. No mask is empty, and no axis has length 1.
 
-    The sides are peeled in a fixed order, so the order of the axes matters. It is given as for `np.transpose`.
+    The sides are peeled in a fixed order, so the order of the axes matters. `axes` is given as for `np.transpose`.
     """
     pred = _transposed(pred, axes)
     reference = _transposed(reference, axes)

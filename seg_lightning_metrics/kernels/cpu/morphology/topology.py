@@ -14,7 +14,7 @@ from .erosion import edge_of
 
 @kernel
 def _with_moved_copy(words: np.ndarray, shift: int) -> np.ndarray:
-    """The union of some rows of (word, bits) with the same rows, `shift` words later."""
+    """The union of some rows of (word, bits) with a copy of these rows that is moved by `shift` words."""
     union = np.empty((2 * len(words), 2), np.int64)
     made = 0
     own = 0
@@ -50,7 +50,7 @@ def euler_number(mask: Mask) -> int:
     """Components minus tunnels plus cavities.
 
     The Euler number of one row is its number of spans. Rows meet in faces and along edges, so by inclusion and
-    exclusion the spans on each face are taken away, and those on each edge are added.
+    exclusion the spans on each face are taken away, and the spans on each edge are added.
     """
     layout = mask.layout
     between_rows = _with_moved_copy(mask.words, layout.row)

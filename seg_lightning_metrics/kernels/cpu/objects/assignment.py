@@ -1,6 +1,6 @@
 """Choose pairs one to one from a sparse list. Time and memory follow the list, not rows times columns.
 
-The candidates are given as `rows[i]` and `columns[i]`, sorted by row. The result tells which of them are chosen.
+The candidates are given as `rows[i]` and `columns[i]`, sorted by row. The result tells which candidates are chosen.
 """
 
 from __future__ import annotations
@@ -83,7 +83,7 @@ def optimal_pairs(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray) -> n
     contested = np.flatnonzero(~chosen)
     if not len(contested):
         return chosen
-    # Each row gets one more column of its own, at no gain. Taking it means that the row stays without a partner.
+    # Each row gets one more column of its own, at no gain. A row that takes this column has no partner.
     _, own_rows = np.unique(rows[contested], return_inverse=True)
     each_row = np.arange(own_rows[-1] + 1)
     spare_columns = columns.max() + 1 + each_row

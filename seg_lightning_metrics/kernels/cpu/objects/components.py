@@ -1,4 +1,4 @@
-"""The separate objects in a mask, such as lesions, and how those of two masks meet."""
+"""The separate objects in a mask, such as lesions, and how two masks' objects meet."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ class Objects:
     spans: Spans
     owners: np.ndarray  # the object of each span
     layout: BitLayout
-    are_apart: bool = False  # no two of them touch, not even at a corner
-    ids: np.ndarray | None = None  # each one's value in the id map that they come from
+    are_apart: bool = False  # no two objects touch, not even at a corner
+    ids: np.ndarray | None = None  # each object's id, if the objects come from an id map
 
     @property
     def sizes(self) -> np.ndarray:
@@ -57,11 +57,11 @@ class Objects:
 
 
 class Links(NamedTuple):
-    """Pairs of a reference object and a predicted one, sorted by the first and then by the second."""
+    """Pairs of a reference object and a predicted one, sorted by `reference` and then by `pred`."""
 
     reference: np.ndarray
     pred: np.ndarray
-    shared: np.ndarray  # the voxels in both
+    shared: np.ndarray  # the voxels in both objects
 
     def where(self, keep: np.ndarray) -> Links:
         return Links(self.reference[keep], self.pred[keep], self.shared[keep])
@@ -151,9 +151,9 @@ def in_order_of_axes(objects: Objects, axes: Sequence[int]) -> Objects:
 def join_nearby(
     mask: Mask, objects: Objects, dilations: int, diagonal_axes: int = _ALL_AXES
 ) -> tuple[np.ndarray, Objects]:
-    """The components of the mask's dilation with the 18-neighbour element; and first, the one that holds each object.
+    """Dilate the mask with the 18-neighbour element. Returns the component that holds each object, and the components.
 
-    The objects must be the mask's components at the same connectivity.
+    The objects must be the mask's components for these `diagonal_axes`.
     """
     grown = components(dilate(mask, dilations), diagonal_axes)
     one_voxel = np.empty(objects.count, np.int64)
@@ -183,9 +183,9 @@ def dense_objects(objects: Objects) -> np.ndarray:
 def _add_up_pairs(
     overlaps: np.ndarray, order: np.ndarray, owners: np.ndarray, other_owners: np.ndarray, other_count: int
 ) -> np.ndarray:
-    """Rows of (object, other object, voxels), from `span_overlaps` and an order of it that is sorted by object."""
+    """Rows of (object, other object, voxels), from `span_overlaps`. `order` sorts the overlaps by object."""
     pairs = np.empty((len(order), 3), np.int64)
-    last_row = np.full(other_count, -1)  # in which each other object has been
+    last_row = np.full(other_count, -1)  # the latest row of `pairs` that names each other object
     made = 0
     for index in order:
         own = owners[overlaps[0, index]]

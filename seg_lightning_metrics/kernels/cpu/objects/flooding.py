@@ -11,7 +11,7 @@ from ..masks.bit_layout import BitLayout
 
 @helper
 def _moved_down(bits: int, places: int) -> int:
-    """Unlike `>>`, it does not repeat the sign."""
+    """A shift to the right. Unlike `>>`, this shift fills with zeros, not with the sign."""
     return int(np.int64(np.uint64(bits) >> np.uint64(places)))
 
 
@@ -79,8 +79,8 @@ def erase_components(
     """Erase the components of a packed volume that hold a seed, and count them.
 
     Args:
-        volume: It has at most `most_words` words that are not 0.
-        fronts: As many zeros, which are zeros again afterwards.
+        volume: The packed volume, in which at most `most_words` words are not 0.
+        fronts: Scratch zeros of the volume's size, which are zeros again afterwards.
         seeds: Rows of (word, bits).
         diagonal: Whether voxels join across edges and corners, or only across faces.
     """

@@ -1,4 +1,4 @@
-"""From scores to labels. The same pass finds what a softmax needs for each voxel, so that none is stored.
+"""From scores to labels. The pass also finds each voxel's softmax total, so that no softmax is stored.
 
 Both kernels work on the voxels `first` to `end` of each case of a slab. `labels` is `(cases, channels, voxels)`, for
 the whole batch. They return the first case that has a NaN, or -1.
@@ -36,7 +36,7 @@ def _earlier_rest(state: np.ndarray, kept: int, second: Lanes) -> Lanes:
 def _label_chunk(
     slab: SlabValues, case: int, first: int, end: int, labels: np.ndarray, totals: np.ndarray, state: np.ndarray
 ) -> bool:
-    """Returns whether the scores are free of NaN."""
+    """Label one chunk of a case. Returns whether the scores are free of NaN."""
     values = slab.values
     _, channels, stride = values.shape
     first_value = case * channels * stride + slab.start
@@ -57,7 +57,7 @@ def _label_chunk(
             squares = zeros  # their sum is NaN only if a score is
             for channel in range(group, group_end):
                 offset = first_value + channel * stride + at
-                if not len(totals):  # else that is done below, where there is more work to hide the wait
+                if not len(totals):  # otherwise the softmax loop prefetches, as it has more work to hide the wait
                     prefetch(values, offset + ahead, WIDTH)
                 value = load(values, offset, end - at)
                 squares = squares + value * value
@@ -77,7 +77,7 @@ def _label_chunk(
                     prefetch(values, offset + ahead, WIDTH)
                     rest = rest + share_of(load(values, offset, end - at), second)
 
-            # Last, keep all that for the next group, or write the results.
+            # Last, keep the state for the next group, or write the results.
             if group_end < channels:
                 store(state, kept + _TOP, WIDTH, top)
                 store(state, kept + _WINNER, WIDTH, winner)
@@ -99,7 +99,7 @@ def label_best_channel(
 ) -> int:
     """Write the first of the best channels. `state` is scratch memory.
 
-    Unless `totals` is empty, it gets both results of `softmax_totals`, as `(cases, 2, voxels)` of the slab.
+    If `totals` is not empty, `totals` gets both results of `softmax_totals`, as `(cases, 2, voxels)` of the slab.
     """
     for case in range(len(slab.values)):
         for chunk in range(first, end, CHUNK):

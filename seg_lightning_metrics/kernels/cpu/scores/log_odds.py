@@ -14,17 +14,17 @@ from ..jit.simd import prefetch
 from .softmax import LOWEST, clamp, share_of, softmax_totals
 
 _AHEAD = 512  # how many voxels ahead memory is asked for scores
-_LAG = 4 * WIDTH  # how many voxels behind their bins are counted
+_LAG = 4 * WIDTH  # the counting of bins stays this many voxels behind
 
 
 class ClassScores(NamedTuple):
-    """Where the scores of one class in one case of a slab are. Offsets are flat, and those of the first voxel."""
+    """Where the scores of one class in one case of a slab are. Offsets are flat, and point to the first voxel."""
 
     values: np.ndarray
     offset: int  # of channel 0
     stride: int  # from one channel to the next
-    channels: np.ndarray  # those of the class
-    others: np.ndarray  # the other channels. They are not read if `totals` will do
+    channels: np.ndarray  # the class's channels
+    others: np.ndarray  # the other channels. They are not read if `totals` is enough
     totals: np.ndarray  # as `label_best_channel` writes them, or empty
     total_offset: int
     top_odds_offset: int
@@ -32,7 +32,7 @@ class ClassScores(NamedTuple):
 
 @lean_helper
 def _log_sum(values: np.ndarray, offset: int, stride: int, channels: np.ndarray, count: int) -> Lanes:
-    """The log of the sum of the exponentials of some channels, less log(2). It is about LOWEST if there are none."""
+    """The log of the sum of the exponentials of some channels, less log(2). No channels give about LOWEST."""
     zeros = load(values, offset, 0)
     top = zeros - np.inf
     second = zeros + LOWEST
@@ -55,7 +55,7 @@ def _log_odds_of_probabilities(p: Lanes) -> Lanes:
 
 @inlined
 def _count_earlier_bins(bins: np.ndarray, at: int, counts: np.ndarray) -> None:
-    """Count the lanes that were written a little before `at`. The CPU does that while it works out the next ones."""
+    """Count the lanes that were written a little before `at`. Meanwhile the CPU works out the next lanes."""
     if len(counts) and at >= _LAG:
         for lane in range(WIDTH):
             counts[bins[np.uint64(at - _LAG + lane)]] += 1
@@ -65,7 +65,7 @@ def _count_earlier_bins(bins: np.ndarray, at: int, counts: np.ndarray) -> None:
 def find_bins(
     scores: ClassScores, rule: DecisionRule, first: int, count: int, bins: np.ndarray, counts: np.ndarray
 ) -> None:
-    """Write the bins of `count` voxels of a slab, and add them to `counts` unless that is empty.
+    """Write the bins of `count` voxels of a slab, and count them in `counts`, if `counts` is not empty.
 
     `bins` must have room for whole lanes.
     """

@@ -32,7 +32,7 @@ class Slab(NamedTuple):
 
 
 class SlabValues(NamedTuple):
-    """A slab as kernels read it. It is `values[:, :, start:start + voxels]`."""
+    """A slab as kernels read it: `values[:, :, start:start + voxels]`."""
 
     values: np.ndarray  # (cases, channels, voxels), for `lanes.load`
     start: int
@@ -121,7 +121,7 @@ def is_worth_threads(scores: Array) -> bool:
 def slabs_of(scores: Array, shared: bool = False) -> list[Slab]:
     """The slabs in the order of the cases, and enough for all threads.
 
-    If threads can share a slab, say `shared`. A case is then cut only if it is too large.
+    `shared` means that threads can share a slab. A case is then cut only if it is too large.
     """
     cases, _, depth, height, width = scores.shape
     voxels = depth * height * width

@@ -1,7 +1,7 @@
 """The parts of a softmax, in a form that keeps the log-odds of the top channel exact however certain it is.
 
 `top` and `second` are the two highest logits, and `rest` is the sum of `exp(logit - second)` over all but the top one.
-Differences of logits are taken in their own precision. What follows is in float32, like the bins.
+Differences of logits are taken in their own precision. All later steps are in float32, like the bins.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ def clamp(logit: Lanes) -> Lanes:
 
 @inlined
 def share_of(logit: Lanes, second: Lanes) -> Lanes:
-    """A logit's term in `rest`. The top one gives 1, which must be taken off again."""
+    """A logit's term in `rest`. The top logit gives 1, which the caller must subtract."""
     return with_dtype_of(second, exp(minimum(logit, second) - second))
 
 

@@ -27,7 +27,7 @@ _SUMS = 6 * WIDTH
 
 @inlined
 def _padded(lanes: Lanes, count: int, state: np.ndarray) -> Lanes:
-    """With NaN in the lanes from `count` on, which `minimum` and `maximum` then pass over."""
+    """Put NaN into the lanes from `count` on, so that `minimum` and `maximum` skip these lanes."""
     return lanes + load(state, _NANS - count, WIDTH) if count < WIDTH else lanes
 
 

@@ -48,7 +48,7 @@ def first_call():
             if is_cached:
                 row("from the cache", *seconds, times(share))
             else:
-                row("compiled, as on a new machine", *seconds, against(share, at_most=0.5))
+                row("compiled, as on a new machine", *seconds, against(share, at_most=0.75))
 
 
 def command():

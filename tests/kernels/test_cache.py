@@ -1,4 +1,4 @@
-"""The disk cache of the CPU kernels. Each run is a new process, on a copy of the package that may be edited."""
+"""The disk cache of the CPU kernels. Each call is a new process, on a copy of the package that may be edited."""
 
 import os
 import shutil
@@ -32,8 +32,8 @@ class Install:
         shutil.copytree(source, self.kernels.parent, ignore=shutil.ignore_patterns("__pycache__"))
         self.environment = {"PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": str(folder / "cache")}
 
-    def run(self, dtype="float64", largest_file=None):
-        command = [sys.executable, "-c", PROGRAM, dtype, str(largest_file)]
+    def call(self, dtype="float64", largest_file=None, change_to_numba=""):
+        command = [sys.executable, "-c", change_to_numba + PROGRAM, dtype, str(largest_file)]
         value, origin = subprocess.check_output(command, cwd=self.folder, env=os.environ | self.environment).split()
         return int(value), origin.decode()
 
@@ -42,60 +42,59 @@ class Install:
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
 
-    def cached(self, suffix):
-        return sorted((self.folder / "cache").rglob(f"*{suffix}"))
+    def cached(self):
+        return sorted(path for path in (self.folder / "cache").rglob("*") if path.is_file())
 
 
 @pytest.fixture
 def install(tmp_path):
     install = Install(tmp_path)
-    assert install.run() == (MIDDLE, "compiled")
+    assert install.call() == (MIDDLE, "compiled")
     return install
 
 
 @pytest.mark.slow
 def test_an_edit_in_another_file_reaches_the_kernel(install):
-    assert install.run() == (MIDDLE, "loaded")
+    assert install.call() == (MIDDLE, "loaded")
     install.edit("cpu/jit/float_math.py", "BINS // 2", "BINS // 4")
-    assert install.run() == (MIDDLE // 2, "compiled")
+    assert install.call() == (MIDDLE // 2, "compiled")
     install.edit("types.py", "BINS = 1 << 18", "BINS = 1 << 17")
-    assert install.run() == (MIDDLE // 4, "compiled")
-    assert len(install.cached(".nbc")) == 1  # old code is replaced, so the cache does not grow
+    assert install.call() == (MIDDLE // 4, "compiled")
+    assert len(install.cached()) == 1  # old code is replaced, so the cache does not grow
 
 
 @pytest.mark.slow
 def test_a_full_disk_neither_stops_scoring_nor_revives_old_code(install):
-    (index,) = install.cached(".nbi")
-    (code,) = install.cached(".nbc")
-    before = index.read_bytes(), code.read_bytes()
+    (code,) = install.cached()
+    size = code.stat().st_size
     install.edit("cpu/jit/float_math.py", "BINS // 2", "BINS // 4")
-    assert install.run(largest_file=0) == (MIDDLE // 2, "compiled")
-    assert install.run(largest_file=len(before[0]) + 100) == (MIDDLE // 2, "compiled")
-    assert index.read_bytes() != before[0] and code.read_bytes() == before[1]  # a new index points to old code
-    assert install.run() == (MIDDLE // 2, "compiled")
+    assert install.call(largest_file=0) == (MIDDLE // 2, "compiled")
+    assert install.call(largest_file=size // 2) == (MIDDLE // 2, "compiled")
+    assert code.stat().st_size == size // 2
+    assert install.call() == (MIDDLE // 2, "compiled")
 
 
-@pytest.mark.parametrize("damage", ["short index", "one bit of code"])
+@pytest.mark.parametrize("damage", ["cut short", "one bit of code"])
 @pytest.mark.slow
 def test_a_damaged_cache_is_replaced(install, damage):
-    (path,) = install.cached(".nbi" if damage == "short index" else ".nbc")
+    (path,) = install.cached()
     content = bytearray(path.read_bytes())
-    if damage == "short index":
+    if damage == "cut short":
         del content[len(content) // 2 :]
     else:
         content[len(content) // 8] ^= 1
     path.write_bytes(content)
-    assert install.run() == (MIDDLE, "compiled")
-    assert install.run() == (MIDDLE, "loaded")
+    assert install.call() == (MIDDLE, "compiled")
+    assert install.call() == (MIDDLE, "loaded")
 
 
 @pytest.mark.slow
 def test_code_for_another_dtype_is_not_run(install):
-    """Two processes that compile different dtypes at once can choose the same file name."""
-    install.run("float32")
-    for_float64, for_float32 = install.cached(".nbc")
+    (for_float64,) = install.cached()
+    install.call("float32")
+    (for_float32,) = set(install.cached()) - {for_float64}
     shutil.copy(for_float32, for_float64)
-    assert install.run() == (MIDDLE, "compiled")
+    assert install.call() == (MIDDLE, "compiled")
 
 
 def test_no_folder_can_be_written(tmp_path):
@@ -104,8 +103,34 @@ def test_no_folder_can_be_written(tmp_path):
     for path in (tmp_path / "cache", install.kernels / "cpu" / "scores" / "__pycache__"):
         path.touch()
     install.environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
-    assert install.run() == (MIDDLE, "compiled")
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert install.call() == (MIDDLE, "compiled")
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+# What a later Numba might do to the private parts that the cache uses. Numba's own modules have imported them by then.
+CHANGES_TO_NUMBA = {
+    "a class is renamed": "del caching.CompileResultCacheImpl",
+    "the base class is renamed": "del caching.NullCache",
+    "a class needs another argument": "caching.CompileResultCacheImpl.__init__ = lambda self, function, new: None",
+    "methods are renamed": "del caching.CompileResultCacheImpl.rebuild, caching.CompileResultCacheImpl.reduce",
+    "other methods are called": """
+from numba.core.dispatcher import Dispatcher
+source = textwrap.dedent(inspect.getsource(Dispatcher.compile)).replace("_overload(sig", "_code(sig")
+exec(source, vars(inspect.getmodule(Dispatcher)), changed := {})
+Dispatcher.compile = changed["compile"]
+caching.NullCache.load_code = caching.NullCache.save_code = lambda *arguments: None
+""",
+}
+
+
+@pytest.mark.parametrize("change", CHANGES_TO_NUMBA)
+@pytest.mark.slow
+def test_a_change_in_numba_only_turns_the_cache_off(install, change):
+    program = f"import inspect, textwrap\nfrom numba.core import caching\n{CHANGES_TO_NUMBA[change]}"
+    before = {path: path.read_bytes() for path in install.cached()}
+    install.edit("cpu/jit/float_math.py", "BINS // 2", "BINS // 4")
+    assert install.call(change_to_numba=program) == (MIDDLE // 2, "compiled")
+    assert {path: path.read_bytes() for path in install.cached()} == before
 
 
 FIRST_CALL = """
@@ -126,3 +151,21 @@ def test_compiling_starts_no_other_python(tmp_path):
     """In an embedded Python, `sys.executable` is the host program, which may never end."""
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "SEG_METRICS_THREADS": "2"}
     assert subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=environment, text=True) == "6.0\n"
+
+
+@pytest.mark.slow
+def test_the_error_without_the_compiler_names_the_variable():
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([sys.executable, "-c", FIRST_CALL], env=environment, capture_output=True, text=True)
+    assert "InputError: NUMBA_DISABLE_JIT is set" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_float16_on_a_cpu_that_cannot_convert_it(tmp_path):
+    program = """
+import numpy as np
+from seg_lightning_metrics.kernels.cpu import summarize_values
+print(*summarize_values(np.float16([-1.5, 3]).reshape(1, 1, 1, 1, 2))[:2])
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_NAME": "generic"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "-1.5 3.0\n"

@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit.allocation import empty, indices, zeros
-from ..jit.compiling import helper, lean_helper
+from ..jit.compiling import helper, lean_helper, step
 from ..jit.simd import LANES, popcount, window
-from .nearest import points_of, search, tree_of
+from .nearest import all_tiles, points_of, search, tree_of
 from .percentiles import percentile_position, value_at
 from .surfaces import DRAW, ERASE, paint
 
@@ -24,7 +23,7 @@ _TREE_COST = 40  # of one point in the tree, in probes of one word
 class SearchSettings(NamedTuple):
     """What the masks of one case have in common."""
 
-    origin: int  # these three are the layout's
+    origin: int  # the first three fields come from the `BitLayout`
     plane_words: int
     row_words: int
     spacing: tuple[float, ...]
@@ -62,8 +61,8 @@ def _probe(
 
     Returns rows of (distance, weight), and rows of (word, bits, row in `words`) for the points that still matter.
     """
-    settled = empty((len(offsets), 2), np.float64)
-    remaining = empty((len(words), 3), np.int64)
+    settled = np.empty((len(offsets), 2))
+    remaining = np.empty((len(words), 3), np.int64)
     for row in range(len(words)):
         remaining[row, 0] = words[row, 0]
         remaining[row, 1] = words[row, 1]
@@ -108,17 +107,17 @@ def _probe(
     return settled[:made], remaining[:count]
 
 
-@helper
+@step
 def _bound_tiles(queries: np.ndarray, weights: np.ndarray, points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """For each tile, a row of (distance, weight) below its distances and one above them, as `(2, tiles, 2)`.
 
     One search from the tile's middle is enough: no query's distance differs by more than the tile's radius.
     """
     count = (len(weights) + LANES - 1) // LANES
-    tiles_of_middles = indices((count + LANES - 1) // LANES)
-    middles = empty((len(tiles_of_middles) * LANES, 3), np.float64)
-    found = empty(len(middles), np.float64)
-    bounds = empty((2, count, 2), np.float64)
+    tiles_of_middles = all_tiles(count)
+    middles = np.empty((len(tiles_of_middles) * LANES, 3))
+    found = np.empty(len(middles))
+    bounds = np.empty((2, count, 2))
     for tile in range(len(middles)):
         first = min(tile, count - 1) * LANES
         for axis in range(3):
@@ -144,14 +143,14 @@ def _bound_tiles(queries: np.ndarray, weights: np.ndarray, points: np.ndarray, b
     return bounds
 
 
-@helper
+@step
 def _tiles_that_matter(
     bounds: np.ndarray, percentiles: np.ndarray, total: float, settled_weight: float, by_area: bool, tolerance: float
 ) -> np.ndarray:
     """Whether each tile's range of distances meets the possible range of a percentile, or the tolerance."""
     lows = bounds[0]
     highs = bounds[1]
-    matters = zeros(len(lows), np.int64)
+    matters = np.zeros(len(lows), np.int64)
     for index in range(len(percentiles) + 1):  # the last turn is for the tolerance
         low = tolerance
         high = tolerance
@@ -166,7 +165,7 @@ def _tiles_that_matter(
     return matters
 
 
-@helper
+@step
 def directed_distances(
     words: np.ndarray,
     codes: np.ndarray,
@@ -205,11 +204,11 @@ def directed_distances(
     queries, sources = points_of(remaining, settings.origin, settings.plane_words, settings.row_words, settings.spacing)
     points, _ = points_of(targets, settings.origin, settings.plane_words, settings.row_words, settings.spacing)
     boxes = tree_of(points)
-    weights = empty(len(sources), np.float64)
+    weights = np.empty(len(sources))
     for query in range(len(sources)):
         source = sources[query]
         weights[query] = _area(words, remaining[source >> 6, 2], 1 << (source & 63), codes, areas) if by_area else 1.0
-    rows = empty((len(settled) + len(sources), 2), np.float64)
+    rows = np.empty((len(settled) + len(sources), 2))
     settled_weight = 0.0
     for row in range(len(settled)):
         rows[row, 0] = settled[row, 0]
@@ -218,7 +217,7 @@ def directed_distances(
     made = len(settled)
 
     # Third, give one row to each tile that cannot change a summary.
-    tiles = indices((len(sources) + LANES - 1) // LANES)
+    tiles = all_tiles(len(sources))
     if not settings.all_exact:
         bounds = _bound_tiles(queries, weights, points, boxes)
         matters = _tiles_that_matter(bounds, percentiles, total, settled_weight, by_area, tolerance)
@@ -234,7 +233,7 @@ def directed_distances(
         tiles = tiles[:kept]
 
     # Last, search for each point of the other tiles.
-    found = empty(len(queries), np.float64)
+    found = np.empty(len(queries))
     search(queries, tiles, points, boxes, found)
     for index in range(len(tiles)):
         for query in range(tiles[index] * LANES, min((tiles[index] + 1) * LANES, len(sources))):

@@ -11,7 +11,6 @@ import numpy as np
 
 from ...lookups import nearest_offsets
 from ...types import DistanceRequest, DistanceSummaries
-from ..jit.allocation import empty
 from ..jit.compiling import kernel
 from ..jit.memory import scratch
 from ..jit.threads import map_threads, threads
@@ -46,9 +45,9 @@ def _summarize_jobs(
 ) -> None:
     """Fill each job's part of `summaries`. `sides` are the `Surfaces` of prediction and reference.
 
-    If `pooled`, a mask's direction 1 must follow its direction 0, and gets the percentiles of both together.
+    If `pooled`, a mask's direction 1 must follow its direction 0, and gets the percentiles of both directions.
     """
-    earlier_rows = empty((0, 2), np.float64)
+    earlier_rows = np.empty((0, 2))
     for index in range(len(jobs)):
         mask = jobs[index] >> 1
         direction = jobs[index] & 1
@@ -70,7 +69,7 @@ def _summarize_jobs(
             earlier_rows = rows
             continue
         if pooled:
-            both = empty((len(earlier_rows) + len(rows), 2), np.float64)
+            both = np.empty((len(earlier_rows) + len(rows), 2))
             for row in range(len(both)):
                 for column in range(2):
                     both[row, column] = rows[row, column] if row < len(rows) else earlier_rows[row - len(rows), column]
@@ -88,9 +87,9 @@ def _summarize_jobs(
 
 @kernel
 def _list_jobs(pred_starts: np.ndarray, ref_starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each mask has voxels on both sides, and the two jobs of each one that has."""
-    wanted = empty(len(pred_starts) - 1, np.bool_)
-    jobs = empty(2 * len(pred_starts), np.int64)
+    """Whether each mask has voxels on both sides, and the two jobs of each such mask."""
+    wanted = np.empty(len(pred_starts) - 1, np.bool_)
+    jobs = np.empty(2 * len(pred_starts), np.int64)
     made = 0
     for mask in range(len(wanted)):
         wanted[mask] = pred_starts[mask + 1] > pred_starts[mask] and ref_starts[mask + 1] > ref_starts[mask]

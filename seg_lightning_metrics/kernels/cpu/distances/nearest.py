@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..jit.allocation import empty
 from ..jit.compiling import helper, lean_helper
 from ..jit.simd import LANES, LEAF, box_may_improve, lowest_bit, popcount, visit_leaf
 from ..masks.bit_layout import first_voxel
@@ -32,8 +31,8 @@ def _radix_sort(rows: np.ndarray) -> np.ndarray:
         varying |= rows[row, 0] ^ rows[0, 0]
     digit_bits = 10 if len(rows) > 2048 else 7
     digit_mask = (1 << digit_bits) - 1
-    spare = empty((len(rows), 2), np.int64)
-    slots = empty(1 << digit_bits, np.int64)  # by digit: first its count, then where its next row goes
+    spare = np.empty((len(rows), 2), np.int64)
+    slots = np.empty(1 << digit_bits, np.int64)  # by digit: first its count, then where its next row goes
     while varying:
         shift = lowest_bit(varying)
         varying &= ~(digit_mask << shift)
@@ -66,8 +65,8 @@ def points_of(
 
     Bytes of eight voxels are sorted, not single points: there are fewer of them, and the tiles are as compact.
     """
-    first_voxels = empty((len(words), 3), np.int64)
-    used_bytes = empty((8 * len(words), 2), np.int64)  # rows of (Morton code, 64 * row + first bit)
+    first_voxels = np.empty((len(words), 3), np.int64)
+    used_bytes = np.empty((8 * len(words), 2), np.int64)  # rows of (Morton code, 64 * row + first bit)
     count = 0
     made = 0
     for row in range(len(words)):
@@ -87,8 +86,8 @@ def points_of(
     used_bytes = _radix_sort(used_bytes[:made])
 
     multiple = max(LANES, LEAF)
-    points = empty(((count + multiple - 1) // multiple * multiple, 3), np.float64)
-    sources = empty(count, np.int64)
+    points = np.empty(((count + multiple - 1) // multiple * multiple, 3))
+    sources = np.empty(count, np.int64)
     point = 0
     for index in range(made):
         row = used_bytes[index, 1] >> 6
@@ -117,7 +116,7 @@ def tree_of(points: np.ndarray) -> np.ndarray:
     leaves = 1
     while leaves * LEAF < len(points):
         leaves *= 2
-    boxes = empty((2 * leaves, 6), np.float64)
+    boxes = np.empty((2 * leaves, 6))
     for node in range(2 * leaves - 1, 0, -1):
         for axis in range(3):
             if node < leaves:
@@ -136,10 +135,19 @@ def tree_of(points: np.ndarray) -> np.ndarray:
 
 
 @helper
+def all_tiles(queries: int) -> np.ndarray:
+    """The numbers of the tiles that hold this many queries. `np.arange` takes much longer to compile."""
+    tiles = np.empty((queries + LANES - 1) // LANES, np.int64)
+    for tile in range(len(tiles)):
+        tiles[tile] = tile
+    return tiles
+
+
+@helper
 def search(queries: np.ndarray, tiles: np.ndarray, points: np.ndarray, boxes: np.ndarray, found: np.ndarray) -> None:
     """Write to `found` the distance to the nearest point, for each query of the given tiles."""
-    tile = empty((4, LANES), np.float64)  # z, y, x and the best squared distance so far
-    stack = empty(128, np.int64)
+    tile = np.empty((4, LANES))  # z, y, x and the best squared distance so far
+    stack = np.empty(128, np.int64)
     leaves = len(boxes) // 2
     for index in range(len(tiles)):
         first = tiles[index] * LANES

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ...types import AREA_SLACK
-from ..jit.allocation import empty
 from ..jit.compiling import helper, lean_helper
 
 _BUCKETS = 256
@@ -30,8 +29,8 @@ def value_at(rows: np.ndarray, cumulative_weight: float) -> float:
 
     Each round sorts the values into buckets and keeps one bucket. That has no branch which the CPU would mispredict.
     """
-    weights = empty(_BUCKETS, np.float64)
-    kept = empty((len(rows), 2), np.float64)
+    weights = np.empty(_BUCKETS)
+    kept = np.empty((len(rows), 2))
     while True:
         low = np.inf
         high = -np.inf

@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...types import DistanceRequest
-from ..jit.allocation import indices
 from ..jit.compiling import helper, inlined, kernel, lean_helper
 from ..jit.simd import LANES, LEAF, popcount
 from ..jit.threads import even_ranges, map_threads, threads
 from ..masks.class_masks import HostMasks
-from .nearest import points_of, search, tree_of
+from .nearest import all_tiles, points_of, search, tree_of
 from .percentiles import percentile_position, value_at
 from .surfaces import surfaces
 
@@ -27,7 +26,7 @@ _MOST_LEVELS = 32
 
 
 class PointGrid(NamedTuple):
-    origin: int  # these three are the layout's
+    origin: int  # the first three fields come from the `BitLayout`
     plane_words: int
     row_words: int
     spacing: tuple[float, ...]
@@ -64,7 +63,7 @@ def _tree_of_surface(words: np.ndarray, codes: np.ndarray, grid: PointGrid) -> S
 def _rows_between(source: SprawlTree, target: SprawlTree) -> np.ndarray:
     """A row of (distance, weight) for each point of the source. The distance to no points is infinite."""
     rows = np.empty((len(source.earlier_weight) - 1, 2))
-    tiles = indices((len(rows) + LANES - 1) // LANES)
+    tiles = all_tiles(len(rows))
     found = np.full(len(tiles) * LANES, np.inf)
     if len(target.points):
         search(source.points, tiles, target.points, target.boxes, found)
@@ -76,7 +75,7 @@ def _rows_between(source: SprawlTree, target: SprawlTree) -> np.ndarray:
 
 @kernel
 def _sample(tree: SprawlTree, size: int) -> SprawlTree:
-    """Evenly spread points, each with the weight of those up to the next one. It has no boxes."""
+    """Evenly spread points, without boxes. Each point also has the weight of the skipped points after it."""
     count = len(tree.earlier_weight) - 1
     size = min(size, count)
     points = np.empty((size + LANES, 3))
@@ -91,7 +90,7 @@ def _sample(tree: SprawlTree, size: int) -> SprawlTree:
 
 @inlined
 def _reach(box: np.ndarray, targets: np.ndarray, candidates: np.ndarray) -> tuple[float, float, int]:
-    """Bounds of the squared distance from a point in the box to the targets, and the target that gives the upper."""
+    """Bounds of the squared distance from a point in the box to the targets, and the upper bound's target."""
     least = np.inf
     most = np.inf
     best = candidates[0]
@@ -111,7 +110,7 @@ def _reach(box: np.ndarray, targets: np.ndarray, candidates: np.ndarray) -> tupl
 
 @inlined
 def _keep_rivals(box: np.ndarray, targets: np.ndarray, candidates: np.ndarray, best: int, kept: np.ndarray) -> int:
-    """Keep the best target, and those that are nearer than it somewhere in the box. Returns their number."""
+    """Keep the best target, and each target that is nearer somewhere in the box. Returns how many are kept."""
     kept[0] = best
     count = 1
     for target in candidates:
@@ -144,9 +143,9 @@ def _shell(
 ) -> tuple[int, float]:
     """Write a row of (distance, weight) for each shared point from `low` to `high`.
 
-    Returns their number, and the weight of the nearer points. On its way down the tree, a branch drops the targets
+    Returns the number of rows, and the weight of the nearer points. Each branch of the tree drops the targets
     that cannot be the nearest to any of its points. Far from the targets, only one or two are left. `candidates` has
-    room for them at each level, and `stack` for rows of (node, level, number of candidates).
+    room for targets at each level, and `stack` for rows of (node, level, number of candidates).
     """
     points, boxes, earlier_weight = shared
     count = len(earlier_weight) - 1
@@ -190,7 +189,7 @@ def _shell(
 
 @helper
 def _percentile(shared: Shared, target: SprawlTree, known: np.ndarray, share: float, by_area: bool) -> float:
-    """Of the distances from the shared surface to the target, together with the known rows of (distance, weight)."""
+    """The percentile of the distances from the shared surface to the target, and of the `known` rows."""
     total = shared.tree.earlier_weight[-1] + known[:, 1].sum()
     lower_weight, upper_weight, fraction = percentile_position(share, total, by_area)
     sampled = np.concatenate((_rows_between(shared.sample, target), known))
@@ -232,9 +231,10 @@ def _percentile_of_one(
 def percentiles_with_shared_mask(
     shared: HostMasks, others: HostMasks, references: HostMasks, spacing: np.ndarray, request: DistanceRequest
 ) -> np.ndarray:
-    """For each reference mask, the request's first percentile against the union of the shared mask and its other one.
+    """For each reference mask, the request's first percentile: the larger directed value, or the pooled value.
 
-    It is the larger directed value, or the pooled one. No other mask may touch the shared one's surface.
+    Reference `i` is measured against the union of `shared` and mask `i` of `others`. No mask of `others` may touch the
+    surface of `shared`.
     """
     layout = shared.layout
     areas = np.empty(0) if request.areas is None else request.areas[0]

@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...types import CORNERS, EDGES
-from ..jit.allocation import empty, zeros
 from ..jit.compiling import kernel, lean_helper
 from ..jit.memory import scratch
 from ..jit.simd import lowest_bit, popcount, window
 from ..masks.class_masks import HostMasks
 
-DRAW = np.int64(-1)
-ERASE = np.int64(0)
+DRAW = -1
+ERASE = 0
 
 
 class Surfaces(NamedTuple):
@@ -26,7 +25,7 @@ class Surfaces(NamedTuple):
 
 
 @lean_helper
-def paint(volume: np.ndarray, words: np.ndarray, mode: np.int64) -> None:
+def paint(volume: np.ndarray, words: np.ndarray, mode: int) -> None:
     """DRAW rows of (word, bits) into a packed volume, or ERASE them."""
     for row in range(len(words)):
         volume[words[row, 0]] = words[row, 1] & mode
@@ -42,9 +41,9 @@ def _voxels(
     volume: np.ndarray,
     edges_only: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each wanted mask's voxels, or only those that have a face neighbour outside it."""
-    found_starts = zeros(len(starts), np.int64)
-    found = empty((len(words), 3), np.int64)
+    """Each wanted mask's voxels, or only the voxels that have a face neighbour outside it."""
+    found_starts = np.zeros(len(starts), np.int64)
+    found = np.empty((len(words), 3), np.int64)
     made = 0
     for mask in range(len(wanted)):
         if wanted[mask]:
@@ -78,13 +77,13 @@ def _corners(
     seen: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The corners whose eight voxels are neither all inside nor all outside. Corner x lies before voxel x."""
-    found_starts = zeros(len(starts), np.int64)
-    found = empty((8 * len(words), 3), np.int64)
+    found_starts = np.zeros(len(starts), np.int64)
+    found = np.empty((8 * len(words), 3), np.int64)
     most_points = 0
     for index in range(len(words)):
         most_points += 4 * popcount(words[index, 1] | (words[index, 1] << 1)) + 4
-    codes = empty(most_points, np.uint8)
-    around = empty(8, np.int64)  # for 64 corners, each of their eight voxels
+    codes = np.empty(most_points, np.uint8)
+    around = np.empty(8, np.int64)  # for 64 corners, each of their eight voxels
     made = 0
     points = 0
     for mask in range(len(wanted)):
@@ -93,7 +92,7 @@ def _corners(
             first = made
             paint(volume, own, DRAW)
             for index in range(len(own)):
-                # A word's corners lie in four rows. Those after its top bit, the sign, lie in four more words.
+                # A word's corners lie in four rows. The corners after its top bit, the sign, lie in four more words.
                 for near in range(8 if own[index, 1] < 0 else 4):
                     word = own[index, 0] + (near & 1) * row + ((near >> 1) & 1) * plane + (near >> 2)
                     if seen[word]:
@@ -126,7 +125,7 @@ def _corners(
 
 
 def surfaces(masks: HostMasks, wanted: np.ndarray, points: int) -> Surfaces:
-    """The surfaces of the wanted masks. Those of the others are empty."""
+    """The surfaces of the wanted masks. The other surfaces are empty."""
     layout = masks.layout
     # Along an axis of length 1, a voxel is its own neighbour, so a 2D mask is not all surface.
     plane = layout.plane if layout.depth > 1 else 0

@@ -1,6 +1,6 @@
-"""A vector type for kernels: WIDTH numbers that are worked on together. LLVM maps it to the vectors that the CPU has.
+"""A vector type for kernels: WIDTH numbers that are worked on together. LLVM maps them to the CPU's vectors.
 
-Lanes have the arithmetic and the comparisons of a NumPy array. A plain number beside them takes their dtype. Numba's
+Lanes have the arithmetic and the comparisons of a NumPy array. A plain number takes the lanes' dtype. Numba's
 own loops are vectorised too, but they take several times as long to compile, and keep fewer values in registers.
 """
 
@@ -9,17 +9,19 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.registry import cpu_target
-from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from .simd import Definition, Values, address_of, load_vector, repeat
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
+    from numba.core.typing import Context, Signature
 
 WIDTH = 16
 
@@ -53,8 +55,11 @@ _INTEGERS = LanesType(types.int32)
 @cache
 def reads_float16() -> bool:
     """Whether the CPU converts float16. If not, LLVM would call a function that this process may lack."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    return "+f16c" in features or triple.startswith(("aarch64", "arm64"))
+    triple = binding.get_process_triple()
+    if not triple.startswith("x86_64"):
+        return triple.startswith(("aarch64", "arm64"))
+    chosen = config.CPU_FEATURES  # by NUMBA_CPU_FEATURES or NUMBA_CPU_NAME
+    return "+f16c" in (binding.get_host_cpu_features().flatten() if chosen is None else chosen)
 
 
 def _lanes_among(*operands: types.Type) -> LanesType | None:
@@ -63,9 +68,14 @@ def _lanes_among(*operands: types.Type) -> LanesType | None:
     return found.pop() if len(found) == 1 else None
 
 
+def _lanes_of(*operands: types.Type) -> LanesType:
+    lanes = _lanes_among(*operands)
+    assert lanes is not None, "the operands must have one type of lanes"
+    return lanes
+
+
 def _as_lanes(context: BaseContext, builder: ir.IRBuilder, given: Values, own_types: tuple[types.Type, ...]) -> Values:
-    lanes = _lanes_among(*own_types)
-    assert lanes is not None, "the signature was checked"
+    lanes = _lanes_of(*own_types)
     return [
         value if own == lanes else repeat(builder, context.cast(builder, value, own, lanes.dtype), WIDTH)
         for value, own in zip(given, own_types, strict=True)
@@ -126,7 +136,7 @@ def float_dtype(values: np.ndarray) -> np.dtype:
 
 
 class _Place:
-    """Emits the access to `count` items of an array. If they are too few for whole lanes, they pass through a copy."""
+    """Emits the access to `count` items of an array. Fewer than WIDTH items pass through a copy."""
 
     def __init__(self, context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
         array_type = signature.args[0]
@@ -193,7 +203,7 @@ def where(typing: Context, mask: LanesType, chosen: types.Type, other: types.Typ
     def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         return builder.select(args[0], *_as_lanes(context, builder, args[1:], signature.args[1:]))
 
-    return Signature(_lanes_among(chosen, other), (mask, chosen, other), None), emit
+    return _lanes_of(chosen, other)(mask, chosen, other), emit
 
 
 def _extreme(comparison: str, first: types.Type, second: types.Type) -> Definition:
@@ -201,18 +211,18 @@ def _extreme(comparison: str, first: types.Type, second: types.Type) -> Definiti
         operands = _as_lanes(context, builder, args, signature.args)
         return builder.select(builder.fcmp_ordered(comparison, *operands), *operands)
 
-    return Signature(_lanes_among(first, second), (first, second), None), emit
+    return _lanes_of(first, second)(first, second), emit
 
 
 @intrinsic
 def minimum(typing: Context, first: types.Type, second: types.Type) -> Definition:
-    """The second, if either is NaN."""
+    """Gives `second` if either operand is NaN."""
     return _extreme("<", first, second)
 
 
 @intrinsic
 def maximum(typing: Context, first: types.Type, second: types.Type) -> Definition:
-    """The second, if either is NaN."""
+    """Gives `second` if either operand is NaN."""
     return _extreme(">", first, second)
 
 

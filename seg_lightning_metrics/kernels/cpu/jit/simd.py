@@ -7,22 +7,25 @@ emits its LLVM instructions.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from .memory import CACHE_LINE
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
+    from numba.core.typing import Context, Signature
 
 LANES = 32  # queries that are searched together
 LEAF = 16  # points in a leaf of the search tree
 SQUARE = 8  # the side of a square that is transposed at once
 
-Values = Sequence[ir.Value]
-Definition = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Values], ir.Value]]
+type Values = Sequence[ir.Value]
+type Definition = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Values], ir.Value]]
 
 _I32 = ir.IntType(32)
 _I64 = ir.IntType(64)
@@ -34,7 +37,7 @@ def address_of(
     context: BaseContext, builder: ir.IRBuilder, array_type: types.Array, array: ir.Value, offset: ir.Value
 ) -> ir.Value:
     """The address of an array's item at a flat offset."""
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+    return builder.gep(cgutils.create_struct_proxy(array_type)(context, builder, array).data, [offset])
 
 
 def load_vector(builder: ir.IRBuilder, address: ir.Value, vector: ir.VectorType) -> ir.Value:

@@ -9,7 +9,6 @@ import numpy as np
 
 from ...lookups import flatten
 from ...types import Members
-from ..jit.allocation import empty, zeros
 from ..jit.compiling import kernel, lean_helper
 from .bit_layout import BitLayout
 from .packing import HostIgnored, HostLabels
@@ -43,7 +42,7 @@ def _classes_by_member(members: Members) -> tuple[np.ndarray, np.ndarray]:
 
 @lru_cache(64)
 def _class_of_labels(members: Members) -> np.ndarray | None:
-    """By label, its class or -1. None unless each class is one label of its own."""
+    """The class of each label, or -1. The result is None unless each class is one label of its own."""
     _, labels = flatten(members)
     if any(len(own) != 1 for own in members) or len(set(members)) < len(members):
         return None
@@ -54,7 +53,7 @@ def _class_of_labels(members: Members) -> np.ndarray | None:
 
 @lean_helper
 def _counts_to_starts(slots: np.ndarray) -> int:
-    """Replace each mask's count by the sum of those before it, and return the total. Slot 0 is no mask's."""
+    """Replace each mask's count by the sum of the earlier counts, and return the total. No mask uses slot 0."""
     total = 0
     slots[0] = 0
     for slot in range(1, len(slots)):
@@ -68,9 +67,9 @@ def _counts_to_starts(slots: np.ndarray) -> int:
 def _sort_by_label(
     entries: np.ndarray, class_of_label: np.ndarray, cases: int, classes: int, volume_size: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What `_sort_by_mask` gives in the usual case, in which each entry goes as it is into at most one mask."""
-    ends = zeros(cases * classes + 1, np.int64)
-    slots = empty(len(entries), np.uint32)  # unsigned indices need no test for their sign
+    """A faster `_sort_by_mask` for the usual case, in which each entry goes unchanged into at most one mask."""
+    ends = np.zeros(cases * classes + 1, np.int64)
+    slots = np.empty(len(entries), np.uint32)  # unsigned indices need no test for their sign
     case = 0
     for entry in range(len(entries)):
         while entries[entry, 1] >= (case + 1) * volume_size:
@@ -79,7 +78,7 @@ def _sort_by_label(
         slots[entry] = case * classes + index + 1 if index >= 0 else 0
         ends[slots[entry]] += 1
     total = _counts_to_starts(ends)
-    words = empty((total, 2), np.int64)
+    words = np.empty((total, 2), np.int64)
     volume_start = 0
     for entry in range(len(entries)):
         while entries[entry, 1] >= volume_start + volume_size:
@@ -108,10 +107,10 @@ def _sort_by_mask(
 
     Mask `i` uses slot `i + 1` of `ends`, so that `ends` finally holds where each mask starts. `ignored` may be empty.
     """
-    ends = zeros(cases * classes + 1, np.int64)
-    words = empty((0, 2), np.int64)
+    ends = np.zeros(cases * classes + 1, np.int64)
+    words = np.empty((0, 2), np.int64)
     for filling in range(2):
-        last_word = zeros(len(ends), np.int64)
+        last_word = np.zeros(len(ends), np.int64)
         case = 0
         channel = 0
         volume_start = 0
@@ -142,7 +141,7 @@ def _sort_by_mask(
                 elif filling:
                     words[ends[slot] - 1, 1] |= bits
         if not filling:
-            words = empty((_counts_to_starts(ends), 2), np.int64)
+            words = np.empty((_counts_to_starts(ends), 2), np.int64)
     return ends, words
 
 

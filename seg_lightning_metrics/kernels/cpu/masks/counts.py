@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from ..jit.allocation import empty
-from ..jit.compiling import Whole, kernel, lean_helper, lean_kernel
+from ..jit.compiling import kernel, lean_helper, lean_kernel
 from ..jit.memory import scratch
 from ..jit.simd import lowest_bit, popcount
 from .class_masks import HostMasks
@@ -16,7 +15,7 @@ from .class_masks import HostMasks
 @kernel
 def _overlap(pred_starts: np.ndarray, pred: np.ndarray, ref_starts: np.ndarray, ref: np.ndarray) -> np.ndarray:
     """Each mask's words rise, so one walk along both sides finds the words that they share."""
-    counts = empty((3, len(pred_starts) - 1), np.int64)
+    counts = np.empty((3, len(pred_starts) - 1), np.int64)
     for mask in range(len(pred_starts) - 1):
         both = 0
         predicted = 0
@@ -38,12 +37,12 @@ def _overlap(pred_starts: np.ndarray, pred: np.ndarray, ref_starts: np.ndarray, 
 
 
 def overlap(pred: HostMasks, reference: HostMasks) -> np.ndarray:
-    """The voxels in both, in the prediction and in the reference, as `(3, cases, classes)`."""
+    """The voxels in both masks, in the prediction and in the reference, as `(3, cases, classes)`."""
     return _overlap(pred.starts, pred.words, reference.starts, reference.words).reshape(3, pred.cases, -1)
 
 
 @lean_helper
-def _add_cell(cells: np.ndarray, made: Whole, case: int, referenced: Whole, predicted: Whole, voxels: Whole) -> Whole:
+def _add_cell(cells: np.ndarray, made: int, case: int, referenced: int, predicted: int, voxels: int) -> int:
     """Append a cell unless it is empty, and return the new number of cells."""
     if not voxels or made == len(cells):  # only classes that overlap could fill `cells`
         return made
@@ -55,7 +54,7 @@ def _add_cell(cells: np.ndarray, made: Whole, case: int, referenced: Whole, pred
 
 
 @lean_helper
-def _draw_class(words: np.ndarray, code: int, slots: np.ndarray, digits: np.ndarray, used: Whole) -> Whole:
+def _draw_class(words: np.ndarray, code: int, slots: np.ndarray, digits: np.ndarray, used: int) -> int:
     """Write a class's code into the `digits` of its voxels. Returns how many slots are in use afterwards."""
     for row in range(len(words)):
         word = np.uint64(words[row, 0])  # an unsigned index needs no test for its sign
@@ -107,18 +106,18 @@ def _confusion(
     shared: np.ndarray,
     met: np.ndarray,
     cells: np.ndarray,
-) -> Whole:
-    """Fill `cells`, and return how many of its rows are used. The five arrays before it are scratch memory.
+) -> int:
+    """Fill `cells`, and return the number of cells. The five arrays from `slots` to `met` are scratch memory.
 
     A voxel's code is its predicted class plus 1, or 0. `digits[slots[word]]` has a word for each binary digit of the
     codes, so the work does not grow with the number of classes that meet in one word. Slot 0 has only the code 0.
 
     By code, `unmatched` counts the voxels that are in no reference mask so far.
     """
-    made: Whole = np.int64(0)
+    made = 0
     for case in range((len(pred_starts) - 1) // classes):
         first_mask = case * classes
-        used: Whole = np.int64(0)
+        used = 0
         for predicted in range(classes):
             words = pred[pred_starts[first_mask + predicted] : pred_starts[first_mask + predicted + 1]]
             used = _draw_class(words, predicted + 1, slots, digits, used)
@@ -133,7 +132,7 @@ def _confusion(
                 unmatched[code] -= shared[code]
                 shared[code] = 0
         for predicted in range(classes):
-            made = _add_cell(cells, made, case, np.int64(-1), predicted, unmatched[predicted + 1])
+            made = _add_cell(cells, made, case, -1, predicted, unmatched[predicted + 1])
         for row in range(pred_starts[first_mask], pred_starts[first_mask + classes]):
             slots[np.uint64(pred[row, 0])] = 0
     return made

@@ -1,4 +1,4 @@
-"""Finding where a mask went wrong, and reading it there, without unpacking a whole volume."""
+"""Finding a prediction's errors, and reading the masks around them, without unpacking a whole volume."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...types import EDGES
-from ..distances.nearest import points_of, search, tree_of
+from ..distances.nearest import all_tiles, points_of, search, tree_of
 from ..distances.surfaces import surfaces
-from ..jit.allocation import indices
 from ..jit.compiling import helper, kernel
 from ..jit.memory import scratch
-from ..jit.simd import LANES, lowest_bit, window
+from ..jit.simd import lowest_bit, window
 from .bit_layout import first_voxel
 from .single_masks import Mask, join_masks, require_shape
 
@@ -41,7 +40,7 @@ def _find_corners(words: np.ndarray, origin: int, plane: int, row: int, corners:
 def corner_voxels(masks: Sequence[Mask]) -> np.ndarray:
     """The first and the last voxel of each mask's bounding box, as `(masks, 2, 3)`.
 
-    For an empty mask the first is the shape, and the last is -1.
+    For an empty mask the first voxel equals the shape, and the last voxel is -1.
     """
     corners = np.full((len(masks), 2, 3), -1)
     for mask, own in zip(masks, corners, strict=True):
@@ -119,10 +118,10 @@ def _find_error_centre(
 
 
 def error_centre(pred: Mask, reference: Mask) -> tuple[int, int, int]:
-    """A voxel in the main part of the errors: it lies deep in them, and its three planes hold many.
+    """A voxel that lies deep inside the errors, and whose three planes hold many errors.
 
-    Of the voxels that are in only one mask, it has the largest product of the planes' errors and its squared depth.
-    If the masks are equal, it is such a voxel of the mask itself.
+    An error is a voxel that is in only one mask. The chosen error has the largest product of its squared depth and the
+    errors in each of its planes. If the masks are equal, every voxel of the mask counts as an error.
     """
     require_shape([pred], reference.shape)
     layout = reference.layout
@@ -141,14 +140,15 @@ def _measure_points(
     queries, sources = points_of(words, origin, plane, row, spacing)
     points, _ = points_of(targets, origin, plane, row, spacing)
     distances = np.empty(len(queries))
-    search(queries, indices(len(queries) // LANES), points, tree_of(points), distances)
+    search(queries, all_tiles(len(queries)), points, tree_of(points), distances)
     return queries[: len(sources)], distances[: len(sources)]
 
 
 def far_point(pred: Mask, reference: Mask, spacing: np.ndarray, least: float) -> tuple[np.ndarray, float]:
-    """A typical one of the edge voxels that are at least that far from the other mask's edge, and its distance.
+    """An edge voxel that is `least` or more from the other mask's edge, and the voxel's distance.
 
-    It is the one with the median distance. If none is that far, it is the farthest. Neither mask may be empty.
+    Of all such voxels, the chosen one has the median distance. If no voxel is that far, the farthest voxel is chosen.
+    Neither mask may be empty.
     """
     layout = reference.layout
     edges = surfaces(join_masks([pred, reference], layout.shape), np.ones(2, bool), EDGES)
@@ -172,7 +172,7 @@ def _fill_planes(
     pixel_of: np.ndarray,
     planes: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    """`pixel_of` is by axis and coordinate, and is -1 for those that are not shown."""
+    """`pixel_of` is by axis and coordinate, and is -1 for a coordinate that is not shown."""
     across_z, across_y, across_x = planes
     for side in range(2):
         words = sides[side]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...types import IGNORED, MAX_LABEL, Array, BadValueError
-from ..jit.allocation import empty, zeros
 from ..jit.compiling import inlined, kernel, lean_kernel
 from ..jit.memory import on_host, read_only
 from ..jit.simd import equal_bits, lowest_bit, prefetch
@@ -103,8 +102,8 @@ def _pack_rows(
 @kernel
 def _labels_in(entries: np.ndarray) -> np.ndarray:
     """The distinct labels, in the order in which they first occur."""
-    seen = zeros(IGNORED // 64 + 1, np.int64)  # a bit for each label
-    found = empty(min(len(entries), IGNORED + 1), np.int64)
+    seen = np.zeros(IGNORED // 64 + 1, np.int64)  # a bit for each label
+    found = np.empty(min(len(entries), IGNORED + 1), np.int64)
     count = 0
     for entry in range(len(entries)):
         label = entries[entry, 0]

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..jit.allocation import empty, zeros
-from ..jit.compiling import Whole, inlined, kernel
+from ..jit.compiling import inlined, kernel
 from ..jit.memory import scratch
 from ..jit.simd import equal_bits, lowest_bit
 from ..masks.bit_layout import first_voxel
 from ..masks.single_masks import Mask
 
-_LAST_BIT = np.int64(-(2**63))
+_LAST_BIT = -(2**63)
 _MOST_WORDS_REACHED = 19  # from one word: nine rows, and the words before and after it in five of them
 
 
 @inlined
-def _draw(volume: np.ndarray, flags: np.ndarray, word: int, bits: Whole) -> None:
+def _draw(volume: np.ndarray, flags: np.ndarray, word: int, bits: int) -> None:
     volume[np.uint64(word)] |= bits  # an unsigned index needs no test for its sign
     flags[np.uint64(word >> 6)] = 1
 
@@ -25,7 +24,7 @@ def _draw(volume: np.ndarray, flags: np.ndarray, word: int, bits: Whole) -> None
 def _dilated(words: np.ndarray, layout: tuple[int, ...], volume: np.ndarray) -> np.ndarray:
     """`volume` is scratch memory of whole blocks of 64 words. Only the blocks that get a flag are read again."""
     depth, height, width, row_words, plane_words, origin, size = layout
-    flags = zeros(len(volume) // 64, np.uint8)
+    flags = np.zeros(len(volume) // 64, np.uint8)
     for row in range(len(words)):
         bits = words[row, 1]
         z, y, x = first_voxel(words[row, 0] - origin, plane_words, row_words)
@@ -45,9 +44,9 @@ def _dilated(words: np.ndarray, layout: tuple[int, ...], volume: np.ndarray) -> 
                 if reaches_back:
                     _draw(volume, flags, word - 1, _LAST_BIT)
                 if reaches_on:
-                    _draw(volume, flags, word + 1, np.int64(1))
+                    _draw(volume, flags, word + 1, 1)
 
-    grown = empty((min(_MOST_WORDS_REACHED * len(words), size), 2), np.int64)
+    grown = np.empty((min(_MOST_WORDS_REACHED * len(words), size), 2), np.int64)
     made = 0
     for block in range(len(flags)):
         used = ~equal_bits(volume, 64 * block, 0) if flags[block] else 0

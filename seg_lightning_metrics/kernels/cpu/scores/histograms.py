@@ -10,8 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...types import BINS, Histograms
-from ..jit.allocation import empty, zeros
-from ..jit.compiling import Whole, kernel, lean_kernel
+from ..jit.compiling import kernel, lean_kernel
 from ..jit.float_math import bin_of
 from ..jit.lanes import WIDTH, as_float32, load, store
 from ..jit.memory import scratch
@@ -27,7 +26,7 @@ _ROWS_AHEAD = 64  # how far ahead memory is asked for rows
 
 
 @lean_kernel
-def take_histogram(dense: np.ndarray, flags: np.ndarray, rows: np.ndarray, first_row: Whole) -> Whole:
+def take_histogram(dense: np.ndarray, flags: np.ndarray, rows: np.ndarray, first_row: int) -> int:
     """Write a dense histogram into `rows`, and return where it ends. `dense` and `flags` are set back to zero."""
     row = np.uint64(first_row)  # unsigned indices need no test for their sign
     for first_block in range(0, BLOCKS, 64):
@@ -46,7 +45,7 @@ def take_histogram(dense: np.ndarray, flags: np.ndarray, rows: np.ndarray, first
                 row += np.uint64(1)
                 dense[0, used] = 0
                 dense[1, used] = 0
-    return np.int64(row)
+    return int(np.int64(row))
 
 
 @lean_kernel
@@ -64,7 +63,7 @@ def _add_to_dense(dense: np.ndarray, flags: np.ndarray, histogram: np.ndarray) -
 def bins_of(log_odds: np.ndarray) -> np.ndarray:
     """The bin of each value."""
     count = len(log_odds)
-    bins = empty(count, np.int32)
+    bins = np.empty(count, np.int32)
     for at in range(0, count, WIDTH):
         store(bins, at, count - at, bin_of(as_float32(load(log_odds, at, count - at))))
     return bins
@@ -118,7 +117,7 @@ def calibration_sums(histogram: np.ndarray, probabilities: np.ndarray, edges: np
 
     `probabilities` holds the probability of each bin, and `edges` the first bin of each range but the lowest.
     """
-    sums = zeros((4, len(edges) + 1), np.float64)
+    sums = np.zeros((4, len(edges) + 1))
     step = 0
     for row in range(len(histogram)):
         probability = probabilities[histogram[row, 0]]

@@ -1,6 +1,6 @@
 """Counting the scores of a slab into a histogram for each case and class.
 
-A job is one histogram: `case * classes + class`, with the cases of the slab. Each has a pass of its own, so that only
+A job is one histogram: `case * classes + class`, with the cases of the slab. Each job has its own pass, so that only
 one dense histogram has to stay in the CPU's cache.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from ...lookups import channel_lists
 from ...types import BINS, DecisionRule, Histograms, Members
-from ..jit.compiling import Whole, lean_helper, lean_kernel
+from ..jit.compiling import lean_kernel, step
 from ..jit.memory import aligned, scratch
 from ..jit.simd import lowest_bit
 from ..masks.class_masks import HostMasks
@@ -23,7 +23,7 @@ from .log_odds import ClassScores, find_bins
 from .slabs import CHUNK, SlabValues
 
 _ROWS_AT_ONCE = 1 << 20
-_FLAGGED_VOXELS = 1 << 17  # with more, looking at every block of bins is faster than flagging those in use
+_FLAGGED_VOXELS = 1 << 17  # with more voxels, looking at every block of bins is faster than flagging the used blocks
 
 
 class Counting(NamedTuple):
@@ -55,7 +55,7 @@ class Counting(NamedTuple):
         return cls(rule, *lists, reference.starts, reference.words, ignored_starts, ignored_words, layout)
 
 
-@lean_helper
+@step
 def _count_words(
     scores: ClassScores,
     rule: DecisionRule,
@@ -65,7 +65,7 @@ def _count_words(
     voxels: int,
     bins: np.ndarray,
     dense: np.ndarray,
-    change: np.int64,
+    change: int,
 ) -> None:
     """Add `change` to the bin of each voxel that is in `words` and in the slab."""
     _, height, width, row_words, plane_words, origin, _ = layout
@@ -106,7 +106,7 @@ def _count_jobs(
     classes = len(channel_starts) // 2
     stride = values.shape[2]
     counts = dense[0]
-    made: Whole = np.int64(0)
+    made = 0
     for done in range(len(ends)):
         if made + min(voxels, BINS) > len(rows):
             return done
@@ -133,8 +133,8 @@ def _count_jobs(
         mask = (first_case + case) * classes + index
         positives = reference_words[reference_starts[mask] : reference_starts[mask + 1]]
         ignored = ignored_words[ignored_starts[first_case + case] : ignored_starts[first_case + case + 1]]
-        _count_words(scores, rule, positives, layout, first_voxel, voxels, bins, dense[1], np.int64(1))
-        _count_words(scores, rule, ignored, layout, first_voxel, voxels, bins, counts, np.int64(-1))
+        _count_words(scores, rule, positives, layout, first_voxel, voxels, bins, dense[1], 1)
+        _count_words(scores, rule, ignored, layout, first_voxel, voxels, bins, counts, -1)
         made = take_histogram(dense, flags, rows, made)
         ends[done] = made
     return len(ends)
@@ -143,7 +143,7 @@ def _count_jobs(
 def count_scores(slab: SlabValues, totals: np.ndarray, counting: Counting, first_job: int, end_job: int) -> Histograms:
     """The histograms of some jobs.
 
-    They are views of a few large arrays. NumPy asks for huge pages for those, which take far less time to get.
+    The histograms are views of a few large arrays, because NumPy allocates large arrays much faster, in huge pages.
     """
     bins = aligned(CHUNK, np.uint32)
     flags = np.zeros(BLOCKS, np.uint8)

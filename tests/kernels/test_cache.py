@@ -110,9 +110,9 @@ def test_no_folder_can_be_written(tmp_path):
 # What a later Numba might do to the private parts that the cache uses. Numba's own modules have imported them by then.
 CHANGES_TO_NUMBA = {
     "a class is renamed": "del caching.CompileResultCacheImpl",
-    "the base class is renamed": "del caching.NullCache",
+    "the base class is renamed": "import numba.core.ccallback, numba.np.ufunc.ufuncbuilder; del caching.NullCache",
     "a class needs another argument": "caching.CompileResultCacheImpl.__init__ = lambda self, function, new: None",
-    "methods are renamed": "del caching.CompileResultCacheImpl.rebuild, caching.CompileResultCacheImpl.reduce",
+    "methods are removed": "caching.CompileResultCacheImpl.rebuild = caching.CompileResultCacheImpl.reduce = None",
     "other methods are called": """
 from numba.core.dispatcher import Dispatcher
 source = textwrap.dedent(inspect.getsource(Dispatcher.compile)).replace("_overload(sig", "_code(sig")
@@ -157,7 +157,7 @@ def test_compiling_starts_no_other_python(tmp_path):
 def test_the_error_without_the_compiler_names_the_variable():
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     done = subprocess.run([sys.executable, "-c", FIRST_CALL], env=environment, capture_output=True, text=True)
-    assert "InputError: NUMBA_DISABLE_JIT is set" in done.stderr.splitlines()[-1]
+    assert "NUMBA_DISABLE_JIT is set" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.slow

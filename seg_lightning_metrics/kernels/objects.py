@@ -1,4 +1,4 @@
-"""Objects, such as lesions and cells, and how those of two masks meet. Importing this module imports Numba."""
+"""Objects, such as lesions and cells, and how two masks' objects meet. Importing this module imports Numba."""
 
 from .cpu.distances.object_distances import linked_distances, linked_percentiles
 from .cpu.masks.valued_spans import ValuedSpans, peaks_along_spans, spans_of_ids, stack_spans
@@ -15,24 +15,3 @@ from .cpu.objects.components import (
     peaks_of,
 )
 from .cpu.objects.territories import voxels_by_nearest_object
-
-__all__ = [
-    "Links",
-    "Objects",
-    "ValuedSpans",
-    "components",
-    "dense_objects",
-    "greedy_pairs",
-    "in_order_of_axes",
-    "join_nearby",
-    "linked_distances",
-    "linked_percentiles",
-    "object_overlaps",
-    "objects_of_ids",
-    "optimal_pairs",
-    "peaks_along_spans",
-    "peaks_of",
-    "spans_of_ids",
-    "stack_spans",
-    "voxels_by_nearest_object",
-]

@@ -2,27 +2,12 @@
 
 A word is an int64 that holds 64 neighbouring voxels of one row, with the first voxel in the lowest bit.
 
-Kernels use plain loops and `arrays` in place of NumPy's functions, which take Numba much longer to compile. For the
-same reason, a constant that is passed to a helper is written `np.int64(0)`: a plain `0` would compile the helper again.
+Kernels use plain loops in place of NumPy's functions, which take Numba much longer to compile.
 """
 
 from .distances.distance_summaries import distances
-from .masks.checksums import checksums
 from .masks.class_masks import select_masks, to_host
 from .masks.counts import confusion, overlap
-from .masks.packing import ignored_voxels, pack_labels
+from .masks.packing import checksums, ignored_voxels, pack_labels
 from .scores.deciding import apply_rule
 from .scores.value_summary import summarize_values
-
-__all__ = [
-    "apply_rule",
-    "checksums",
-    "confusion",
-    "distances",
-    "ignored_voxels",
-    "overlap",
-    "pack_labels",
-    "select_masks",
-    "summarize_values",
-    "to_host",
-]

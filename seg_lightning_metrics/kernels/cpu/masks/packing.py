@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import zlib
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ...types import IGNORED, MAX_LABEL, Array, BadValueError
-from ..jit.allocation import empty, zeros
 from ..jit.compiling import inlined, kernel, lean_kernel
+from ..jit.memory import on_host, read_only
 from ..jit.simd import equal_bits, lowest_bit, prefetch
-from ..jit.threads import even_ranges, map_threads, on_host, read_only, threads
+from ..jit.threads import even_ranges, map_threads, threads
 from .bit_layout import BitLayout, count_set_bits, layout_of
 
 _BYTES_PER_TASK = 1 << 21
@@ -100,8 +102,8 @@ def _pack_rows(
 @kernel
 def _labels_in(entries: np.ndarray) -> np.ndarray:
     """The distinct labels, in the order in which they first occur."""
-    seen = zeros(IGNORED // 64 + 1, np.int64)  # a bit for each label
-    found = empty(min(len(entries), IGNORED + 1), np.int64)
+    seen = np.zeros(IGNORED // 64 + 1, np.int64)  # a bit for each label
+    found = np.empty(min(len(entries), IGNORED + 1), np.int64)
     count = 0
     for entry in range(len(entries)):
         label = entries[entry, 0]
@@ -182,6 +184,11 @@ def ignored_voxels(packed: HostLabels) -> HostIgnored | None:
     return HostIgnored(volumes, counts.astype(np.int64))
 
 
-def ignored_bits(ignored: HostIgnored | None) -> np.ndarray:
-    """The ignored voxels as kernels take them. An empty array means that there are none."""
-    return np.empty(0, np.int64) if ignored is None else ignored.bits
+def checksums(packed: HostLabels) -> list[int]:
+    """A checksum of each case's labels."""
+    words_of_a_case = packed.channels * packed.layout.size
+    starts = np.searchsorted(packed.entries[:, 1], np.arange(packed.cases + 1) * words_of_a_case)
+    return [
+        zlib.crc32((packed.entries[start:end] - [0, case * words_of_a_case, 0]).data)
+        for case, (start, end) in enumerate(pairwise(starts.tolist()))
+    ]

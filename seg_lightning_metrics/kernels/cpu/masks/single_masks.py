@@ -1,4 +1,4 @@
-"""The mask of one case and class: taking it out of a batch, putting it into one, and unpacking it."""
+"""The mask of one case and class: splitting a batch into masks, joining masks, and unpacking a mask."""
 
 from __future__ import annotations
 
@@ -11,8 +11,7 @@ import numpy as np
 from .bit_layout import BitLayout, layout_of
 from .class_masks import HostMasks
 
-Box = tuple[slice, slice, slice]
-
+_WHOLE = np.s_[:, :, :]
 _NO_WORDS = np.empty((0, 2), np.int64)
 
 
@@ -29,7 +28,7 @@ class Mask:
 
     @property
     def work(self) -> int:
-        """A rough size. Two masks with more than about 500 between them are worth a thread."""
+        """A rough size. A pair of masks is worth a thread if their sizes add up to about 500."""
         return len(self.words)
 
     @property
@@ -44,7 +43,7 @@ def split_masks(masks: HostMasks) -> list[Mask]:
 
 
 def copy_mask(mask: Mask) -> Mask:
-    """The same mask in its own memory, so that keeping it does not keep its whole batch."""
+    """A copy of the mask. The original shares its memory with the whole batch, and so keeps the batch alive."""
     return Mask(mask.words.copy(), mask.shape)
 
 
@@ -84,19 +83,9 @@ def present_masks(pred: HostMasks, reference: HostMasks) -> np.ndarray:
     return np.flatnonzero(np.diff(pred.starts + reference.starts))
 
 
-def box_ranges(box: Sequence[slice] | None, shape: tuple[int, int, int]) -> list[range]:
-    """The coordinates along each axis that indexing with the box would select."""
-    if box is None:
-        return [range(size) for size in shape]
-    ranges = [range(size)[part] for size, part in zip(shape, box, strict=True)]
-    if any(along.step != 1 for along in ranges):
-        raise ValueError("A box cannot have a step.")
-    return ranges
-
-
-def dense_mask(mask: Mask, box: Sequence[slice] | None = None) -> np.ndarray:
-    """The mask as a boolean array, of the whole shape or of the box."""
-    planes, rows, columns = box_ranges(box, mask.shape)
+def dense_mask(mask: Mask, box: Sequence[slice] = _WHOLE) -> np.ndarray:
+    """The mask as a boolean array, of the whole shape or of a box of slices that have no step."""
+    planes, rows, columns = (range(size)[part] for size, part in zip(mask.shape, box, strict=True))
     layout = mask.layout
     z, y, x = layout.voxel_of(64 * mask.words[:, 0])
     inside = (z >= planes.start) & (z < planes.stop) & (y >= rows.start) & (y < rows.stop)

@@ -10,8 +10,9 @@ import numpy as np
 from ...types import Array
 from ..jit.compiling import lean_kernel
 from ..jit.lanes import BFLOAT16, FLOAT16, reads_float16
+from ..jit.memory import read_only
 from ..jit.simd import SQUARE, prefetch, transpose_square
-from ..jit.threads import even_ranges, read_only, threads
+from ..jit.threads import even_ranges, threads
 
 CHUNK = 1024  # a kernel goes through its slab so many voxels at a time, to stay in the CPU's fastest cache
 
@@ -31,7 +32,7 @@ class Slab(NamedTuple):
 
 
 class SlabValues(NamedTuple):
-    """A slab as kernels read it. It is `values[:, :, start:start + voxels]`."""
+    """A slab as kernels read it: `values[:, :, start:start + voxels]`."""
 
     values: np.ndarray  # (cases, channels, voxels), for `lanes.load`
     start: int
@@ -120,7 +121,7 @@ def is_worth_threads(scores: Array) -> bool:
 def slabs_of(scores: Array, shared: bool = False) -> list[Slab]:
     """The slabs in the order of the cases, and enough for all threads.
 
-    If threads can share a slab, say `shared`. A case is then cut only if it is too large.
+    `shared` means that threads can share a slab. A case is then cut only if it is too large.
     """
     cases, _, depth, height, width = scores.shape
     voxels = depth * height * width

@@ -58,7 +58,7 @@ def peak_bytes(work):
     try:
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
-    except OSError, AttributeError:
+    except (OSError, AttributeError):
         return math.nan
     before = status("VmRSS")
     work()

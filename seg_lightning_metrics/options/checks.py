@@ -33,7 +33,7 @@ def number(value: object, highest: float = math.inf, allow_infinity: bool = Fals
     """Text is accepted too, because YAML reads 1e-5 and inf as text."""
     try:
         parsed = math.nan if isinstance(value, bool) else float(value)  # type: ignore[arg-type]
-    except TypeError, ValueError:
+    except (TypeError, ValueError):
         parsed = math.nan
     if 0 <= parsed <= highest and (allow_infinity or math.isfinite(parsed)):
         return parsed
@@ -130,7 +130,7 @@ def voxel_sizes(value: object) -> np.ndarray:
         raise InputError("It is in half precision, which rounds 0.7 to 0.6992. Keep it in float32 or float64.")
     try:
         sizes = np.array(as_lists(value), float)
-    except TypeError, ValueError:
+    except (TypeError, ValueError):
         sizes = np.array(math.nan)
     if sizes.ndim > 2 or not sizes.size or not all(1e-9 <= size <= 1e9 for size in sizes.ravel().tolist()):
         raise InputError("Give a positive size in mm for each axis, for all cases or for each case.")
@@ -153,7 +153,7 @@ def plain_data(value: object) -> object:
 
     try:
         return json.loads(json.dumps(value, default=convert, allow_nan=False))
-    except TypeError, ValueError:
+    except (TypeError, ValueError):
         raise InputError("Use finite numbers, text, lists and mappings, which a report can save.") from None
 
 

@@ -133,7 +133,7 @@ def _json_sizes(path: Path, dims: int) -> list[float]:
         if not isinstance(content, dict) or "spacing" not in content:
             return []
         sizes = [float(size) for size in reversed(content["spacing"])]
-    except ValueError, TypeError:
+    except (ValueError, TypeError):
         sizes = []
     if not dims <= len(sizes) <= 3 or not all(0 < size < math.inf for size in sizes[:dims]):
         raise InputError(f'{beside.name} gives no spacing for {dims} axes. Write it as {{"spacing": [2.5, 0.9, 0.8]}}.')

@@ -23,8 +23,9 @@ from ..formats.pillow import large_bitmaps
 from ..layout.case_files import note
 from . import numbering
 from .case_scorer import CaseScorer
-from .observations import UNUSABLE_SCAN, Observations
+from .observations import Observations
 
+_UNUSABLE_SCAN = "The scan could not be read, or does not fit the masks, so the picture does not show it"
 _SECONDS_BETWEEN_SAVES = 60
 _CASES_AHEAD = 4  # for each thread. A case that waits its turn holds only its records
 _Outcome = tuple[ScoredBatch, Observations] | str  # the result of a case, or why it has none
@@ -127,8 +128,10 @@ class CaseLoop:
         cases_by_note = defaultdict(list)
         lacking = defaultdict(set)
         for name, own in observations.items():
-            for text in own.notes if name in shown else own.notes - {UNUSABLE_SCAN}:
+            for text in own.notes:
                 cases_by_note[text].append(name)
+            if own.has_unusable_scan and name in shown:
+                cases_by_note[_UNUSABLE_SCAN].append(name)
             for role, structure in own.lacking:
                 lacking[role].add(structure)
         notes = []

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...inputs.case_batch import CaseBatch, Cases, Sources
 from ...kernels.types import Array
 from ..formats.colours import ColourError
-from ..grids.align import EXTENDED, is_blank, on_grid
+from ..grids.align import is_blank, on_grid
 from ..grids.relations import frame_on
 from ..layout.case_files import CaseFiles
 from ..parts import read_both
@@ -22,7 +22,7 @@ from ..read import read_image
 from ..volume import Grid, Volume
 from .decoding import FileRules
 from .label_maps import LabelMapReader
-from .observations import UNUSABLE_SCAN, Observations
+from .observations import Observations
 from .structures import StructureReader, structure_spellings
 
 
@@ -60,8 +60,8 @@ class CaseScorer:
         def read_scan() -> Array | None:
             try:
                 return batch.geometry.arrange(_scan_on(grid, case.images[0])[None])
-            except InputError, OSError:
-                observations.notes.add(UNUSABLE_SCAN)
+            except (InputError, OSError):
+                observations.has_unusable_scan = True
                 return None
 
         return self.evaluator.score(batch, read_scans=read_scan if case.images else None), observations
@@ -77,7 +77,7 @@ class CaseScorer:
         else:
             self._refuse_options_of_label_maps()
             batch, grid = self.structures.read({} if pred is None else pred, reference, scan, cases, observations)
-            file_grid = None if EXTENDED in observations.notes else grid
+            file_grid = None if observations.was_extended else grid
         # For a file that holds only a part of the scan, viewers count the voxels of the scan.
         batch.geometry = batch.geometry._replace(frame_of=frame_on(grid, None if grid.cropped else file_grid))
         return batch, grid

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-UNUSABLE_SCAN = "The scan could not be read, or does not fit the masks, so the picture does not show it"
 Role = Literal["prediction", "reference"]
 ArrayKind = Literal[
     "empty",
@@ -28,3 +27,5 @@ class Observations:
     matched_1_with_255: bool = False
     matched_by_name: bool = False  # both headers name their labels
     has_structures: bool = False
+    has_unusable_scan: bool = False
+    was_extended: bool = False  # the grid of its structures has grown past the reference file's

@@ -127,6 +127,7 @@ class StructureReader:
             if packer.needed is grid:
                 break
             grid = packer.needed
+            observations.was_extended = True
             observations.notes.add(EXTENDED)
         batch = CaseBatch(
             cases=cases._replace(sources=cases.sources._replace(spacing=spacing.source)),

@@ -92,7 +92,7 @@ def _numbers_by_case(entry: object, ndim: int, cases: int) -> Sequence[np.ndarra
     """An entry that has `ndim` axes for one case. It counts as missing if it was collated for other cases."""
     try:
         values = np.array(as_lists(entry), float)
-    except TypeError, ValueError:
+    except (TypeError, ValueError):
         return [None] * cases
     if entry is not None and values.ndim == ndim:
         return [values] * cases

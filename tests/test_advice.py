@@ -1,8 +1,6 @@
 """Whoever follows an error's advice gets the right number. The options are taken from the text of the error."""
 
-import ast
 import dataclasses
-import re
 
 import brute
 import lightning.pytorch as L
@@ -10,6 +8,7 @@ import numpy as np
 import pytest
 import scenes
 import torch
+from advice import following
 from monai.data import DataLoader, MetaTensor
 from pipelines import validate
 from torch.nn.functional import interpolate
@@ -27,15 +26,6 @@ MOSTLY_BACKGROUND = brute.one_hot(LABELS * (np.arange(26) > 16), 4) * INSIDE
 
 def logits_of(masks):
     return 7.0 * masks - 3.3
-
-
-def following(score, option, **options):
-    """Set the option to the value that the error proposes."""
-    with pytest.raises(InputError) as refusal:
-        score(**options)
-    proposal = re.search(rf"\b{option}=(\{{.*?\}}|\[.*?\]|'.*?'|\w+)", str(refusal.value))
-    assert proposal, refusal.value
-    return score(**options | {option: ast.literal_eval(proposal[1])})
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_the_demo_learns_from_a_wheel(tmp_path):
     assert first < 0.8 < last
     assert f"--logdir {tmp_path}" in printed
     assert Report.load(tmp_path / "lightning_logs/version_0/reports/test").protocol["unit"] == "mm"
-    assert list((tmp_path / "site").rglob("*.nbi"))  # so the wheel's own kernels ran
+    assert list((tmp_path / "site").rglob("*.nbc"))  # so the wheel's own kernels ran
 
 
 @pytest.fixture(params=["generated", "hippocampus"])

@@ -327,7 +327,7 @@ def test_a_key_that_is_too_long_for_mlflow_costs_no_scalar(tmp_path):
     names = ["background", "a" * 300, "a" * 301]
     fit([SegmentationCallback(classes=names, metrics="dice", figures_every=0)], logger=logger)
     logged = logger.experiment.get_run(logger.run_id).data.metrics
-    expected = scenes.expected(CASES, metrics="dice").scalars
+    expected = scenes.expected(CASES, metrics="dice").scalars | {"failures": 0}
     assert sorted(value for key, value in logged.items() if key.startswith("val/")) == sorted(expected.values())
 
 

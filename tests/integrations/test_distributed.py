@@ -145,7 +145,7 @@ def test_two_nodes_that_compile_at_once_from_a_read_only_install(tmp_path):
         for node in (0, 1)
     ]
     assert [node.wait(600) for node in nodes] == [0, 0]
-    assert list((tmp_path / "cache").rglob("*.nbi"))
+    assert list((tmp_path / "cache").rglob("*.nbc"))
     assert len(outcomes_in(tmp_path)) == 2
     for outcome in outcomes_in(tmp_path):
         brute.assert_same_report(outcome["plain"], scenes.expected(scenes.cases()))

@@ -73,7 +73,7 @@ def test_the_error_gives_the_remedy(folder, name, parts):
 
 
 def test_training_batches_get_the_metrics_of_counts(folder):
-    expected = {f"val/{key}": value for key, value in EXPECTED.scalars.items()}
+    expected = {f"val/{key}": value for key, value in EXPECTED.scalars.items()} | {"val/failures": 0}
     expected |= {
         f"train/{key}": value for key, value in scenes.expected(CASES[:4], metrics=["dice", "iou"]).scalars.items()
     }

@@ -1,7 +1,6 @@
 """The Lightning callback."""
 
 import os
-import warnings
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,7 +19,7 @@ from .epochs import Epochs, has_overflowed, training_options
 from .half_precision import TensorsBeforeCast
 from .handover import Handover
 from .keys import KeysOfFit, refuse_keys_of_another_callback, refuse_keys_of_the_module
-from .outputs import Outputs, log_scalars, with_whole_keys
+from .outputs import Outputs, log_scalars, warn_of_notes, with_whole_keys
 from .prediction_files import PredictionFiles
 from .prediction_source import Predict, PredictionSource
 from .stopping import stop, stopping_safely
@@ -225,6 +224,7 @@ class SegmentationCallback(compat.Callback):
             return
         with stopping_safely(trainer):
             reports = self._epochs.finish(trainer, {self._prefix("train"): epoch}, checks_set_up=False)
+            warn_of_notes(trainer, reports)
             scalars = self._keys_of_fit.scalars_of(reports, {})
             log_scalars(trainer, pl_module, reports, scalars).send(trainer, compat.step_of_training_epoch(trainer))
             self._progress_bar.show(trainer, with_whole_keys(scalars))
@@ -315,6 +315,7 @@ class SegmentationCallback(compat.Callback):
         scalars = {prefix: report.scalars for prefix, report in reports.items()}
         if trainer_state.is_training(trainer):
             scalars = self._keys_of_fit.scalars_of(reports, self.history)
+            scalars = {prefix: own | {"failures": len(reports[prefix].failures)} for prefix, own in scalars.items()}
         self._scalars = with_whole_keys(scalars)
         callbacks = _callbacks_of(trainer)
         for earlier in callbacks[: callbacks.index(self)]:
@@ -324,10 +325,9 @@ class SegmentationCallback(compat.Callback):
         self._reports = {prefix: self._with_weights_named(report, trainer) for prefix, report in reports.items()}
         if limit := trainer_state.batch_limit(trainer):  # the user knows, but a reader of the report may not
             self._add_note(f"{limit} was set, so these may be only some of the cases.")
-        for prefix, report in reports.items():
-            for note in report.notes if trainer.is_global_zero else ():
-                warnings.warn(note, stacklevel=1)
-            if trainer_state.is_fitting(trainer):
+        warn_of_notes(trainer, reports)
+        if trainer_state.is_fitting(trainer):
+            for prefix, report in reports.items():
                 history.append(self.history, prefix, report.scalars, compat.epochs_done(trainer), trainer.global_step)
         self._outputs.log(trainer, module, reports, scalars)
         self._progress_bar.show(trainer, self._scalars)

@@ -31,7 +31,7 @@ class KeysOfFit:
             stored = history[prefix]["scalars"] if prefix in history else {}
             earlier = [*self._earlier.get(prefix, ()), *(key for key in stored if key.split("/")[0] in self.metrics)]
             lacking = {key: math.nan for key in earlier if key not in report.scalars}
-            scalars[prefix] = report.scalars | lacking | {"failures": float(len(report.failures))}
+            scalars[prefix] = report.scalars | lacking
         self._earlier |= scalars
         return scalars
 

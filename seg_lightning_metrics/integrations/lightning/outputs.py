@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +21,12 @@ Scalars = dict[str, dict[str, float]]  # by the prefix of their keys, and then b
 
 def with_whole_keys(scalars: Scalars) -> dict[str, float]:
     return {f"{prefix}/{key}": value for prefix, own in scalars.items() for key, value in own.items()}
+
+
+def warn_of_notes(trainer: Trainer, reports: Reports) -> None:
+    for report in reports.values() if trainer.is_global_zero else ():
+        for note in report.notes:
+            warnings.warn(note, stacklevel=1)
 
 
 class UnsentScalars(NamedTuple):

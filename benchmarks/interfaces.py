@@ -87,8 +87,7 @@ def _study():
     row("Merge five folds of 200 cases and 100 classes", best_of(lambda: Report.merge(models["model 0"]))[0])
     with tempfile.TemporaryDirectory() as folder:
         steps = {
-            "A study of ten such models, with Dice, IoU and HD95: its table": Study.to_latex,
-            "Its 13,635 paired differences": lambda study: study.pairs,
+            "A study of ten such models, with Dice, IoU and HD95: its 13,635 tests and its table": Study.to_latex,
             "Its 12 rankings, with their stability": all_rankings,
             "Its figures, page and files": lambda study: study.save(folder),
         }

@@ -4,6 +4,7 @@ Whatever a peer needs first (one-hot masks, labels without gaps) is prepared out
 """
 
 import warnings
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -45,10 +46,10 @@ def monai(workload, device="cpu"):
 
 def mikan(workload):
     """It takes 3D uint8 maps. It has no answer where a mask is empty."""
+    if workload.pred.ndim != 4 or not find_spec("mikan"):
+        return None
     import mikan
 
-    if workload.pred.ndim != 4:
-        return None
     *maps, classes = compact(workload, "cpu")
     pred, target = (np.ascontiguousarray(one[0].numpy(), np.uint8) for one in maps)
     shared = np.intersect1d(np.unique(pred), np.unique(target))[1:].tolist()

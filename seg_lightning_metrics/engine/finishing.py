@@ -51,8 +51,11 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         settings.check_postprocessed_classes(records.classes.names)
         methods.insert(0, _describe_postprocessing(settings.postprocess, protocol))
     failures = {str(records.ids[row]): cause for row, cause in records.failures.items()}
+    drafts = tuple(records.columns(DRAFTS).get("name", ()))
+    if drafts:
+        records = replace(records, tables={name: table for name, table in records.tables.items() if name != DRAFTS})
     results = Results(
-        records=replace(records, tables={name: table for name, table in records.tables.items() if name != DRAFTS}),
+        records=records,
         metrics={metric.name: metric for metric in metrics},
         values=values,
         protocol=protocol,
@@ -61,7 +64,7 @@ def finish(gathered: Gathered, plan: Plan, settings: Settings, worst_cases: int)
         prediction_format=str(gathered.format),
         failures=failures,
         worst_cases=worst_cases,
-        drafts=tuple(records.columns(DRAFTS).get("name", ())),
+        drafts=drafts,
     )
     return results.with_notes(*gathered.notes, _note_on_failures(failures), _note_on_ids(records, metrics))
 

@@ -71,7 +71,7 @@ class Results:
     def with_notes(self, *notes: Note | str) -> Results:
         """A copy with more notes. Plain text becomes a general note, and empty text is left out."""
         added = [Note(note) if isinstance(note, str) else note for note in notes if note]
-        return replace(self, notes=(*self.notes, *added))
+        return replace(self, notes=(*self.notes, *added)) if added else self
 
     def with_table(self, name: str, table: CaseTable) -> Results:
         """A copy in whose records one table is added or replaced."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...errors import AxesError, InputError
@@ -79,6 +80,7 @@ def _is_one_hot(array: Array, evidence: AxisEvidence) -> bool:
     return row.binary and values.sums_to(1, row) and values.summary.binary and values.sums_to_one
 
 
+@lru_cache(64)
 def _fits_classes(channels: int, settings: Settings) -> bool:
     classes = settings.classes
     if classes is None:

@@ -79,6 +79,9 @@ def weights_of(*reports: Results) -> np.ndarray:
     given = given_weights(protocol)
     if protocol["both_empty"] == "perfect" or all(one.counts_absent_classes for one in reports):
         return given
+    overlaps = reports[0].records.columns(COUNTS)["tp"]
+    if overlaps.size and np.count_nonzero(overlaps) == overlaps.size:  # a quick answer, for the calls on one small case
+        return given
     occurs = np.zeros(len(given), bool)
     for one in reports:
         counts = one.records.columns(COUNTS)

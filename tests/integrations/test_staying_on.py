@@ -10,7 +10,7 @@ import pytest
 import scenes
 import SimpleITK as sitk
 import torch
-from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, WeightAveraging
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from torch.utils.data import DataLoader
 
 from seg_lightning_metrics import InputError, Report, SegmentationCallback, evaluate, metric, statistic
@@ -214,13 +214,17 @@ def test_probabilities_that_collapse_to_zeros_keep_their_auc():
     assert runs[1]["val/auc/mean"] == 0.5
 
 
+def weight_averaging():
+    return pytest.importorskip("lightning.pytorch.callbacks.weight_averaging").WeightAveraging()
+
+
 def with_a_bad_label(batch, epoch):
     if epoch == 1:
         batch["label"][0, 0, 0, 0, 0] = 7
     return batch["image"]
 
 
-@pytest.mark.parametrize("others", [[], [WeightAveraging], [lambda: EarlyStopping("val/dice/mean", mode="max")]])
+@pytest.mark.parametrize("others", [[], [weight_averaging], [lambda: EarlyStopping("val/dice/mean", mode="max")]])
 def test_a_training_that_must_stop_goes_on_from_the_named_checkpoint(others):
     def callbacks():
         return [*(make() for make in others), ModelCheckpoint(every_n_epochs=100)]

@@ -116,9 +116,7 @@ class BatchStream(ABC):
             reading = states[0].reading
         if reading.question and (checks == "all" or (checks == "trial" and reading.is_certain)):
             raise InputError(reading.question)
-        doubt = reading.question or reading.doubt
-        notes = [doubt and f"The prediction was read as {reading.format}. {doubt}"]
-        notes.append(max(state.misread for state in states))
+        notes = [reading.note, max(state.misread for state in states)]
         return [note for note in notes if note]
 
     def take_evidence(self, other: Evidence) -> StreamState:
@@ -163,7 +161,7 @@ class BatchStream(ABC):
         for arrays in arranged:
             with arrays.cases.naming_errors():
                 scored.append(self._score_for(collector, self.reader.pack(arrays, reading.format)))
-        state = StreamState(evidence, reading, state.held, state.held_bytes, "", state.misread)
+        state = state._replace(evidence=evidence, reading=reading, axes_error="")
         state = state._replace(held=None) if reading.is_certain and parts else state.holding(parts)
         first_new = len(scored) - len(parts)
         return Advance(state, collector, scored[:first_new], scored[first_new:], cases)
@@ -174,8 +172,8 @@ class BatchStream(ABC):
         try:
             earlier.merge(found)
         except InputError as error:
-            is_the_networks = earlier.pred_type != found.pred_type and not self.state.reading.is_certain
-            if not (self.in_training or is_the_networks):
+            type_was_open = earlier.pred_type != found.pred_type and not self.state.reading.is_certain
+            if not (self.in_training or type_was_open):
                 raise
             return f"The first cases were scored as {earlier}, and could not be scored again. {error}"
         return ""

@@ -84,8 +84,8 @@ class _RecordsMetric[Value](Metric):
         advance = self.evaluator.advance(parts)
         if advance.state.axes_error:  # this batch's value cannot wait for a later batch
             raise InputError(advance.state.axes_error)
-        if advance.state.reading.question:
-            warnings.warn(advance.state.reading.question, stacklevel=1)
+        if note := advance.state.reading.note:
+            warnings.warn(note, stacklevel=1)
         processes = self._processes(self.dist_sync_on_step)
         alone = Evaluator(self.settings, announce=str, known=advance.state.evidence)
         if processes.size > 1:  # another process may show that this batch must be read in another way

@@ -154,6 +154,11 @@ def test_a_sum_of_sigmoids_is_refused_and_a_doubt_is_a_warning():
         streamed(4 * expit(logits_of(LESIONS) / 4), LESIONS).compute()
 
 
+def test_forward_does_not_choose_between_two_readings_in_silence():
+    with pytest.warns(UserWarning, match="read as sigmoid logits.*divide it by the number of passes"):
+        Dice()(4 * expit(logits_of(LESIONS) / 4), LESIONS)
+
+
 def test_a_set_up_that_no_batch_has_settled_is_refused_at_the_end():
     masks = brute.one_hot(LABELS * (np.arange(19) > 12), 3) * (np.arange(19) > 0)  # the first column is padding
     padded = streamed(logits_of(masks), masks)

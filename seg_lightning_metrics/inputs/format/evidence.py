@@ -75,6 +75,12 @@ class Reading(NamedTuple):
     doubt: str = ""  # another reading is possible. A young network can cause that, so only `evaluate` and files refuse
     question: str = ""  # another reading is as likely, so the user must choose
 
+    @property
+    def note(self) -> str:
+        """What a user must be told if this reading is used although another is possible."""
+        remedy = self.question or self.doubt
+        return remedy and f"The prediction was read as {self.format}. {remedy}"
+
 
 def with_batch(known: Evidence, pred: InputArray | None, reference: InputArray, settings: Settings) -> Evidence:
     """`pred` is None if the prediction could not be read."""
